@@ -1,0 +1,83 @@
+"""The command line. Each command is a module with `add_arguments` and `main`.
+
+A command imports what it needs inside `main`, so that `--help` answers at once.
+"""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from caseflip._errors import EvalError, EvalWarning
+from caseflip._plaintext import visible
+
+_COMMANDS = {
+    "init": "copy the notebooks and the examples into a folder",
+}
+_USER_MISTAKE = 2
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="caseflip",
+        description="See which cases a change to your LangGraph agent broke or fixed, where, and at what cost.",
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        module = importlib.import_module(f"{__name__}.{name}")
+        # An abbreviation that works today would stop working when a flag is added.
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(main=module.main)
+    return parser
+
+
+def say(message: object) -> None:
+    """Tell the user something, on stderr."""
+    print("caseflip:", visible(str(message), keep="\n"), file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    usual_warning = warnings.showwarning
+
+    def show_warning(message: Warning | str, category: type[Warning], *where: Any, **named: Any) -> None:
+        if issubclass(category, EvalWarning):
+            say(f"warning: {message}")
+        else:
+            usual_warning(message, category, *where, **named)
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show_warning
+            return int(options.main(options))
+    except EvalError as error:
+        say(error)
+        return _USER_MISTAKE
+    except KeyboardInterrupt as interrupt:
+        say(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]))
+        return _INTERRUPTED
+
+
+def console() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file or a pipe gets UTF-8 on every system; a terminal gets escapes for what it cannot show.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    try:
+        code = main()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os._exit(_BROKEN_PIPE)
+    if any(thread.name == "caseflip-abandoned" for thread in threading.enumerate()):
+        # A node that never returned sits in a thread pool, and a normal exit would wait for it for ever.
+        sys.stderr.flush()
+        os._exit(code)
+    sys.exit(code)
