@@ -1,1 +1,66 @@
 """Which cases did a change to a LangGraph agent break or fix, where, and at what cost?"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from caseflip import notebook, scorers, views
+    from caseflip._cases import Case
+    from caseflip._cassette import Cassette
+    from caseflip._compare import Comparison, compare
+    from caseflip._errors import EvalError
+    from caseflip._evalset import EvalSet
+    from caseflip._evaluate import aevaluate, evaluate
+    from caseflip._records import Score
+    from caseflip._rescore import rescore
+    from caseflip._run import Run
+    from caseflip._scripted import ScriptedModel
+    from caseflip._target import Target
+
+__all__ = [
+    "Case",
+    "Cassette",
+    "Comparison",
+    "EvalError",
+    "EvalSet",
+    "Run",
+    "Score",
+    "ScriptedModel",
+    "Target",
+    "aevaluate",
+    "compare",
+    "evaluate",
+    "notebook",
+    "rescore",
+    "scorers",
+    "views",
+]
+
+# Names load on first use: comparing runs needs no langgraph, and `caseflip --help` needs nothing at all.
+_HOMES = {
+    "Case": "_cases",
+    "Cassette": "_cassette",
+    "Comparison": "_compare",
+    "EvalError": "_errors",
+    "EvalSet": "_evalset",
+    "Run": "_run",
+    "Score": "_records",
+    "ScriptedModel": "_scripted",
+    "Target": "_target",
+    "aevaluate": "_evaluate",
+    "compare": "_compare",
+    "evaluate": "_evaluate",
+    "rescore": "_rescore",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"caseflip.{_HOMES[name]}"), name)
+        if name in __all__:
+            return importlib.import_module(f"caseflip.{name}")
+        raise AttributeError(f"module 'caseflip' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

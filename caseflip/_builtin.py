@@ -1,0 +1,35 @@
+"""The form that every built-in scorer takes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from caseflip._cases import Case
+from caseflip._records import Result, Score
+
+Scorer = Callable[[Case, Result], bool | Score]
+
+
+@dataclass(frozen=True, eq=False)
+class Builtin:
+    """A scorer known by its name, arguments and revision, so that an upgrade keeps old runs comparable.
+
+    Raise `revision` whenever the same answer could score differently. `lacks` is asked of each case before
+    the run, and says what the scorer needs and the case does not have, as in "an expected value".
+    """
+
+    name: str
+    revision: int
+    arguments: Mapping[str, Any]
+    score: Scorer
+    lacks: Callable[[Case], str | None] = lambda case: None
+
+    def __call__(self, case: Case, result: Result) -> bool | Score:
+        return self.score(case, result)
+
+    def __repr__(self) -> str:
+        return f"<scorer {self.name}>"
+
+
+class Unmeasured(Exception):
+    """Raised by a scorer that cannot tell. Its message becomes the result's `unmeasured`."""

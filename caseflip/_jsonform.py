@@ -1,0 +1,211 @@
+"""The JSON form of any value: the same for equal values, in every process and on every run."""
+
+import base64
+import dataclasses
+import datetime
+import enum
+import hashlib
+import json
+import math
+import re
+import sys
+from collections import deque
+from collections.abc import Mapping, MappingView, Set
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+Json = Any
+
+MAX_DEPTH = 100
+# An unknown object may be a client that reaches half the process, so it is opened only this far.
+_MAX_OBJECT_DEPTH = 3
+# Python refuses to write or read a longer integer in decimal.
+_MAX_INT_BITS = 14_000
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_SECRET_NAME = re.compile(
+    r"(^|_)(key|apikey|token|secret|password|credentials?|auth|headers)$", re.IGNORECASE
+)
+_FRESH_IDS = frozenset({"id", "tool_call_id", "tool_use_id", "call_id"})
+
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
+
+def json_form(value: Any) -> Json:
+    """A copy of `value` made of JSON's types alone. Messages lose their ids, which are new on each run."""
+    return _convert(value, (), 0, True)
+
+
+def exact_json_form(value: Any) -> Json:
+    """As `json_form`, for what a person wrote: a dict keeps every key, even where it looks like a message."""
+    return _convert(value, (), 0, False)
+
+
+def canonical(form: Json) -> str:
+    """A text that is the same for two JSON forms exactly when they hold the same, in any key order."""
+    return _canonical(form)
+
+
+def digest(form: Json) -> str:
+    return hashlib.blake2b(_canonical(form).encode(), digest_size=8).hexdigest()
+
+
+def without_addresses(text: str) -> str:
+    return _ADDRESS.sub("", text)
+
+
+def describe_error(error: BaseException) -> str:
+    try:
+        text = without_addresses(str(error))
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) -> Json:
+    kind = type(value)
+    if kind is str or kind is bool or value is None:
+        return value
+    if kind is int:
+        return value if value.bit_length() < _MAX_INT_BITS else hex(value)
+    if kind is float:
+        return value if math.isfinite(value) else json.dumps(value)
+    if id(value) in within:
+        return "<cycle>"
+    if len(within) >= MAX_DEPTH:
+        return "<nested too deeply>"
+    within = (*within, id(value))
+    # Texts are most of any state, and skipping the call for them is a measurable part of a cheap run.
+    if kind is list or kind is tuple:
+        return [item if type(item) is str else _convert(item, within, objects, drop_ids) for item in value]
+    if kind is dict:
+        form = {}
+        for key, item in list(value.items()):
+            name = key if type(key) is str else _key_name(key, value)
+            form[name] = item if type(item) is str else _convert(item, within, objects, drop_ids)
+        if drop_ids and (("role" in form and "content" in form) or form.get("type") == "tool_call"):
+            return _without_ids(form)
+        return form
+    try:
+        simpler = _simplify(value)
+        if simpler is NotImplemented:
+            objects += 1
+            simpler = _open_object(value, objects)
+    except Exception:
+        # A property or __repr__ that raises is no reason to lose the case.
+        return f"<{kind.__name__}>"
+    if isinstance(simpler, Set):
+        return sorted((_convert(item, within, objects, drop_ids) for item in simpler), key=_set_order)
+    return _convert(simpler, within, objects, drop_ids)
+
+
+def _key_name(key: Any, siblings: dict[Any, Any]) -> str:
+    form = json_form(key)
+    name = form if isinstance(form, str) else json.dumps(form, ensure_ascii=False)
+    # 1 and "1" are two keys, and must stay two.
+    return f"{name} ({type(key).__name__})" if name != key and name in siblings else name
+
+
+def _set_order(form: Json) -> tuple[int, Any]:
+    if isinstance(form, int | float):
+        return 0, form
+    return (1, form) if isinstance(form, str) else (2, canonical(form))
+
+
+def _simplify(value: Any) -> Any:
+    """One step nearer to JSON, or NotImplemented for an unknown kind of object."""
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, type):
+        return repr(value)
+    if _is_instance(value, "langchain_core.messages.base", "BaseMessage"):
+        return _message_form(value)
+    if _is_instance(value, "langchain_core.runnables.base", "Runnable"):
+        return f"<{type(value).__name__}>"
+    if _is_instance(value, "pydantic.root_model", "RootModel"):
+        return value.root
+    if _is_instance(value, "pydantic.main", "BaseModel") or _is_instance(
+        value, "pydantic.v1.main", "BaseModel"
+    ):
+        return dict(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, list | tuple | deque | MappingView):
+        return list(value)
+    if isinstance(value, Set):
+        return value
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, datetime.timedelta | Decimal | Fraction | complex | UUID | PurePath):
+        return str(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return {"base64": base64.b64encode(value).decode()}
+    if isinstance(value, BaseException):
+        return describe_error(value)
+    if _is_instance(value, "pandas", "DataFrame") or _is_instance(value, "pandas", "Series"):
+        return value.to_dict()
+    if hasattr(type(value), "tolist"):
+        return value.tolist()
+    return NotImplemented
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    # A library that was never imported has no instances, and comparing runs must not import it.
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _open_object(value: Any, depth: int) -> Any:
+    kind = type(value)
+    if kind.__repr__ is not object.__repr__:
+        return without_addresses(repr(value))
+    names = [*getattr(value, "__dict__", ()), *getattr(kind, "__slots__", ())]
+    # Without its attributes, every object of a class would equal every other and pass `exact`.
+    attributes = {
+        name: "<hidden>" if _SECRET_NAME.search(name) else getattr(value, name, None)
+        for name in sorted(names)
+        if not name.startswith("_")
+    }
+    if not attributes or depth > _MAX_OBJECT_DEPTH:
+        return f"<{kind.__name__}>"
+    return {"__class__": kind.__name__, **attributes}
+
+
+def _message_form(message: Any) -> dict[str, Any]:
+    # A streamed reply is the same reply, so a chunk takes the type of the whole message.
+    kind = message.type.removesuffix("MessageChunk").lower()
+    form = {"type": kind, "content": _each_without_ids(message.content)}
+    if message.name:
+        form["name"] = message.name
+    for field in ("tool_calls", "invalid_tool_calls"):
+        if calls := getattr(message, field, None):
+            form[field] = [{"name": call["name"], "args": call["args"]} for call in calls]
+    if getattr(message, "status", None) == "error":
+        form["status"] = "error"
+    for field in ("role", "artifact"):
+        if (held := getattr(message, field, None)) is not None:
+            form[field] = held
+    return form
+
+
+def _each_without_ids(blocks: Any) -> Any:
+    if not isinstance(blocks, list):
+        return blocks
+    return [_without_ids(block) if isinstance(block, dict) else block for block in blocks]
+
+
+def _without_ids(block: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _each_without_ids(item) if key in ("content", "tool_calls") else item
+        for key, item in block.items()
+        if key not in _FRESH_IDS
+    }

@@ -1,0 +1,163 @@
+"""A run: every result of one evaluation, and the JSON Lines file that holds it."""
+
+import gc
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from caseflip._errors import EvalError, counted
+from caseflip._files import StrPath, check_format, replacing, utf8
+from caseflip._records import Result, Row
+
+PARTIAL = ".partial"
+KIND = "caseflip run"
+
+_HEADER_FIELDS = {
+    "name": str,
+    "set": dict,
+    "retired": dict,
+    "pins": dict,
+    "scorers": dict,
+    "graph": dict,
+    "repeats": int,
+    "versions": dict,
+}
+_ROW_FIELDS = {
+    "id": str,
+    "status": str,
+    "case": dict,
+    "fingerprint": str,
+    "steps": list,
+    "microseconds": list,
+}
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+class Run:
+    """The results of one graph on one set, in the set's order."""
+
+    __module__ = "caseflip"
+
+    def __init__(self, header: Row, rows: Iterable[Row], finished: bool = True) -> None:
+        self._header = header
+        self._finished = finished
+        self.results = [Result(row) for row in rows]
+
+    @property
+    def name(self) -> str:
+        return str(self._header["name"])
+
+    @property
+    def accuracy(self) -> float:
+        """The share of results that passed."""
+        return sum(result.passed for result in self.results) / len(self.results) if self.results else 0.0
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Run":
+        """Read a run file. A `.partial` file gives an unfinished run, which no verdict passes."""
+        try:
+            with open(path, "rb") as file, collector_paused():
+                return cls(*_read(file, Path(path)))
+        except OSError as error:
+            partial = Path(f"{path}{PARTIAL}")
+            hint = f" {partial} holds an unfinished run: resume it." if partial.exists() else ""
+            raise EvalError(f"Cannot read the run {path}: {error.strerror}.{hint}") from error
+
+    def save(self, path: StrPath) -> None:
+        with replacing(path) as file:
+            file.write(line(self._header))
+            file.writelines(line(result._row) for result in self.results)
+            if self._finished:
+                file.write(closing_line(len(self.results)))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Run):
+            return NotImplemented
+        return vars(self) == vars(other)
+
+    def __repr__(self) -> str:
+        passed = sum(result.passed for result in self.results)
+        unfinished = "" if self._finished else ", unfinished"
+        return f"<Run {self.name!r}: {passed:,} of {len(self.results):,} passed{unfinished}>"
+
+    def _repr_html_(self) -> str:
+        from caseflip._display import run_html
+
+        return run_html(self)
+
+
+def line(record: Row) -> bytes:
+    return utf8(_encode(record) + "\n")
+
+
+def closing_line(results: int) -> bytes:
+    return line({"finished": True, "results": results})
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and searching millions of them for some takes longer than reading them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _read(file: BinaryIO, path: Path) -> tuple[Row, list[Row], bool]:
+    header = _read_header(file, path)
+    rows: dict[tuple[str, int], Row] = {}
+    closing = None
+    for number, text in enumerate(file, start=2):
+        try:
+            record = json.loads(text)
+        except (ValueError, RecursionError):
+            # A crash tears only the last line, and only while the file is still growing.
+            if text.isspace() or (path.suffix == PARTIAL and not text.endswith(b"\n")):
+                continue
+            raise _damaged(path, number, "it is not whole JSON") from None
+        if closing is not None:
+            raise _damaged(path, number, "it comes after the closing line")
+        if _has(record, _ROW_FIELDS) and len(record["steps"]) == len(record["microseconds"]):
+            if rows.setdefault((record["id"], record.get("repeat", 0)), record) is not record:
+                raise _damaged(path, number, f'it repeats the case "{record["id"]}"')
+        elif _has(record, {"finished": bool, "results": int}):
+            closing = record
+            if closing["results"] != len(rows):
+                found = counted(len(rows), "result")
+                raise _damaged(
+                    path, number, f"the run had {closing['results']:,}, but the file holds {found}"
+                )
+        else:
+            raise _damaged(path, number, "it is not a result")
+    return header, list(rows.values()), closing is not None
+
+
+def _read_header(file: BinaryIO, path: Path) -> Row:
+    try:
+        header: Row = json.loads(file.readline())
+    except (ValueError, RecursionError):
+        header = {}
+    if _has(header, {"format": int}):
+        check_format(header["format"], path)
+    if not _has(header, {"kind": str}) or header["kind"] != KIND:
+        raise EvalError(
+            f"{path} is not a caseflip run: its first line is not a run's header. "
+            "Runs are written by `caseflip run` and by evaluate(out=...)."
+        )
+    if not _has(header, _HEADER_FIELDS | {"format": int}):
+        raise _damaged(path, 1, "the header lacks a field")
+    return header
+
+
+def _has(record: Any, fields: dict[str, type]) -> bool:
+    return type(record) is dict and [type(record.get(name)) for name in fields] == list(fields.values())
+
+
+def _damaged(path: Path, number: int, why: str) -> EvalError:
+    return EvalError(f"{path} is damaged at line {number}: {why}. Restore the file, or run it again.")
