@@ -1,0 +1,47 @@
+"""Finding a scorer's own part of what a case expects."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from caseflip._cases import Case
+from caseflip._jsonform import Json, exact_json_form
+
+# An expectation that serves several scorers is a dict with some of these keys.
+PARTS = frozenset({"answer", "contains", "matches", "path", "tools", "expected_points", "must_cite"})
+
+
+def is_in_parts(expected: Any) -> bool:
+    return isinstance(expected, Mapping) and not PARTS.isdisjoint(expected)
+
+
+def part(case: Case, key: str) -> Json:
+    """`expected[key]`, or None."""
+    return exact_json_form(case.expected.get(key)) if isinstance(case.expected, Mapping) else None
+
+
+def part_or_whole(case: Case, key: str) -> Json:
+    """`expected[key]` where the expectation is a dict, and otherwise all of it."""
+    return part(case, key) if isinstance(case.expected, Mapping) else exact_json_form(case.expected)
+
+
+def as_list(value: Json) -> list[Json]:
+    """A list as it is or as a table cell holds it in JSON; one item as a list of one."""
+    if isinstance(value, str) and value.startswith("["):
+        with suppress(ValueError, RecursionError):
+            items = json.loads(value)
+            # "[1]" is more likely a citation than a list.
+            if all(isinstance(item, str | dict) for item in items):
+                return list(items)
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def as_texts(value: Json) -> list[str] | None:
+    """The texts in `value`, or None if one is blank or no text: a blank text is found in every answer."""
+    items = as_list(value)
+    if all(type(item) in (str, int, float) and str(item).strip() for item in items):
+        return [str(item) for item in items]
+    return None

@@ -1,0 +1,147 @@
+"""Records become cases."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from caseflip._cases import Case
+from caseflip._errors import EvalError, listing
+from caseflip._plaintext import one_line
+from caseflip._sets.fields import Choice, Choices, assign, names_in, plain
+from caseflip._sets.ids import derive_ids
+from caseflip._sets.records import Record, Records, clean
+
+_NO = frozenset({"", "no", "n", "false", "0", "-"})
+_YES = frozenset({"yes", "y", "true", "1", "x"})
+
+
+class _Fault(Exception):
+    """What is wrong with one record. The caller knows where the record is."""
+
+
+def build_cases(records: Records, choices: Choices) -> list[Case]:
+    roles = assign(records.fields, choices, records.source, records.advice)
+    if not records.numbered:
+        raise EvalError(f"{records.source} has no cases.{records.advice}")
+    reader = _Reader(roles, records)
+    cases = []
+    first_places: dict[str, object] = {}
+    for number, record in records.numbered:
+        try:
+            case = reader.arguments(record)
+        except _Fault as fault:
+            raise EvalError(f"{records.place(number)}: {fault}") from None
+        if (id := case["id"]) in first_places:
+            raise EvalError(
+                f'{records.place(number)}: the id "{id}" is already on {records.unit} {first_places[id]}. '
+                "Give each case its own id."
+            )
+        if id:
+            first_places[id] = number
+        cases.append(case)
+    unnamed = [case for case in cases if not case["id"]]
+    for case, id in zip(unnamed, derive_ids(unnamed, first_places), strict=True):
+        case["id"] = id
+    return [Case(**case) for case in cases]
+
+
+class _Reader:
+    def __init__(self, roles: dict[str, Choice], records: Records) -> None:
+        self._roles = roles
+        self._plain = {name: plain(name) for name in records.fields}
+        used = {plain(name) for choice in roles.values() for name in names_in(choice)}
+        self._others = {name for name in records.fields if plain(name) not in used}
+        self._single = {role: plain(choice) for role, choice in roles.items() if isinstance(choice, str)}
+        # A table has no way to leave a field out, so there an empty part of an input is an empty text.
+        self._blank = "" if records.unit == "row" else None
+
+    def arguments(self, record: Record) -> dict[str, Any]:
+        values = {self._plain[name]: value for name, value in record.items()}
+        if len(values) < len(record):
+            same = [a for a in record if sum(self._plain[a] == self._plain[b] for b in record) > 1]
+            if not self._others.issuperset(same):
+                raise _Fault(f"{listing(same)} are the same field. Keep one.")
+        case = {role: values.get(name) for role, name in self._single.items()}
+        input = case["input"] if "input" in case else _gather(values, self._roles["input"], self._blank)
+        if input is None:
+            raise _Fault(
+                f"the input, {listing(names_in(self._roles['input']))}, is missing. Fill it in or delete the "
+                'case. To test an empty input, write "" in a JSON or YAML set.'
+            )
+        return {
+            "id": _id(case.get("id")),
+            "input": input,
+            "expected": case["expected"] if "expected" in case else _gather(values, self._roles["expected"]),
+            "reason": _reason(case.get("reason")),
+            "tags": _tags(case.get("tags")),
+            "retired": _retired(case.get("retired")),
+            "extra": _extra({k: v for k, v in record.items() if k in self._others}) if self._others else {},
+        }
+
+
+def _gather(values: Record, choice: Choice, blank: str | None = None) -> Record | None:
+    held = {name: values[plain(name)] for name in names_in(choice) if plain(name) in values}
+    if not held:
+        return None
+    return held if blank is None else {name: held.get(name, blank) for name in names_in(choice)}
+
+
+def _id(id: Any) -> str:
+    if id is None:
+        return ""
+    # A column of whole numbers with a gap in it reaches us as floats.
+    if isinstance(id, float) and id.is_integer():
+        id = int(id)
+    if isinstance(id, bool) or not isinstance(id, str | int):
+        raise _Fault(f"the id {one_line(repr(id), 40)} is not a text or a whole number. Put it in quotes.")
+    return str(id) if str(id).strip() else ""
+
+
+def _reason(reason: Any) -> str:
+    if isinstance(reason, list | dict):
+        raise _Fault('"reason" must be a text. Put it in quotes.')
+    return "" if reason is None else str(reason)
+
+
+def _json_list(cell: Any) -> Any:
+    """A list that a table holds as JSON in one cell; anything else as it is."""
+    if isinstance(cell, str) and cell.startswith("["):
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell)
+    return cell
+
+
+def _tags(tags: Any) -> list[str]:
+    if tags is None:
+        return []
+    tags = _json_list(tags)
+    if isinstance(tags, str):
+        return [tag for tag in map(clean, re.split("[,;，；、\n]", tags)) if tag]
+    listed = tags if isinstance(tags, list | tuple) else [tags]
+    if not all(isinstance(tag, str | int | float) for tag in listed):
+        raise _Fault('"tags" must be a list of texts, such as ["billing", "urgent"].')
+    return [str(tag) for tag in listed]
+
+
+def _retired(retired: Any) -> str | bool | None:
+    if isinstance(retired, list | dict):
+        raise _Fault('"retired" must be the reason as a text, or true.')
+    if not retired:
+        return None
+    word = str(retired).strip().casefold()
+    if word in _NO:
+        return None
+    return True if word in _YES or retired == 1 else str(retired)
+
+
+def _extra(others: Record) -> Record:
+    extra = {}
+    for name, value in others.items():
+        if name == "extra" and isinstance(value, dict):
+            extra.update(value)
+        elif plain(name) == "script":
+            extra["script"] = _json_list(value)
+        else:
+            extra[name] = value
+    return extra

@@ -1,0 +1,47 @@
+"""The reader for each kind of file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from caseflip._errors import EvalError
+from caseflip._sets.delimited import delimited_rows
+from caseflip._sets.documents import document_records, json_lines_records, parse_json
+from caseflip._sets.records import Records
+from caseflip._sets.source import decode, option
+from caseflip._sets.tables import HeaderScore, table_records
+
+TABLES = (".csv", ".tsv", ".txt", ".xlsx")
+_DOCUMENTS = (".json", ".jsonl", ".ndjson", ".yaml", ".yml")
+
+
+def read_records(
+    content: bytes,
+    path: Path,
+    score: HeaderScore,
+    *,
+    source: str,
+    encoding: str | None = None,
+    columns: Sequence[str] | None = None,
+) -> Records:
+    """The records in `content`. `path` tells the kind of file, and `source` is its name in messages."""
+    kind = path.suffix.lower()
+    if kind not in TABLES + _DOCUMENTS:
+        raise EvalError(f"{source} is not a kind of file that is read. Use {', '.join(TABLES + _DOCUMENTS)}.")
+    if columns and kind not in TABLES:
+        raise EvalError(f"{source} is not a table, so {option('columns')} does not apply. Leave it out.")
+    if kind == ".xlsx":
+        from caseflip._sets.workbook import workbook_rows
+
+        return table_records(source, workbook_rows(content, source, score), score, columns)
+    text = decode(content, source, encoding)
+    if not text.strip():
+        raise EvalError(f"{source} is empty.")
+    if kind in TABLES:
+        return table_records(source, delimited_rows(text, source, score, columns), score, columns)
+    if kind in (".jsonl", ".ndjson"):
+        return json_lines_records(text, source)
+    if kind == ".json":
+        return document_records(parse_json(text, source), source)
+    from caseflip._sets.yaml_text import parse_yaml
+
+    return document_records(parse_yaml(text, source), source)

@@ -1,0 +1,28 @@
+"""What every reader gives: records with their places, and what the file says about the set."""
+
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Records:
+    source: str
+    # What a record's number counts, for messages: "row", "line" or "case".
+    unit: str
+    fields: list[str]
+    numbered: list[tuple[object, Record]]
+    # What to try where no field is the input.
+    advice: str = ""
+    name: str = ""
+    version: str = ""
+    pins: tuple[str, ...] = ()
+
+    def place(self, number: object) -> str:
+        return f"{self.source}, {self.unit} {number}"
+
+
+def clean(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()

@@ -1,0 +1,31 @@
+"""The JSON file of a set. Keys come in one order, so that an edit is a small diff."""
+
+import json
+from collections.abc import Iterable
+
+from caseflip._cases import Case
+from caseflip._files import FORMAT
+from caseflip._jsonform import Json, exact_json_form
+from caseflip._sets.fields import KNOWN_NAMES, plain
+
+
+def set_text(cases: Iterable[Case], *, name: str, version: str, pins: list[str]) -> str:
+    about = {key: value for key, value in {"name": name, "version": version, "pins": pins}.items() if value}
+    document = {"format": FORMAT, **about, "cases": [_record(case) for case in cases]}
+    return json.dumps(document, ensure_ascii=False, indent=2) + "\n"
+
+
+def _record(case: Case) -> Json:
+    record: dict[str, object] = {"id": case.id, "input": case.input}
+    if case.expected is not None:
+        record["expected"] = case.expected
+    # The reason is written even when empty, to show where it goes.
+    record["reason"] = case.reason
+    if case.tags:
+        record["tags"] = case.tags
+    if case.retired:
+        record["retired"] = case.retired
+    # Beside the case's own fields, one called "label" or "name" would compete with them on loading.
+    rivals = {k: v for k, v in case.extra.items() if plain(str(k)) in KNOWN_NAMES or k == "extra"}
+    record |= {key: value for key, value in case.extra.items() if key not in rivals}
+    return exact_json_form(record | {"extra": rivals} if rivals else record)
