@@ -176,7 +176,7 @@ def build_graph(version: str = "v1") -> Any:
     for name, node in nodes.items():
         graph.add_node(name, instrument(name, node))
     graph.add_edge(START, "normalize")
-    graph.add_conditional_edges("normalize", route, {label: name for label, name in ROUTE.items()})
+    graph.add_conditional_edges("normalize", route, dict(ROUTE.items()))
     for name in ("refund", "shipping", "other"):
         graph.add_edge(name, "finish")
     graph.add_edge("finish", END)

@@ -1,0 +1,52 @@
+# Each target sets up what it needs. PYTHON names the interpreter that makes the environments.
+PYTHON ?= python3
+BIN := .venv/bin
+OLD_BIN := .venv-old/bin
+# Most installed modules are never imported, so compiling them all would only slow the set-up.
+INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+
+.PHONY: report lab test lint test-current test-old bench
+
+report: .venv/.report
+	$(BIN)/jupyter nbconvert --execute --to notebook --inplace \
+		--ExecutePreprocessor.record_timing=False notebooks/01_same_score.ipynb
+	@echo "Open $(or $(CASEFLIP_OUT),reports)/eval_report.html"
+
+lab: .venv/.report
+	$(BIN)/jupyter lab notebooks/01_same_score.ipynb --notebook-dir=.
+
+test: lint test-current test-old
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-current: .venv/.dev
+	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+# Only files that use the marker are collected: the others import what this environment lacks.
+test-old: .venv-old/.test
+	$(OLD_BIN)/python -m pytest -n 2 --dist worksteal -m both_versions \
+		$$(grep -rl --include='test_*.py' mark.both_versions tests)
+
+bench: .venv/.bench
+	$(BIN)/python tests/bench/run.py
+
+.PRECIOUS: %/.made
+%/.made:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $*
+	@touch $@
+
+.venv/.report: requirements.txt pyproject.toml | .venv/.made
+	$(BIN)/python $(INSTALL) -r requirements.txt
+	@touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | .venv/.made
+	$(BIN)/python $(INSTALL) -e '.[$*]'
+	@touch $@
+
+.venv-old/.test: pyproject.toml | .venv-old/.made
+	$(OLD_BIN)/python $(INSTALL) -e '.[test]' langgraph==0.2.60 'langchain-core<0.4' 'langchain-openai<0.4'
+	@touch $@

@@ -1,0 +1,111 @@
+"""Keeps what a Jupyter kernel sends to its front end, cell by cell.
+
+The saved notebook holds the previous run's outputs, and IPython's history lacks plots and `display` calls.
+Only the kernel's outgoing messages have everything.
+"""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from caseflip._errors import EvalError
+
+Message = dict[str, Any]
+
+_OUTPUTS = ("stream", "display_data", "execute_result", "error")
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+@dataclass
+class Execution:
+    source: str
+    cell_id: str | None  # JupyterLab sends one; nbconvert does not.
+    outputs: list[Message] = field(default_factory=list)
+    error: str | None = None
+    clear_on_next_output: bool = False
+
+    def add(self, kind: str, content: Message) -> None:
+        if self.clear_on_next_output:
+            self.outputs, self.clear_on_next_output = [], False
+        # A widget's stored form is its first state: a finished progress bar would stand at 0%.
+        if _WIDGET not in content.get("data", {}):
+            self.outputs.append({"output_type": kind, **content})
+
+    def clear(self, wait: bool) -> None:
+        self.clear_on_next_output = wait
+        if not wait:
+            self.outputs = []
+
+
+class Recorder:
+    def __init__(self) -> None:
+        ipython = sys.modules.get("IPython")
+        shell = ipython and ipython.get_ipython()
+        if shell is None or not hasattr(shell, "kernel"):
+            raise EvalError("notebook.start() works only in a Jupyter notebook. Run this code in one.")
+        self._kernel = shell.kernel
+        self._executions: dict[str, Execution] = {}
+        self._recording = False
+        # Where the kernel started, which is the notebook's folder even after a `%cd`.
+        self.folder = Path(shell.starting_dir)
+        self.earlier_sources: list[str] = shell.history_manager.input_hist_raw[1:-1]
+
+    def start(self) -> None:
+        session = self._kernel.session
+        self._usual_send = session.send
+        session.send = self._send
+        self._recording = True
+        self._begin_cell()
+
+    def stop(self) -> None:
+        self._recording = False
+        # Whoever hooked the session after us still calls our hook, which now only passes messages on.
+        if self._kernel.session.send == self._send:
+            self._kernel.session.send = self._usual_send
+
+    def executions(self) -> list[Execution]:
+        """In order: the first called `start`, and the last is running now."""
+        sys.stdout.flush()
+        sys.stderr.flush()
+        return list(self._executions.values())
+
+    def _begin_cell(self) -> None:
+        request = self._kernel.get_parent("shell")
+        # Front ends run code of their own, as a variable viewer does, and keep it out of the history.
+        if request["content"].get("store_history", True):
+            execution = Execution(request["content"]["code"], request["metadata"].get("cellId"))
+            self._executions[request["header"]["msg_id"]] = execution
+
+    def _send(self, *args: Any, **kwargs: Any) -> Any:
+        message = self._usual_send(*args, **kwargs)
+        if message and self._recording:
+            self._keep(message)
+        return message
+
+    def _keep(self, message: Message) -> None:
+        kind = message["header"]["msg_type"]
+        execution = self._executions.get(message["parent_header"].get("msg_id"))
+        if kind == "execute_input":
+            self._begin_cell()
+        elif kind == "update_display_data":
+            self._update_display(self._as_sent(message))
+        elif execution is None:
+            return
+        elif kind in _OUTPUTS:
+            execution.add(kind, self._as_sent(message))
+        elif kind == "clear_output":
+            execution.clear(message["content"].get("wait", False))
+        elif kind == "execute_reply" and message["content"]["status"] != "ok":
+            execution.error = message["content"].get("ename", "an error")
+
+    def _as_sent(self, message: Message) -> Message:
+        """A copy in plain JSON: the sender may change its objects later, and images may still be bytes."""
+        session = self._kernel.session
+        return dict(session.unpack(session.pack(message["content"])))
+
+    def _update_display(self, content: Message) -> None:
+        for execution in list(self._executions.values()):
+            for output in execution.outputs:
+                if output.get("transient") == content["transient"]:
+                    output.update(content)
