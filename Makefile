@@ -9,7 +9,8 @@ INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 
 report: .venv/.report
 	$(BIN)/jupyter nbconvert --execute --to notebook --inplace \
-		--ExecutePreprocessor.record_timing=False notebooks/01_same_score.ipynb
+		--ExecutePreprocessor.record_timing=False --KernelManager.transport_encryption=auto \
+		notebooks/01_same_score.ipynb
 	@echo "Open $(or $(CASEFLIP_OUT),reports)/eval_report.html"
 
 lab: .venv/.report

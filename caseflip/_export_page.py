@@ -21,17 +21,22 @@ _TEMPLATE = """
   main { max-width: 1040px; margin: 0 auto; }
   main > header { padding: 0 5px; color: #595959; font: 13px var(--jp-content-font-family); }
   .jp-Cell-inputWrapper, .jp-Cell-outputWrapper, .jp-InputArea, .jp-OutputArea-child { display: block; }
-  .jp-Cell .jp-InputArea-editor, .jp-Cell .jp-OutputArea-output { display: block; width: auto; }
-  .jp-Cell .jp-InputArea-editor, .jp-Cell .jp-OutputArea-output { overflow-x: auto; }
+  .jp-Cell :is(.jp-InputArea-editor, .jp-OutputArea-output) { display: block; width: auto; overflow-x: auto; }
   .jp-Cell .jp-InputArea-editor pre { white-space: pre; }
   .jp-Cell .jp-RenderedHTMLCommon { display: block; padding-right: 0; }
-  .jp-Cell .jp-MarkdownOutput { max-width: 50em; padding-left: 0; font-size: 15px; }
+  .jp-Cell .jp-MarkdownOutput { max-width: 54em; padding-left: 0; font-size: 15px; word-break: keep-all; }
+  .folded-code > summary { color: #595959; font: 12px var(--jp-content-font-family); cursor: pointer; }
   .jp-OutputArea-output img { max-width: 100%; height: auto; }
 </style>
 {%- endblock html_head_css -%}
 {%- block body_header -%}
 {{ super() }}<header>Run finished {{ resources.finished }}</header>
 {%- endblock body_header -%}
+{%- block input_group -%}
+{%- if "hide-input" in cell.metadata.get("tags", []) -%}
+<details class="folded-code"><summary>Code</summary>{{ super() }}</details>
+{%- else -%}{{ super() }}{%- endif -%}
+{%- endblock input_group -%}
 """
 
 
