@@ -49,8 +49,8 @@ def export() -> None:
     """Write the page that `start` named: the notebook down to this cell, with the outputs of this run."""
     if _current is None:
         raise EvalError(
-            "No page was written: notebook.start() has not run in this kernel. "
-            "Run all the cells from the top (Run > Run All Cells)."
+            "No page was written: notebook.start() has not run in this kernel, so any page on disk is "
+            "from an earlier run. Run all the cells from the top (Run > Run All Cells)."
         )
     recorder, path = _current
     _remove(path)

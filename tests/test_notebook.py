@@ -1,0 +1,222 @@
+"""The export helper, in real kernels."""
+
+import re
+
+import nbformat
+import pytest
+from jupyter_client.manager import start_new_kernel
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+from caseflip import EvalError, notebook
+
+START = 'from caseflip import notebook\nOUT = notebook.start("page.html", folder="out")'
+EXPORT = "from caseflip.notebook import export\nexport()"
+# Each prints a word that is not in its own code, so that finding the word proves an output.
+FIRST, SECOND = 'print("FIRST".lower())', 'print("SECOND".lower())'
+
+
+def save(path, *cells):
+    cells = [new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells]
+    for index, cell in enumerate(cells):
+        cell.id = f"cell{index}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nbformat.write(new_notebook(cells=cells), path)
+
+
+def printed(page):
+    return re.findall(
+        r'data-mime-type="text/plain"[^>]*>\s*<pre>(.*?)\s*</pre>', page.read_text("utf-8"), re.S
+    )
+
+
+def test_every_kind_of_output_in_a_browser(tmp_path, run_notebook, open_page):
+    stale = new_code_cell(FIRST, outputs=[nbformat.v4.new_output("stream", text="stale")])
+    save(
+        tmp_path / "n.ipynb",
+        new_markdown_cell("# The <title>\nIt costs $20, not $100."),
+        START,
+        stale,
+        'with open("count", "a") as file:\n    file.write("x")',
+        "from IPython.display import HTML, SVG, clear_output, display",
+        "print(1)\nclear_output(wait=True)\nprint(2)",
+        "handle = display(3, display_id=True)",
+        "handle.update(4)\n5",
+        "import tqdm.auto, tqdm.std\nfor bar in (tqdm.auto.tqdm, tqdm.std.tqdm):\n    list(bar(range(7)))",
+        'SVG(\'<svg xmlns="http://www.w3.org/2000/svg" width="40" height="9"><text>환불</text></svg>\')',
+        "import matplotlib.pyplot as plt\nplt.plot([1, 2]);",
+        "HTML('<table>' + '<tr><td>row</td></tr>' * 5000 + '</table><script>alert(1)</script>')",
+        new_code_cell("1 / 0", metadata={"tags": ["raises-exception", "hide-input"]}),
+        new_code_cell(SECOND, metadata={"tags": ["skip-execution"]}),
+        "",
+        EXPORT,
+        new_markdown_cell("Closing words"),
+        "'scratch'",
+    )
+    run_notebook("n.ipynb", tmp_path)
+    assert (tmp_path / "count").read_text() == "x"
+    assert printed(tmp_path / "out/page.html") == ["first", "2", "4", "5"]
+    page = open_page(tmp_path / "out/page.html")
+    text = page.inner_text("main")
+    assert page.title() == "The <title>"
+    assert "It costs $20, not $100." in text
+    assert re.findall(r"\d/7", text) == ["7/7"]
+    assert "ZeroDivisionError" in text
+    assert text.strip().endswith("Closing words")
+    assert page.locator("td").count() == 5000
+    assert page.locator("details:not([open])").count() == 1
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+
+
+def test_the_variable_picks_a_folder_from_where_the_command_was_typed(tmp_path, run_notebook):
+    save(tmp_path / "notebooks/n.ipynb", START, "print(OUT.name)", EXPORT)
+    done = run_notebook("notebooks/n.ipynb", tmp_path, to="html", env={"CASEFLIP_OUT": "my 보고서"})
+    assert printed(tmp_path / "my 보고서/page.html") == ["my 보고서"]
+    assert "Wrote my 보고서/page.html" in done.output.read_text("utf-8")
+    assert not (tmp_path / "notebooks/out").exists()
+
+
+def test_a_failed_run_leaves_no_page(tmp_path, run_notebook):
+    save(tmp_path / "n.ipynb", START, "1 / 0", EXPORT)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/page.html").write_text("old")
+    assert "ZeroDivisionError" in run_notebook("n.ipynb", tmp_path, check=False).stderr
+    assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_outside_jupyter(tmp_path):
+    with pytest.raises(EvalError, match="only in a Jupyter notebook"):
+        notebook.start("page.html", folder=tmp_path)
+    with pytest.raises(EvalError, match=r"start\(\) has not run.*Run All"):
+        notebook.export()
+
+
+@pytest.mark.parametrize("page", ["n.ipynb", "out/page.html", ""])
+def test_only_a_page_can_be_replaced(tmp_path, page):
+    with pytest.raises(EvalError, match="file name that ends in .html"):
+        notebook.start(page, folder=tmp_path)
+
+
+class Live:
+    """A kernel, driven the way that JupyterLab drives it."""
+
+    def __init__(self, client, folder):
+        self.client, self.folder, self.page = client, folder, folder / "out/page.html"
+
+    def save(self, *cells):
+        self.cells = cells
+        save(self.folder / "n.ipynb", *cells)
+
+    def send(self, code, cell_id=None, store_history=True):
+        """The error's message, or None."""
+        content = {"code": code, "silent": False, "store_history": store_history, "stop_on_error": False}
+        request = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
+        self.client.shell_channel.send(request)
+        while (reply := self.client.get_shell_msg(timeout=120))["parent_header"] != request["header"]:
+            pass
+        return reply["content"].get("evalue")
+
+    def run(self, *places):
+        return [self.send(self.cells[place], f"cell{place}") for place in places][-1]
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory, jupyter_env):
+    folder = tmp_path_factory.mktemp("live")
+    manager, client = start_new_kernel(cwd=folder, env=jupyter_env)
+    yield Live(client, folder)
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
+
+
+@pytest.fixture
+def live(kernel):
+    for path in kernel.folder.glob("*.ipynb"):
+        path.unlink()
+    kernel.save(START, FIRST, SECOND, EXPORT)
+    return kernel
+
+
+@pytest.mark.parametrize("order", ["0123", "01230123", "011223", "012123", "01233", "03123", "0213123"])
+def test_cells_may_run_again_on_the_way_down(live, order):
+    assert live.run(*map(int, order)) is None
+    assert printed(live.page) == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("order", "cell", "fault"),
+    [
+        ("013", SECOND, "has not run"),
+        ("0213", SECOND, "is out of date"),
+        ("012313", SECOND, "is out of date"),
+    ],
+)
+def test_a_run_out_of_order_is_refused(live, order, cell, fault):
+    assert live.run(0, 1, 2, 3) is None
+    assert f'No page was written: the cell "{cell}" {fault}' in live.run(*map(int, order))
+    assert not live.page.exists()
+
+
+def test_a_failed_cell_counts_until_it_is_mended(live):
+    live.run(0)
+    live.send("1 / 0", "cell1")
+    assert 'the cell "1 / 0" failed with ZeroDivisionError' in live.run(2, 3)
+    assert live.run(1, 2, 3) is None
+
+
+def test_an_unsaved_edit_is_shown_as_it_ran(live):
+    live.run(0)
+    live.send('print("EDITED".lower())', "cell1")
+    live.send("print('a variable viewer')", store_history=False)
+    assert live.run(2, 3) is None
+    assert printed(live.page) == ["edited", "second"]
+    assert "FIRST" not in live.page.read_text("utf-8")
+
+
+def test_a_new_cell_needs_only_a_save(live):
+    live.run(0, 1, 2)
+    live.send("6 * 7", "new")
+    assert 'the cell "6 * 7" ran, but is not in the saved notebook' in live.run(3)
+    saved = nbformat.read(live.folder / "n.ipynb", 4)
+    saved.cells.insert(3, new_code_cell("6 * 7", id="new"))
+    nbformat.write(saved, live.folder / "n.ipynb")
+    assert live.run(3) is None
+    assert printed(live.page) == ["first", "second", "42"]
+
+
+def test_equal_cells_without_ids_keep_their_own_outputs(live):
+    live.save(START + "\nn = 0", "n += 1\nn", "n += 1\nn", EXPORT)
+    assert [live.send(code) for code in live.cells] == [None] * 4
+    assert printed(live.page) == ["1", "2"]
+
+
+def test_a_parameter_cell_may_stand_above_start(live):
+    live.save('WHERE = "chosen"', START.replace('"out"', "WHERE"), FIRST, EXPORT)
+    assert live.run(0, 1, 2, 3) is None
+    assert printed(live.folder / "chosen/page.html") == ["first"]
+    live.send('WHERE = "edited"', "cell0")
+    assert "has not run as it is saved" in live.run(1, 2, 3)
+
+
+def test_changing_the_working_folder_moves_nothing(live):
+    live.save(START, "import os\nos.chdir('out')", FIRST, EXPORT)
+    try:
+        assert live.run(0, 1, 2, 3, 0) is None
+        assert not (live.folder / "out/out").exists()
+    finally:
+        live.send("os.chdir('..')")
+
+
+def test_the_notebook_is_found_among_others_or_the_doubt_is_named(live):
+    (live.folder / "damaged.ipynb").write_text("[")
+    save(live.folder / "n.nbconvert.ipynb", *live.cells)
+    nbformat.write(new_notebook(cells=[new_code_cell(EXPORT)]), live.folder / "another.ipynb")
+    assert live.run(0, 1, 2, 3) is None
+    save(live.folder / "copy.ipynb", *live.cells, new_markdown_cell("Other words"))
+    assert 'fit each of "copy.ipynb", "n.ipynb"' in live.run(3)
+    for path in live.folder.glob("*.ipynb"):
+        path.unlink()
+    assert "no notebook in" in live.run(3)
+
+
+def test_a_folder_that_cannot_be_written_stops_the_first_cell(live):
+    assert "n.ipynb is not a folder" in live.send(START.replace('"out"', '"n.ipynb"'))
