@@ -3,16 +3,16 @@
 import copy
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from caseflip._cases import Case
 from caseflip._errors import EvalError, counted, listing, suggestion
 from caseflip._files import StrPath, write_text
 from caseflip._jsonform import canonical, exact_json_form
 from caseflip._run import collector_paused
-from caseflip._sets.building import build_cases
+from caseflip._sets.building import build_cases, refuse
 from caseflip._sets.fields import Choices
 from caseflip._sets.pins import pin_hash, seen_from
 from caseflip._sets.reading import read_records
@@ -65,7 +65,16 @@ class EvalSet:
         a dict. `columns` names the columns of a table that has no header.
         """
         file = Path(path).expanduser()
-        return parse_set(read_bytes(file), file, str(file), Choices(input, expected, id), encoding, columns)
+        return parse_set(
+            read_bytes(file),
+            file,
+            str(file),
+            input=input,
+            expected=expected,
+            id=id,
+            encoding=encoding,
+            columns=columns,
+        )
 
     @classmethod
     def from_frame(
@@ -145,18 +154,21 @@ def parse_set(
     content: bytes,
     path: Path,
     source: str,
-    choices: Choices,
-    encoding: str | None,
-    columns: Sequence[str] | None,
+    *,
+    encoding: str | None = None,
+    columns: Sequence[str] | None = None,
+    on_repeat: Callable[[str], None] = refuse,
+    **fields: Any,
 ) -> EvalSet:
     """The set that `path` would hold with this content. `source` is its name in messages."""
     if columns is not None and (isinstance(columns, str) or not all(isinstance(c, str) for c in columns)):
         raise EvalError(f'{option("columns")} takes a list of names, such as ["text", "label"].')
+    choices = Choices(**fields)
     with collector_paused():
         records = read_records(
             content, path, choices.header_score, source=source, encoding=encoding, columns=columns
         )
-        cases = build_cases(records, choices)
+        cases = build_cases(records, choices, on_repeat)
     evalset = EvalSet(cases, name=records.name or path.stem, version=records.version, pins=records.pins)
     evalset._folder = Path(os.path.abspath(path)).parent
     return evalset

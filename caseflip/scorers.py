@@ -1,5 +1,18 @@
-"""Built-in scorers."""
+"""Built-in scorers. `exact` is a scorer; each of the others is called with its options and returns one."""
 
 from caseflip._scorers.equality import exact
+from caseflip._scorers.sequences import path, tools
+from caseflip._scorers.sources import citations, covers_points, must_cite
+from caseflip._scorers.texts import contains, matches, well_formed
 
-__all__ = ["exact"]
+__all__ = [
+    "citations",
+    "contains",
+    "covers_points",
+    "exact",
+    "matches",
+    "must_cite",
+    "path",
+    "tools",
+    "well_formed",
+]

@@ -3,17 +3,12 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from caseflip._cases import Case
 from caseflip._jsonform import Json, exact_json_form
 
 # An expectation that serves several scorers is a dict with some of these keys.
 PARTS = frozenset({"answer", "contains", "matches", "path", "tools", "expected_points", "must_cite"})
-
-
-def is_in_parts(expected: Any) -> bool:
-    return isinstance(expected, Mapping) and not PARTS.isdisjoint(expected)
 
 
 def part(case: Case, key: str) -> Json:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +21,12 @@ class _Fault(Exception):
     """What is wrong with one record. The caller knows where the record is."""
 
 
-def build_cases(records: Records, choices: Choices) -> list[Case]:
+def refuse(message: str) -> None:
+    raise EvalError(message)
+
+
+def build_cases(records: Records, choices: Choices, on_repeat: Callable[[str], None] = refuse) -> list[Case]:
+    """The cases, in order. One whose id was given before is left out, and `on_repeat` is told."""
     roles = assign(records.fields, choices, records.source, records.advice)
     if not records.numbered:
         raise EvalError(f"{records.source} has no cases.{records.advice}")
@@ -33,10 +39,11 @@ def build_cases(records: Records, choices: Choices) -> list[Case]:
         except _Fault as fault:
             raise EvalError(f"{records.place(number)}: {fault}") from None
         if (id := case["id"]) in first_places:
-            raise EvalError(
-                f'{records.place(number)}: the id "{id}" is already on {records.unit} {first_places[id]}. '
+            on_repeat(
+                f'{records.place(number)}: the id "{id}" is also that of {records.unit} {first_places[id]}. '
                 "Give each case its own id."
             )
+            continue
         if id:
             first_places[id] = number
         cases.append(case)

@@ -73,7 +73,7 @@ def assign(found: Iterable[str], choices: Choices, where: object, advice: str = 
             roles[role] = _usual_field(role, spelled, taken, where)
     if roles["input"] is None:
         raise EvalError(
-            f"{where} has no field that is known as the input. Its fields are {listing(spelled.values(), 30)}. "
+            f"{where} has no field known as the input. Its fields are {listing(spelled.values(), 30)}. "
             f'Call one of them "input", or name it with {option("input")}.{advice}'
         )
     return roles
@@ -86,9 +86,10 @@ def _usual_field(role: str, spelled: dict[str, str], taken: set[str], where: obj
         matches.append(sources)
     if len(matches) > 1:
         rivals = [spelled[name] for match in matches for name in names_in(match)]
+        noun = "expected value" if role == "expected" else role
         together = "" if role == "id" else "; several names make a dict"
         raise EvalError(
-            f"{where}: {listing(rivals)} could each be the {'expected value' if role == 'expected' else role}. "
+            f"{where}: {listing(rivals)} could each be the {noun}. "
             f"Choose with {option(role)}{together}. The fields are {listing(spelled.values(), 30)}."
         )
     return matches[0] if matches else None

@@ -42,7 +42,7 @@ def decode(content: bytes, where: object, encoding: str | None) -> str:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise EvalError(
             f"{where}, line {line}: the text is not {encoding or 'UTF-8'}. Save the file as UTF-8, or name "
-            f"its encoding with {option('encoding')}. Excel writes cp949 in Korean, gbk in Chinese, cp1252 in "
-            'western Europe and the Americas, and utf-16 for "Unicode Text".'
+            f"its encoding with {option('encoding')}. Excel writes cp949 in Korean, gbk in Chinese, cp1252 "
+            'in western Europe and the Americas, and utf-16 for "Unicode Text".'
         ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")

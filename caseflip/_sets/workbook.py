@@ -8,7 +8,6 @@ import zipfile
 from typing import Any
 
 import openpyxl
-from openpyxl.utils.escape import unescape
 
 from caseflip._errors import EvalError, listing
 from caseflip._sets.source import MAX_BYTES, too_large
@@ -27,7 +26,7 @@ def workbook_rows(content: bytes, source: str, score: HeaderScore) -> list[Row]:
     except Exception as error:
         # A damaged workbook raises whatever zipfile, the XML parser or openpyxl happens to meet.
         raise EvalError(
-            f"{source} is not a workbook that can be read ({error}). Save it again as .xlsx, with no password."
+            f"{source} cannot be read as a workbook ({error}). Save it again as .xlsx, with no password."
         ) from error
 
 
@@ -67,7 +66,8 @@ def _shown(cell: Any, blanks: set[str]) -> str:
             blanks.add(cell.coordinate)
         return ""
     if isinstance(value, str):
-        return str(unescape(value)).replace("\r\n", "\n")
+        # Excel spells a carriage return this way, and openpyxl leaves it spelled.
+        return re.sub(r"(_x000D_|\r)\n?", "\n", value)
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.datetime):

@@ -1,0 +1,82 @@
+"""The sheet that a person fills in. It shows no automatic verdict, which would sway them."""
+
+import csv
+import io
+import re
+from pathlib import Path
+
+from caseflip._errors import EvalError
+from caseflip._files import replacing, write_text
+from caseflip._jsonform import Json
+from caseflip._plaintext import as_text, visible
+from caseflip._records import Result
+from caseflip._review.sample import key_of
+from caseflip._review.verdicts import is_untouched
+
+_WIDTHS = {"id": 22, "input": 45, "expected": 35, "answer": 60, "verdict": 10, "note": 35, "key": 20}
+# Excel holds 32,767 UTF-16 units in a cell.
+_MOST_UNITS = 32_000
+
+
+def write_sheet(results: list[Result], path: Path) -> None:
+    kind = path.suffix.lower()
+    if kind not in (".xlsx", ".csv"):
+        raise EvalError(f"A sheet is written as .xlsx or .csv, and {path} is neither.")
+    if path.exists() and not is_untouched(path):
+        raise EvalError(f"{path} exists and may hold someone's work. Choose another name, or delete it.")
+    rows = [list(_WIDTHS)]
+    for result in results:
+        shown = (result.id, result.case.input, result.case.expected, result.answer)
+        rows.append([*map(_cell, shown), "", "", key_of(result)])
+    if kind == ".xlsx":
+        _write_workbook(rows, path)
+    else:
+        _write_csv(rows, path)
+
+
+def _cell(value: Json) -> str:
+    text = "" if value is None else visible(as_text(value).replace("\r\n", "\n"), keep="\n\t")
+    units = text.encode("utf-16-le")
+    if len(units) <= 2 * _MOST_UNITS:
+        return text
+    return units[: 2 * _MOST_UNITS].decode("utf-16-le", "ignore") + "… [cut: the run holds the rest]"
+
+
+def _write_csv(rows: list[list[str]], path: Path) -> None:
+    # Without the byte-order mark, Excel reads the file in the system's own encoding.
+    text = io.StringIO()
+    text.write("\ufeff")
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_not_a_formula, row) for row in rows)
+    write_text(path, text.getvalue())
+
+
+def _not_a_formula(cell: str) -> str:
+    return f"'{cell}" if re.match(r"\s*[=+\-@＝＋－＠]|\t", cell) else cell
+
+
+def _write_workbook(rows: list[list[str]], path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.styles import Alignment, Font
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    book = Workbook()
+    sheet = book.worksheets[0]
+    sheet.title = "review"
+    wrapped = Alignment(wrap_text=True, vertical="top")
+    for number, row in enumerate(rows, start=1):
+        for column, text in enumerate(row, start=1):
+            # Excel reads _x0041_ as "A" unless its first sign is escaped.
+            cell = sheet.cell(number, column, re.sub("_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", text) or None)
+            cell.data_type, cell.alignment = "s", wrapped
+            # As if typed after an apostrophe: the text stays a text even when someone edits the cell.
+            cell.quotePrefix = bool(text)
+    letters = dict(zip(_WIDTHS, "ABCDEFG", strict=True))
+    for name, letter in letters.items():
+        sheet.column_dimensions[letter].width = _WIDTHS[name]
+        sheet[f"{letter}1"].font = Font(bold=True)
+    choices = DataValidation(type="list", formula1='"pass,fail"', allow_blank=True)
+    choices.add(f"{letters['verdict']}2:{letters['verdict']}{len(rows)}")
+    sheet.add_data_validation(choices)
+    sheet.freeze_panes = "A2"
+    with replacing(path) as file:
+        book.save(file)

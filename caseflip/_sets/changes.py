@@ -1,0 +1,64 @@
+"""What differs between two versions of a set, in the ways that need a new version."""
+
+import json
+import os
+from collections.abc import Iterator
+
+from caseflip._cases import Case, script_of
+from caseflip._jsonform import Json, canonical
+from caseflip._sets.history import Snapshot
+
+_WIDTH = 100
+_LEAD = 30
+
+
+def changes(old: Snapshot, new: Snapshot) -> list[list[str]]:
+    """For each change, a heading, and then any lines that show the old beside the new."""
+    before = {case.id: case for case in old.evalset}
+    now = {case.id for case in new.evalset}
+    found = [change for case in new.evalset for change in _case_changes(before.get(case.id), case)]
+    found += [[f'"{id}": deleted'] for id in before if id not in now]
+    return found + list(_pin_changes(old, new))
+
+
+def _case_changes(old: Case | None, new: Case) -> Iterator[list[str]]:
+    if old is None:
+        yield [f'"{new.id}": added']
+        return
+    if bool(old.retired) != bool(new.retired):
+        why = f" ({new.retired})" if isinstance(new.retired, str) else ""
+        yield [f'"{new.id}": retired{why}' if new.retired else f'"{new.id}": no longer retired']
+    before, after = _guarded(old), _guarded(new)
+    for field in before:
+        if canonical(before[field]) != canonical(after[field]):
+            yield [f'"{new.id}": {field} changed', *_side_by_side(before[field], after[field])]
+
+
+def _guarded(case: Case) -> dict[str, Json]:
+    stored = case._stored()
+    return {"input": stored["input"], "expected": stored["expected"], "script": script_of(stored)}
+
+
+def _side_by_side(old: Json, new: Json) -> list[str]:
+    """Both values on a line each. Of long ones, the part where they begin to differ."""
+    texts = [json.dumps(value, ensure_ascii=False, sort_keys=True) for value in (old, new)]
+    start = max(0, len(os.path.commonprefix(texts)) - _LEAD) if max(map(len, texts)) > _WIDTH else 0
+    return [
+        f"{side}: {'…' if start else ''}{text[start : start + _WIDTH]}{'…' if text[start + _WIDTH :] else ''}"
+        for side, text in zip(("old", "new"), texts, strict=True)
+    ]
+
+
+def _pin_changes(old: Snapshot, new: Snapshot) -> Iterator[list[str]]:
+    for pin in dict.fromkeys(old.evalset.pins + new.evalset.pins):
+        before, after = old.pin_hashes.get(pin), new.pin_hashes.get(pin)
+        if pin not in old.evalset.pins:
+            yield [f"{pin}: now pinned"]
+        elif pin not in new.evalset.pins:
+            yield [f"{pin}: no longer pinned"]
+        elif before and after and before != after:
+            yield [
+                f"{pin}: the pinned file changed",
+                f"old: sha256 {before[:16]}",
+                f"new: sha256 {after[:16]}",
+            ]

@@ -1,0 +1,114 @@
+"""The rules that keep a set under control."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from caseflip._cases import Case
+from caseflip._errors import EvalError, counted, listing
+from caseflip._evalset import EvalSet, parse_set
+from caseflip._jsonform import canonical, exact_json_form
+from caseflip._run import Run
+from caseflip._sets.changes import changes
+from caseflip._sets.history import Snapshot, earlier, on_disk
+from caseflip._sets.pins import pin_hash
+from caseflip._sets.reading import TABLES
+from caseflip._sets.scripts import ScriptError, replies_of
+from caseflip._sets.source import read_bytes
+
+
+@dataclass
+class Findings:
+    evalset: EvalSet
+    errors: list[str]
+    warnings: list[str] = field(default_factory=list)
+    changes: list[list[str]] = field(default_factory=list)
+
+
+def lint(path: Path, options: Mapping[str, Any], against: str | None, run: Run | None) -> Findings:
+    """Check the set in `path`, which is read with `options` as `EvalSet.load` takes them."""
+    repeated: list[str] = []
+    evalset = parse_set(read_bytes(path), path, str(path), on_repeat=repeated.append, **options)
+    found = Findings(evalset, [*_version_errors(evalset, path), *repeated, *_pin_errors(evalset)])
+    found.errors += [error for case in evalset for error in _case_errors(case)]
+    found.warnings += _contradictions(evalset)
+    if run is not None:
+        found.warnings += _saturation(evalset, run)
+    if against is not None:
+        if old := earlier(path, against, options):
+            _check_history(old, found)
+        else:
+            found.warnings.append(
+                f"{path} is not in {against}, so it counts as new. If it was renamed, give the old file."
+            )
+    return found
+
+
+def _version_errors(evalset: EvalSet, path: Path) -> Iterator[str]:
+    if evalset.version:
+        return
+    if path.suffix.lower() in (*TABLES, ".jsonl", ".ndjson"):
+        yield "The set has no version, and this kind of file cannot hold one. Run `caseflip convert` on it."
+    else:
+        yield 'The set has no version. Put "version" beside "cases".'
+
+
+def _pin_errors(evalset: EvalSet) -> Iterator[str]:
+    for pin in evalset.pins:
+        try:
+            pin_hash(evalset._folder / pin)
+        except EvalError as error:
+            yield str(error)
+
+
+def _case_errors(case: Case) -> Iterator[str]:
+    if not case.reason.strip():
+        yield f'"{case.id}" has no reason. Say what it guards.'
+    # A field of that name with anything but a list in it is not meant for a ScriptedModel.
+    if isinstance(case.extra.get("script"), list) and not case.retired:
+        try:
+            replies_of(case)
+        except ScriptError as error:
+            yield str(error)
+
+
+def _contradictions(evalset: EvalSet) -> Iterator[str]:
+    by_input = defaultdict(list)
+    for case in evalset:
+        if not case.retired:
+            by_input[canonical(exact_json_form(case.input))].append(case)
+    for cases in by_input.values():
+        if len(cases) > 1 and len({canonical(exact_json_form(case.expected)) for case in cases}) > 1:
+            ids = listing((case.id for case in cases), len(cases))
+            yield f"{ids} have the same input and different expectations. Retire one, or accept both answers."
+
+
+def _saturation(evalset: EvalSet, run: Run) -> Iterator[str]:
+    live = {case.id for case in evalset if not case.retired}
+    results = [result for result in run.results if result.id in live]
+    if not results:
+        raise EvalError(
+            f'The run "{run.name}" holds none of this set\'s cases. Give --run a run of this set.'
+        )
+    if all(result.passed for result in results):
+        ran = len({result.id for result in results})
+        which = "Every case" if ran == len(live) else f"Every case that ran ({ran:,} of {len(live):,})"
+        yield f'{which} passes in the run "{run.name}", so the set can show no fix. Add cases that fail.'
+
+
+def _check_history(old: Snapshot, found: Findings) -> None:
+    new = found.evalset
+    found.changes = changes(old, on_disk(new))
+    if found.changes and new.version and new.version == old.evalset.version:
+        found.errors.append(
+            f'The set has {counted(len(found.changes), "change")}, and its version is still "{new.version}". '
+            "Give it a new version."
+        )
+    kept = {case.id for case in new}
+    found.errors += [
+        f'"{case.id}" was deleted. Put it back, with "retired" saying why it no longer runs.'
+        for case in old.evalset
+        if case.id not in kept
+    ]
