@@ -1,5 +1,6 @@
 """The case that the calling code is running for. It follows threads and tasks that LangGraph starts."""
 
+import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -28,3 +29,10 @@ class ActiveCase:
 
 
 active_case: ContextVar[ActiveCase | None] = ContextVar("caseflip_active_case", default=None)
+
+# Set once this process has walked away from a case, whose node may never return.
+work_abandoned = threading.Event()
+
+
+class Abandoned(BaseException):
+    """Ends a case that nobody waits for any more. Not an Exception, so that no retry or fallback catches it."""

@@ -16,7 +16,9 @@ class EvalWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, EvalWarning, stacklevel=2)
+    # Filed under the package's name: a line of our own source tells the user nothing, and puts a local path
+    # into saved notebooks.
+    warnings.warn_explicit(message, EvalWarning, "caseflip", 0)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -28,6 +28,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SECRET_NAME = re.compile(
     r"(^|_)(key|apikey|token|secret|password|credentials?|auth|headers)$", re.IGNORECASE
 )
+_ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
 _FRESH_IDS = frozenset({"id", "tool_call_id", "tool_use_id", "call_id"})
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
@@ -85,7 +86,8 @@ def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) 
         for key, item in list(value.items()):
             name = key if type(key) is str else _key_name(key, value)
             form[name] = item if type(item) is str else _convert(item, within, objects, drop_ids)
-        if drop_ids and (("role" in form and "content" in form) or form.get("type") == "tool_call"):
+        # The outermost dict is the state itself, whatever its keys are called.
+        if drop_ids and len(within) > 1 and _is_plain_message(form):
             return _without_ids(form)
         return form
     try:
@@ -99,6 +101,10 @@ def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) 
     if isinstance(simpler, Set):
         return sorted((_convert(item, within, objects, drop_ids) for item in simpler), key=_set_order)
     return _convert(simpler, within, objects, drop_ids)
+
+
+def _is_plain_message(form: dict[str, Json]) -> bool:
+    return ("content" in form and form.get("role") in _ROLES) or form.get("type") == "tool_call"
 
 
 def _key_name(key: Any, siblings: dict[Any, Any]) -> str:

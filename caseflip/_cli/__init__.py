@@ -8,16 +8,22 @@ import importlib
 import io
 import os
 import sys
-import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from caseflip._active import work_abandoned
 from caseflip._errors import EvalError, EvalWarning
 from caseflip._plaintext import visible
 
 _COMMANDS = {
     "init": "copy the notebooks and the examples into a folder",
+    "run": "run a graph on an eval set and store the run",
+    "compare": "compare two runs by name and give a verdict",
+    "rescore": "apply today's expectations and scorers to a stored run",
+    "convert": "turn a table into a versioned JSON set",
+    "lint": "check a set against the three rules",
+    "review": "write a sheet of cases for a person to judge, or read it back",
 }
 _USER_MISTAKE = 2
 _INTERRUPTED = 130
@@ -76,7 +82,7 @@ def console() -> NoReturn:
         sys.stdout.flush()
     except BrokenPipeError:
         os._exit(_BROKEN_PIPE)
-    if any(thread.name == "caseflip-abandoned" for thread in threading.enumerate()):
+    if work_abandoned.is_set():
         # A node that never returned sits in a thread pool, and a normal exit would wait for it for ever.
         sys.stderr.flush()
         os._exit(code)

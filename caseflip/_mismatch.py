@@ -1,0 +1,39 @@
+"""Saying by name how the headers of two runs differ."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from caseflip._errors import listing
+from caseflip._records import Row
+
+
+def named_differences(noun: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    groups = {
+        "changed": sorted(name for name in old.keys() & new.keys() if old[name] != new[name]),
+        "removed": sorted(old.keys() - new.keys()),
+        "added": sorted(new.keys() - old.keys()),
+    }
+    return [f"{noun} {how}: {listing(names)}" for how, names in groups.items() if names]
+
+
+def scorer_differences(old: Row, new: Row) -> list[str]:
+    return named_differences("scorers", old["scorers"], new["scorers"])
+
+
+def pin_differences(old: Row, new: Row) -> list[str]:
+    return named_differences("pinned files", old["pins"], new["pins"])
+
+
+def shape_differences(old: Row, new: Row) -> list[str]:
+    old_edges, new_edges = (
+        {f"{source} → {target}": chosen for source, target, chosen in header["graph"]["edges"]}
+        for header in (old, new)
+    )
+    nodes = named_differences("nodes", old["graph"]["nodes"], new["graph"]["nodes"])
+    return nodes + named_differences("edges", old_edges, new_edges)
+
+
+def set_label(header: Row) -> str:
+    about = header["set"]
+    version = f" version {about['version']}" if about["version"] else ""
+    return f'"{about["name"]}"{version}' if about["name"] else f"an unnamed set{version}"

@@ -1,0 +1,112 @@
+"""Waiting for users' code, for a limited time, from any thread: Jupyter's running loop included."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Any
+
+from caseflip._active import work_abandoned
+
+# How long a loop may take to answer, after a case on it timed out, before it counts as blocked.
+_BLOCKED_AFTER_SECONDS = 1.0
+
+
+class OutOfTime(Exception):
+    """Not TimeoutError, which the code being waited for may raise for reasons of its own."""
+
+
+def in_thread(function: Callable[..., Any], *arguments: Any, **named: Any) -> "Future[Any]":
+    """Run in a daemon thread of its own, so that a call that hangs holds up neither other work nor the exit."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(*arguments, **named))
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return future
+
+
+def result_within(future: "Future[Any]", seconds: float | None) -> Any:
+    try:
+        future.exception(seconds)
+    except BaseException as error:
+        if not future.done() or isinstance(error, KeyboardInterrupt):
+            future.cancel()
+            work_abandoned.set()
+            if isinstance(error, TimeoutError):
+                raise OutOfTime from None
+            raise
+    return future.result()
+
+
+def call_within(function: Callable[[], Any], seconds: float | None) -> Any:
+    # With no limit the caller's thread does the work: debuggers and SQLite connections depend on that.
+    return function() if seconds is None else result_within(in_thread(function), seconds)
+
+
+class _ThreadPerCall(ThreadPoolExecutor):
+    """asyncio's own pool has a few threads for sync nodes, which would cap concurrency and fill with hung ones."""
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> "Future[Any]":
+        return in_thread(function, *arguments, **named)
+
+
+class _SharedLoop:
+    """One event loop for the life of the process: providers' clients keep connections that are tied to it."""
+
+    def __init__(self) -> None:
+        self._forget()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget)
+
+    def _forget(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def get(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                self._loop.set_default_executor(_ThreadPerCall())
+                threading.Thread(target=_serve, args=(self._loop,), daemon=True).start()
+            return self._loop
+
+    def drop_if_blocked(self, loop: asyncio.AbstractEventLoop) -> None:
+        """A blocking call inside an `async def` stops the whole loop. Later cases get a new one."""
+        answer: Future[None] = Future()
+        loop.call_soon_threadsafe(answer.set_result, None)
+        if not wait([answer], _BLOCKED_AFTER_SECONDS).done:
+            with self._lock:
+                if self._loop is loop:
+                    self._loop = None
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # A task that raises one of these stops the loop, and also hands the exception to whoever awaits it.
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+_shared_loop = _SharedLoop()
+
+
+def await_within(
+    coroutine: Coroutine[Any, Any, Any], seconds: float | None, loop: asyncio.AbstractEventLoop | None = None
+) -> Any:
+    """Run on `loop`, or on the shared one, and wait in this thread."""
+    chosen = loop or _shared_loop.get()
+    try:
+        return result_within(asyncio.run_coroutine_threadsafe(coroutine, chosen), seconds)
+    except OutOfTime:
+        if loop is None:
+            _shared_loop.drop_if_blocked(chosen)
+        raise
