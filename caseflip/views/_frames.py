@@ -1,0 +1,68 @@
+"""What all the views share: checking their arguments, and making DataFrames that keep values as they are."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from caseflip._compare import Comparison
+from caseflip._errors import EvalError, listing, suggestion
+from caseflip._run import Run
+from caseflip._tally import Repeats, by_case
+
+Source = Run | Comparison
+
+
+def require(given: object, *kinds: type) -> None:
+    if not isinstance(given, kinds):
+        wanted = " or ".join(f"a {kind.__name__}" for kind in kinds)
+        raise EvalError(
+            f"This view takes {wanted}, not {type(given).__name__}. Run.load(path) reads a run, "
+            "compare(old, new) makes a comparison, and a comparison's runs are .old and .new."
+        )
+
+
+def require_choice(name: str, given: object, choices: Collection[str]) -> None:
+    if not isinstance(given, str) or given not in choices:
+        raise EvalError(
+            f"{name} is one of {listing(choices, 20)}, not {given!r}.{suggestion(str(given), choices)}"
+        )
+
+
+def sides(source: Source) -> dict[str, list[Repeats]]:
+    """The cases that figures cover: all of a run, or in `old` and `new` those that two runs share."""
+    require(source, Run, Comparison)
+    if isinstance(source, Run):
+        return {"run": list(by_case(source).values())}
+    return {"old": [pair.old for pair in source._shared], "new": [pair.new for pair in source._shared]}
+
+
+def frame(
+    rows: Iterable[Mapping[str, Any]],
+    columns: Sequence[str],
+    *,
+    index: str | None = None,
+    numbers: Collection[str] = (),
+    flags: Collection[str] = (),
+) -> pd.DataFrame:
+    """Columns outside `numbers` and `flags` hold objects, or pandas would turn the answer 3 into 3.0."""
+    rows = list(rows)
+    table = {}
+    for column in columns:
+        values = [row.get(column) for row in rows]
+        kind = _number_type(values) if column in numbers else "boolean" if column in flags else "object"
+        table[column] = pd.Series(values, dtype=kind)
+    return pd.DataFrame(table).set_index(index) if index else pd.DataFrame(table)
+
+
+def _number_type(values: list[Any]) -> str:
+    kinds = set(map(type, values))
+    plain = "float64" if float in kinds else "int64"
+    # Capitalised, these types can hold <NA>, which is how an unknown count shows.
+    return plain.capitalize() if type(None) in kinds else plain
+
+
+def change(old: float | None, new: float | None) -> dict[str, float | None]:
+    if old is None or new is None:
+        return {"old": old, "new": new, "delta": None, "growth": None}
+    return {"old": old, "new": new, "delta": new - old, "growth": new / old - 1 if old else None}
