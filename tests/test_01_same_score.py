@@ -53,10 +53,12 @@ def test_the_page_bears_out_the_prose(run_notebook, open_page):
 def test_it_runs_on_cases_that_do_not_differ(project, run_notebook):
     saved = nbformat.read(project / NOTEBOOK, 4)
     setup = next(cell for cell in saved.cells if cell.id == "setup")
-    setup.source += '\nevalkit.GOLDEN = [["환불", "환불"]]'
+    setup.source += '\nevalkit.GOLDEN = [["<b>환불", "환불"]]'
     nbformat.write(saved, project / NOTEBOOK)
     run_notebook(NOTEBOOK, project, to="html", env={"CASEFLIP_OUT": project / "elsewhere"})
-    assert "Still passing (1)" in (project / "elsewhere/eval_report.html").read_text("utf-8")
+    assert "Still passing (1)<br/>&lt;b&gt;환불" in (project / "elsewhere/eval_report.html").read_text(
+        "utf-8"
+    )
     assert json.loads((project / "elsewhere/eval_report.json").read_bytes())["total_calls"] == 3
 
 
