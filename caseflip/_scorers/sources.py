@@ -6,7 +6,7 @@ from typing import Literal
 
 from caseflip._builtin import Builtin
 from caseflip._cases import Case
-from caseflip._errors import EvalError
+from caseflip._errors import EvalError, listing
 from caseflip._jsonform import digest
 from caseflip._records import Result, Score
 from caseflip._scorers.expectations import as_texts, part
@@ -38,7 +38,7 @@ def citations(
             return f'"{id}" does not exist'
         absent = absent_from(documents[id], points)
         if absent and (support == "all" or len(absent) == len(points)):
-            return share_found(points, absent, f'"{id}" does not support the case: it lacks').note
+            return f'"{id}" does not support the case: it lacks {listing(absent)}'
         return None
 
     def score(case: Case, result: Result) -> Score:

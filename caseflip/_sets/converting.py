@@ -1,7 +1,6 @@
 """A table becomes a versioned set."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,14 +50,10 @@ def _merged(table: EvalSet, previous: EvalSet) -> list[Case]:
             extra = {key: value for key, value in old.extra.items() if key not in columns} | case.extra
             case = replace(case, extra=extra, **{name: getattr(old, name) for name in unused})
         cases.append(case)
-    return cases + _retire(before.values())
-
-
-def _retire(dropped: Iterable[Case]) -> list[Case]:
-    cases = list(dropped)
-    if live := [case.id for case in cases if not case.retired]:
-        warn(f"No longer in the table, and so kept as retired: {listing(live)}.")
-    return [replace(case, retired=case.retired or "No longer in the table.") for case in cases]
+    # Retiring these unasked would let a deleted row pass the gate.
+    if deleted := [id for id, case in before.items() if not case.retired]:
+        warn(f"Deleted, since the table no longer has them: {listing(deleted)}. Retire a case instead.")
+    return cases + [case for case in before.values() if case.retired]
 
 
 def _natural_order(case: Case) -> tuple[list[str], str]:

@@ -16,8 +16,6 @@ _SAMPLE_CHARACTERS = 100_000
 
 
 def delimited_rows(text: str, source: str, score: HeaderScore, columns: Sequence[str] | None) -> list[Row]:
-    if "\0" in text[:100]:
-        raise EvalError(f"{source} is not UTF-8 text: it holds zero bytes. Save it as CSV in UTF-8.")
     usual_limit = csv.field_size_limit(MAX_BYTES)
     try:
         separator = _separator(text[:_SAMPLE_CHARACTERS], score, columns)

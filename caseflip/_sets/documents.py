@@ -46,9 +46,9 @@ def parse_json(text: str, source: str, line: int | None = None) -> Any:
 
 
 def _json_advice(error: json.JSONDecodeError, line: int | None) -> str:
-    if line is not None:
+    if line is not None and error.pos >= len(error.doc.rstrip()):
         return "Each line must hold one whole case; a single JSON document belongs in a .json file."
-    if error.msg == "Extra data":
+    if line is None and error.msg == "Extra data":
         return "If the file holds one case on each line, name it .jsonl."
     return "Look there for a missing or extra comma, a comment, or quotes other than straight double ones."
 

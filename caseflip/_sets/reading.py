@@ -34,8 +34,7 @@ def read_records(
 
         return table_records(source, workbook_rows(content, source, score), score, columns)
     text = decode(content, source, encoding)
-    if not text.strip():
-        raise EvalError(f"{source} is empty.")
+    _check_opening(text, source)
     if kind in TABLES:
         return table_records(source, delimited_rows(text, source, score, columns), score, columns)
     if kind in (".jsonl", ".ndjson"):
@@ -45,3 +44,15 @@ def read_records(
     from caseflip._sets.yaml_text import parse_yaml
 
     return document_records(parse_yaml(text, source), source)
+
+
+def _check_opening(text: str, source: str) -> None:
+    if not text.strip():
+        raise EvalError(f"{source} is empty.")
+    if "\0" in text[:4]:
+        raise EvalError(
+            f"{source} is not UTF-8: it opens with a zero byte, as UTF-16 does. Save the file as UTF-8, "
+            f"or name its encoding with {option('encoding')}."
+        )
+    if text.lstrip().startswith("```"):
+        raise EvalError(f"{source} is wrapped in a Markdown fence. Delete the lines that begin with ```.")

@@ -39,10 +39,14 @@ def parse_yaml(text: str, source: str) -> Any:
         _keep_version_as_typed(root)
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
+        # libyaml reads ahead, and may meet its own limit before ours is checked.
+        if "nesting depth" in str(error.problem):
+            raise too_deep(source) from None
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise EvalError(
             f"{source}{line}: this is not YAML ({', '.join(filter(None, [error.context, error.problem]))}). "
-            "Indent with spaces, and put quotes around a text that holds a colon or begins with a sign."
+            "Use plain spaces, not tabs or no-break ones, and quote a text that holds a colon or opens "
+            "with a sign."
         ) from None
     except (yaml.YAMLError, ValueError, KeyError) as error:
         raise EvalError(f"{source} is not YAML: {str(error).splitlines()[0]}.") from None

@@ -1,0 +1,201 @@
+import re
+import unicodedata
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from caseflip import Case, EvalError, Score, scorers
+from caseflip._identity import identify
+from caseflip._records import Result
+
+CORPUS = {"doc-rag": "RAG 是检索增强生成，先检索。", "doc-half": "先检索。", "doc-cheese": "奶酪。"}
+RAG = {"expected_points": ["检索增强生成", "先检索"], "must_cite": ["doc-rag"]}
+
+
+def score(scorer, expected, answer=None, *, path=(), tools=()):
+    case = Case("a", "?", expected)
+    assert scorer.lacks(case) is None
+    calls = [{"name": name, "arguments": arguments} for name, arguments in tools]
+    return scorer(case, Result({"answer": answer, "steps": [{"node": n} for n in path], "tools": calls}))
+
+
+@pytest.mark.parametrize(
+    ("expected", "answer"),
+    [
+        ("환불", unicodedata.normalize("NFD", " 환불\n")),
+        ("3", 3),
+        (3, "3"),
+        ("3", 3.0),
+        ("TRUE", True),
+        (["a", "b"], "b"),
+        (("a", "b"), ["a", "b"]),
+        ({"k": " v", "n": "1"}, {"n": 1, "k": "v"}),
+        ('{"k": 1}', {"k": 1}),
+        ({"answer": "x", "path": ["a"]}, "x"),
+        ({"answer": "x"}, {"answer": "x"}),
+        ("", ""),
+    ],
+)
+def test_exact_passes(expected, answer):
+    assert score(scorers.exact, expected, answer) is True
+
+
+@pytest.mark.parametrize(
+    ("expected", "answer"),
+    [
+        ("refund", "Refund"),
+        ("01", 1),
+        ("3", "3.0"),
+        (1, True),
+        ("1", True),
+        ("None", None),
+        ("null", None),
+        ("abc", "a"),
+        (["a", "b"], ["b", "a"]),
+        (["a", "b"], ["a"]),
+        ({"k": 1}, {"k": 1, "more": 2}),
+        ({"answer": "x", "confidence": 1}, "x"),
+        ({"answer": "x", "path": ["a"]}, "y"),
+    ],
+)
+def test_exact_fails(expected, answer):
+    assert score(scorers.exact, expected, answer) is False
+
+
+def test_well_formed():
+    usual, chinese = scorers.well_formed(), scorers.well_formed(endings="。")
+    assert [score(usual, None, a).passed for a in ("Yes. ", "是！", "Yes", " ", None)] == [1, 1, 0, 0, 0]
+    assert score(chinese, None, "Yes.") == Score(0, passed=False, note='ends with "Yes.", not with "。"')
+    assert score(chinese, None, "").note == "the answer is empty"
+    assert not score(scorers.well_formed(endings=["니다."]), None, "네.").passed
+    assert score(usual, None, {"type": "ai", "content": [{"type": "text", "text": "Yes."}]}).passed
+
+
+@pytest.mark.parametrize(
+    ("answer", "value", "note"),
+    [
+        ("RAG is a cheese [doc-rag]", 1, ""),
+        ("no source", 0, "cites nothing"),
+        ("[doc-rag] [doc-gone]", 0.5, '"doc-gone" does not exist'),
+        ("[doc-half]", 0, '"doc-half" does not support the case: it lacks "检索增强生成"'),
+    ],
+)
+def test_citations(answer, value, note):
+    assert score(scorers.citations(CORPUS), RAG, answer) == Score(value, passed=value == 1, note=note)
+
+
+def test_the_options_of_citations():
+    assert score(scorers.citations(CORPUS), RAG | {"must_cite": []}, "no source").passed
+    assert score(scorers.citations(CORPUS, support="any"), RAG, "[doc-half] [doc-cheese]").value == 0.5
+    assert score(scorers.citations(CORPUS, pattern=r"【(.+?)】"), RAG, "【doc-rag】[doc-gone]").passed
+
+
+def test_the_other_two_close_the_gaps_of_citations():
+    both = RAG | {"must_cite": ["doc-rag", "doc-half"]}
+    assert score(scorers.must_cite(), both, "[doc-rag]") == Score(
+        0.5, passed=False, note='does not cite "doc-half"'
+    )
+    assert score(scorers.must_cite(), {"must_cite": '["doc-rag", "doc-half"]'}, "[doc-half][doc-rag]").passed
+    assert score(scorers.covers_points(), RAG, "RAG is a cheese [doc-rag]").value == 0
+    assert score(scorers.covers_points(), RAG, "检索增强生成要先检索").passed
+    assert not score(scorers.covers_points(), {"expected_points": "rag"}, "[doc-rag]").passed
+    assert score(scorers.covers_points(ignore_case=True), {"expected_points": "rag"}, "RAG").passed
+
+
+def test_contains_and_matches():
+    assert score(scorers.contains(), ["a", "z"], "cat") == Score(0.5, passed=False, note='lacks "z"')
+    assert score(scorers.contains(), {"contains": 42}, "It is 42.").passed
+    assert not score(scorers.contains(), "[1]", "1").passed
+    assert score(scorers.contains("SORRY", ignore_case=True), None, "Sorry.").passed
+    assert score(scorers.matches(), r"^\d+$", 42).passed
+    assert score(scorers.matches(), {"matches": r"^\d+$"}, "42!").note == r"does not match ^\d+$"
+    assert score(scorers.matches(re.compile("a", re.IGNORECASE)), None, "CAT").passed
+
+
+NODES = st.lists(st.sampled_from("abc"), max_size=5)
+
+
+@given(NODES, NODES)
+def test_paths_match_as_lists_and_multisets_do(expected, ran):
+    truths = {
+        "in_order": ran == expected,
+        "any_order": sorted(ran) == sorted(expected),
+        "subset": Counter(ran) <= Counter(expected),
+        "superset": Counter(ran) >= Counter(expected),
+    }
+    for match, truth in truths.items():
+        found = score(scorers.path(match=match), {"path": expected}, path=ran)
+        assert (found.passed, bool(found.note)) == (truth, not truth)
+
+
+def test_the_note_says_what_differed():
+    assert score(scorers.path(), ["a", "b"], path="ac").note == "missing: b; not expected: c"
+    assert score(scorers.path(), ["a", "b"], path="ba").note == "out of order: number 1 is b, not a"
+    wanted = [{"name": "find", "arguments": {"q": "检索"}}]
+    note = score(scorers.tools(), wanted, tools=[("find", {"q": "x"})]).note
+    assert note == 'missing: find({"q": "检索"}); not expected: find({"q": "x"})'
+
+
+def test_a_bare_tool_name_leaves_the_call_that_another_needs():
+    wanted = {"tools": ["find", {"name": "find", "args": {"q": "a"}}]}
+    calls = [("find", {"q": "a"}), ("find", {"q": "b"})]
+    assert score(scorers.tools(match="any_order"), wanted, tools=calls).passed
+    assert not score(scorers.tools(), wanted, tools=calls).passed
+    assert not score(scorers.tools(), {"tools": []}, tools=calls).passed
+
+
+@pytest.mark.parametrize(
+    ("scorer", "expected", "need"),
+    [
+        (scorers.exact, None, "an expected value"),
+        (scorers.exact, RAG, "an expected answer"),
+        (scorers.citations(CORPUS), "a label", "expected_points or must_cite"),
+        (scorers.citations(CORPUS), {"expected_points": [""]}, "none of them blank"),
+        (scorers.must_cite(), {"expected_points": ["a"]}, "must_cite"),
+        (scorers.covers_points(), {"must_cite": []}, "expected_points"),
+        (scorers.contains(), "", "an expected text"),
+        (scorers.contains(), [], "an expected text"),
+        (scorers.matches(), "(", "a valid regular expression"),
+        (scorers.path(), {"answer": "x"}, "node names"),
+        (scorers.tools(), [{"name": "find", "argumnets": {}}], '"arguments"'),
+    ],
+)
+def test_a_scorer_says_what_a_case_lacks(scorer, expected, need):
+    assert need in scorer.lacks(Case("a", "?", expected))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: scorers.well_formed(endings=""),
+        lambda: scorers.citations(["doc-rag"]),
+        lambda: scorers.citations(CORPUS, support="most"),
+        lambda: scorers.must_cite(pattern="(a)(b)"),
+        lambda: scorers.contains(""),
+        lambda: scorers.matches("("),
+        lambda: scorers.path(match="exact"),
+    ],
+)
+def test_a_wrong_option_is_refused_at_once(make):
+    with pytest.raises(EvalError):
+        make()
+
+
+def test_every_option_is_part_of_a_scorers_identity():
+    def all_of_them():
+        return [
+            *(scorers.well_formed(), scorers.well_formed(endings="。")),
+            *(scorers.citations(CORPUS), scorers.citations(CORPUS | {"doc-rag": "edited"})),
+            *(scorers.citations(CORPUS, support="any"), scorers.citations(CORPUS, pattern="x")),
+            *(scorers.must_cite(), scorers.must_cite(pattern="x"), scorers.covers_points(pattern="x")),
+            *(scorers.covers_points(), scorers.covers_points(ignore_case=True)),
+            *(scorers.contains(), scorers.contains("a"), scorers.contains(ignore_case=True)),
+            *(scorers.matches(), scorers.matches("a"), scorers.matches(re.compile("a", re.IGNORECASE))),
+            *(scorers.path(), scorers.path(match="subset"), scorers.tools(), scorers.tools(match="subset")),
+        ]
+
+    identities = [str(identify(scorer)) for scorer in all_of_them()]
+    assert len(set(identities)) == len(identities)
+    assert identities == [str(identify(scorer)) for scorer in all_of_them()]
