@@ -4,6 +4,8 @@ BIN := .venv/bin
 OLD_BIN := .venv-old/bin
 # Most installed modules are never imported, so compiling them all would only slow the set-up.
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+# Without this, where it is set, every process would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: report lab test lint test-current test-old bench
 
