@@ -11,11 +11,10 @@ from caseflip._compare import Comparison
 from caseflip._errors import EvalError, listing
 from caseflip._run import Run
 from caseflip._tally import TOKENS, Tally
-from caseflip.views._frames import Source, change, frame, require, require_choice, sides
+from caseflip.views._frames import CHANGE, Source, change, frame, require, require_choice, sides
 
 LEDGER = ("calls", "attempts", "written", "errors", "model_calls", "tool_calls", *TOKENS, "ms")
 NODE_COUNTERS = (*LEDGER, "tokens", "failing")
-CHANGE = ("old", "new", "delta", "growth")
 
 Prices = Mapping[str, Sequence[float]]
 _PRICED_TOKENS = 1_000_000

@@ -11,6 +11,7 @@ from caseflip._run import Run
 from caseflip._tally import Repeats, by_case
 
 Source = Run | Comparison
+CHANGE = ("old", "new", "delta", "growth")
 
 
 def require(given: object, *kinds: type) -> None:

@@ -1,0 +1,127 @@
+"""Bar charts of the tables."""
+
+import textwrap
+from collections.abc import Sequence
+from numbers import Integral
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
+
+from caseflip._compare import Comparison
+from caseflip._errors import EvalError
+from caseflip._plaintext import one_line
+from caseflip._sentences import amount
+from caseflip.views import _canvas
+from caseflip.views._costs import by_node
+from caseflip.views._frames import require_choice
+from caseflip.views._outcomes import by_label, by_tag
+
+_LINE, _LONGEST_NAME = 36, 72
+
+
+def plot_by_node(
+    comparison: Comparison, *, counter: str = "calls", top: int = 20, ax: Axes | None = None
+) -> Axes:
+    """`by_node` as two bars for each node, old and new."""
+    table = by_node(comparison, counter=counter)
+    ax, shown = _rows(ax, table, top, f"{_words(counter)} per node", row_height=0.5)
+    names = [one_line(name, 30) for name in comparison._names]
+    bars = [
+        _bars(ax, _numbers(shown[side]), offset=offset, height=0.38, color=color)
+        for side, offset, color in (("old", -0.2, _canvas.OLD), ("new", 0.2, _canvas.NEW))
+    ]
+    _legend(ax, bars, names)
+    return ax
+
+
+def plot_node_changes(
+    comparison: Comparison, *, counter: str = "calls", top: int = 20, ax: Axes | None = None
+) -> Axes:
+    """`by_node` as one bar for each node: new minus old."""
+    table = by_node(comparison, counter=counter)
+    ax, shown = _rows(ax, table, top, f"Change in {_words(counter).lower()} per node", row_height=0.34)
+    deltas = _numbers(shown["delta"])
+    labels = [
+        amount(delta, signed=True) + (f" ({growth:+.0%})" if growth else "")
+        for delta, growth in zip(deltas, _numbers(shown["growth"]), strict=True)
+    ]
+    colors = [_canvas.RISE if delta and delta > 0 else _canvas.FALL for delta in deltas]
+    _bars(ax, deltas, labels=labels, color=colors or None)
+    _center(ax)
+    return ax
+
+
+def plot_flips(comparison: Comparison, *, by: str = "label", top: int = 15, ax: Axes | None = None) -> Axes:
+    """`by_label` or `by_tag`, for the groups with a flip: broken cases to the left, fixed ones to the right."""
+    require_choice("by", by, ("label", "tag"))
+    table = by_label(comparison) if by == "label" else by_tag(comparison)
+    table = table[table["newly_broken"] + table["newly_fixed"] > 0]
+    ax, shown = _rows(ax, table, top, f"Broken and fixed by {by}", row_height=0.32)
+    bars = []
+    for column, sign, color in (("newly_broken", -1, _canvas.WORSE), ("newly_fixed", 1, _canvas.BETTER)):
+        counts = shown[column].tolist()
+        labels = [amount(count) if count else "" for count in counts]
+        bars.append(_bars(ax, [sign * count for count in counts], labels=labels, color=color))
+    _legend(ax, bars, ["broken", "fixed"])
+    _center(ax)
+    return ax
+
+
+def _words(counter: str) -> str:
+    return {"ms": "Milliseconds", "written": "Keys written", "failing": "Failing cases"}.get(
+        counter, counter.replace("_", " ").capitalize()
+    )
+
+
+def _numbers(column: "pd.Series[float]") -> list[float | None]:
+    return [None if pd.isna(value) else value for value in column.tolist()]
+
+
+def _rows(
+    ax: Axes | None, table: pd.DataFrame, top: int, title: str, row_height: float
+) -> tuple[Axes, pd.DataFrame]:
+    if not isinstance(top, Integral) or top < 1:
+        raise EvalError(f"top is a number of rows, 1 or more, not {top!r}.")
+    shown = table.head(top)
+    names = [textwrap.fill(one_line(name, _LONGEST_NAME), _LINE) or '""' for name in shown.index]
+    if any("\n" in name for name in names):
+        row_height = max(row_height, 0.38)
+    ax = _canvas.axes(ax, 7.5, 0.9 + row_height * max(len(shown), 1))
+    ax.set_yticks(range(len(shown)), names, **_canvas.literal(names))
+    ax.set(xticks=[], ylim=(max(len(shown), 1) - 0.4, -0.6))
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    ax.margins(x=0.15)
+    left_out = f": the first {len(shown):,} of {len(table):,}" if len(shown) < len(table) else ""
+    ax.set_title(title + (left_out if len(table) else ": none"), loc="left", fontweight="bold", fontsize=11)
+    return ax, shown
+
+
+def _bars(
+    ax: Axes,
+    values: Sequence[float | None],
+    *,
+    color: str | list[str] | None,
+    labels: list[str] | None = None,
+    offset: float = 0,
+    height: float = 0.66,
+) -> BarContainer:
+    places = [row + offset for row in range(len(values))]
+    bars = ax.barh(places, [value or 0 for value in values], height=height, color=color)
+    ax.bar_label(bars, labels or list(map(amount, values)), padding=3, fontsize=9)
+    return bars
+
+
+def _legend(ax: Axes, bars: list[BarContainer], names: list[str]) -> None:
+    if len(bars[0]):
+        # The names are set afterwards, since a legend drops one that starts with an underscore.
+        legend = ax.legend(bars, "ab", loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
+        for text, name in zip(legend.get_texts(), names, strict=True):
+            text.set(text=name, **_canvas.literal([name]))
+
+
+def _center(ax: Axes) -> None:
+    reach = 1.15 * max(map(abs, ax.get_xlim()))
+    ax.set_xlim(-reach, reach)
+    ax.axvline(0, color=_canvas.QUIET, linewidth=0.8)

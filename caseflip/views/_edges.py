@@ -1,0 +1,96 @@
+"""Which nodes and edges the cases reached, and how often."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from caseflip._compare import Comparison
+from caseflip._records import END, START, Result, Row
+from caseflip._run import Run
+from caseflip._tally import Repeats, by_case, one_pass
+from caseflip.views._frames import CHANGE, Source, change, frame, require, sides
+
+Edge = tuple[str, str]
+
+
+def edges(source: Source) -> pd.DataFrame:
+    """Every edge that the graph declares or a case took, with how often it was taken."""
+    taken = sides(source)
+    rows: list[dict[str, Any]]
+    if isinstance(source, Run):
+        counts = traffic(source, taken["run"])
+        rows = [{"source": edge[0], "target": edge[1], "traffic": counts[edge]} for edge in sorted(counts)]
+        return frame(rows, ["source", "target", "traffic"], numbers=["traffic"])
+    old, new = traffic(source.old, taken["old"]), traffic(source.new, taken["new"])
+    rows = [
+        {"source": edge[0], "target": edge[1]} | change(old.get(edge, 0), new.get(edge, 0))
+        for edge in sorted({*old, *new})
+    ]
+    return frame(rows, ["source", "target", *CHANGE], numbers=CHANGE)
+
+
+def coverage(source: Source) -> pd.DataFrame:
+    """The nodes and edges that no case reached. For a comparison, those of the new run, the added ones first."""
+    require(source, Run, Comparison)
+    run = source if isinstance(source, Run) else source.new
+    unreached = [part for part, reached in _parts(run).items() if not reached]
+    if isinstance(source, Run):
+        return frame(({"kind": kind, "name": name} for kind, name in unreached), ["kind", "name"])
+    before = _parts(source.old) if unreached else {}
+    rows = [
+        {"kind": kind, "name": name, "added": (kind, name) not in before}
+        | {"reached_before": before.get((kind, name), False)}
+        for kind, name in unreached
+    ]
+    rows.sort(key=lambda row: (not row["added"], not row["reached_before"]))
+    return frame(rows, ["kind", "name", "added", "reached_before"], flags=["added", "reached_before"])
+
+
+def _parts(run: Run) -> dict[tuple[str, str], bool]:
+    """Each node and edge, and whether any case of the run reached it."""
+    called = {step["node"] for result in run.results for step in result._row["steps"]}
+    counts = traffic(run, by_case(run).values())
+    return {("node", node): node in called for node in run._header["graph"]["nodes"]} | {
+        ("edge", " → ".join(edge)): bool(counts[edge]) for edge in sorted(counts)
+    }
+
+
+def traffic(run: Run, cases: Iterable[Repeats]) -> dict[Edge, int | float]:
+    """For one pass over `cases`. An edge that the graph declares is there even with no traffic."""
+    fixed: dict[str, list[str]] = {}
+    counts: dict[Edge, Counter[int]] = defaultdict(Counter)
+    for source, target, chosen in run._header["graph"]["edges"]:
+        counts[source, target] = Counter()
+        if not chosen:
+            fixed.setdefault(source, []).append(target)
+    for results in cases:
+        for result in results:
+            for edge in _taken(result, fixed):
+                counts[edge][len(results)] += 1
+    return {edge: one_pass(by_repeats) for edge, by_repeats in counts.items()}
+
+
+def _taken(result: Result, fixed: dict[str, list[str]]) -> Iterator[Edge]:
+    steps = result._row["steps"]
+    # A case that was cut short holds steps that never ended, and only what ran after them shows which did.
+    last_call = None if result.status == "ok" else {step["node"]: place for place, step in enumerate(steps)}
+    yield from (
+        (START, target) for target in fixed.get(START, ()) if last_call is None or target in last_call
+    )
+    for place, step in enumerate(steps):
+        node = step["node"]
+        if place + 1 < len(steps) and steps[place + 1].get("depth", 0) > step.get("depth", 0):
+            yield from ((f"{node}/{START}", target) for target in fixed.get(f"{node}/{START}", ()))
+        if "error" in step:
+            continue
+        yield from ((node, target) for target in step.get("route", ()))
+        for target in () if node.endswith(START) else fixed.get(node, ()):
+            if last_call is None or last_call.get(target, -1) > place or _left_by(step, target):
+                yield node, target
+
+
+def _left_by(step: Row, target: str) -> bool:
+    """The end of a graph is no call, so there a step's writes are the sign that it ended."""
+    return target.endswith(END) and ("wrote" in step or "edits" in step)

@@ -1,0 +1,123 @@
+"""How the outcomes of the shared cases are spread."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import pandas as pd
+
+from caseflip._cases import Case
+from caseflip._compare import Comparison
+from caseflip._errors import EvalError
+from caseflip._jsonform import describe_error
+from caseflip._pairs import Pair
+from caseflip._plaintext import as_text
+from caseflip._records import Result, Row
+from caseflip._tally import one_pass
+from caseflip.views._frames import frame, require, sides
+
+_TOTAL = "total"
+_GROUP = ("cases", "newly_broken", "newly_fixed", "net", "old_accuracy", "new_accuracy")
+
+
+def confusion(comparison: Comparison) -> pd.DataFrame:
+    """Old result by new result. Each cell is the list of its ids."""
+    require(comparison, Comparison)
+    cells = {
+        "new passes": [list(comparison.still_passing), list(comparison.newly_fixed)],
+        "new fails": [list(comparison.newly_broken), list(comparison.still_failing)],
+    }
+    rows = ["old passes", "old fails"]
+    if comparison.flaky:
+        cells = {name: [*ids, []] for name, ids in cells.items()}
+        cells["flaky"] = [[], [], list(comparison.flaky)]
+        rows.append("flaky")
+    return pd.DataFrame(cells, index=rows, dtype="object")
+
+
+def transitions(comparison: Comparison, outcome: Callable[[Case, Result], Hashable]) -> pd.DataFrame:
+    """The number of cases by old and new outcome, with totals. `outcome(case, result)` names an outcome."""
+    require(comparison, Comparison)
+    moves = Counter(
+        tuple(_outcome_of(result, outcome) for result in pair.telling()) for pair in comparison._shared
+    )
+    sizes: Counter[str] = Counter()
+    for (old, new), cases in moves.items():
+        sizes[old] += cases
+        sizes[new] += cases
+    if _TOTAL in sizes:
+        raise EvalError(f'An outcome cannot be called "{_TOTAL}": that is the last row and column.')
+    names = sorted(sizes, key=lambda name: (-sizes[name], name))
+    counts = [[moves[old, new] for new in names] for old in names]
+    counts.append([sum(column) for column in zip(*counts, strict=True)])
+    return pd.DataFrame(
+        [[*row, sum(row)] for row in counts],
+        index=pd.Index([*names, _TOTAL], name="old", dtype="object"),
+        columns=pd.Index([*names, _TOTAL], name="new", dtype="object"),
+    )
+
+
+def _outcome_of(result: Result, outcome: Callable[[Case, Result], Hashable]) -> str:
+    try:
+        return str(outcome(result.case, result))
+    except Exception as error:
+        raise EvalError(
+            f'outcome(case, result) raised on case "{result.id}": {describe_error(error)}'
+        ) from error
+
+
+def by_tag(comparison: Comparison) -> pd.DataFrame:
+    """Broken and fixed cases for each tag, worst first."""
+    return _grouped(comparison, "tag", lambda case: case.get("tags", ()))
+
+
+def by_label(comparison: Comparison) -> pd.DataFrame:
+    """Broken and fixed cases for each expected label, worst first."""
+    return _grouped(comparison, "label", _labels)
+
+
+def _labels(case: Row) -> list[str]:
+    expected = case["expected"] if isinstance(case["expected"], list) else [case["expected"]]
+    return [as_text(label) for label in expected if label is not None and not isinstance(label, dict)]
+
+
+def _grouped(comparison: Comparison, index: str, names_of: Callable[[Row], Iterable[str]]) -> pd.DataFrame:
+    require(comparison, Comparison)
+    groups: dict[str, list[Pair]] = defaultdict(list)
+    for pair in comparison._shared:
+        for name in set(names_of(pair.new[0]._row["case"])):
+            groups[name].append(pair)
+    rows = [{index: name} | _group_figures(pairs) for name, pairs in groups.items()]
+    rows.sort(key=lambda row: (row["net"], -row["newly_broken"], row[index]))
+    return frame(rows, [index, *_GROUP], index=index, numbers=_GROUP)
+
+
+def _group_figures(pairs: list[Pair]) -> dict[str, Any]:
+    outcomes = Counter(pair.outcome for pair in pairs)
+    return {
+        "cases": len(pairs),
+        "newly_broken": outcomes["newly_broken"],
+        "newly_fixed": outcomes["newly_fixed"],
+        "net": outcomes["newly_fixed"] - outcomes["newly_broken"],
+        "old_accuracy": sum(pair.old_rate for pair in pairs) / len(pairs),
+        "new_accuracy": sum(pair.new_rate for pair in pairs) / len(pairs),
+    }
+
+
+def mistakes(comparison: Comparison) -> pd.DataFrame:
+    """How often each expected value got each failing answer, where that changed. The largest change is first."""
+    require(comparison, Comparison)
+    counts: dict[tuple[str, str], dict[str, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
+    for side, cases in sides(comparison).items():
+        for results in cases:
+            for result in results:
+                if not result.passed:
+                    answer = as_text(result.answer) if result.status == "ok" else f"({result.status})"
+                    counts[as_text(result._row["case"]["expected"]), answer][side][len(results)] += 1
+    rows: list[dict[str, Any]] = []
+    for (expected, answer), by_side in sorted(counts.items()):
+        old, new = one_pass(by_side["old"]), one_pass(by_side["new"])
+        if old != new:
+            rows.append({"expected": expected, "answer": answer, "old": old, "new": new, "delta": new - old})
+    rows.sort(key=lambda row: (-abs(row["delta"]), -row["delta"]))
+    return frame(rows, ["expected", "answer", "old", "new", "delta"], numbers=["old", "new", "delta"])
