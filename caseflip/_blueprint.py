@@ -1,7 +1,9 @@
 """What can be known of a compiled graph without running it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from types import FunctionType, MethodType
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -12,6 +14,8 @@ from caseflip._records import END, START
 
 Graph = Any
 ROOT_STATE = "__root__"
+# What an agent is left to call when its middleware has only the async twin. Both just raise.
+_MISSING_SYNC_HOOKS = ("AgentMiddleware.wrap_model_call", "AgentMiddleware.wrap_tool_call")
 
 
 @dataclass(eq=False)
@@ -101,6 +105,8 @@ def needs_async(graph: Graph) -> bool:
 
 
 def _is_async_only(part: Any) -> bool:
+    if not isinstance(part, Runnable):
+        return getattr(part, "__qualname__", "") in _MISSING_SYNC_HOOKS
     held = vars(part)
     if isinstance(part, Pregel):
         return any(getattr(node, "timeout", None) is not None for node in part.nodes.values())
@@ -114,10 +120,23 @@ def _parts(part: Any) -> list[Any]:
         branches = getattr(getattr(part, "builder", None), "branches", {})
         routers = [branch.path for named in branches.values() for branch in named.values()]
         return [*(node.bound for node in part.nodes.values()), *routers, *_subgraphs(part).values()]
+    if not isinstance(part, Runnable):
+        return _enclosed(part)
     parts = []
     for held in vars(part).values():
         items = (
             held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else [held]
         )
-        parts += [item for item in items if isinstance(item, Runnable)]
+        parts += [item for item in items if isinstance(item, Runnable | FunctionType | MethodType)]
     return parts
+
+
+def _enclosed(function: Any) -> list[Any]:
+    """create_agent keeps its middleware in nested closures, and nowhere else."""
+    if not str(function.__module__).startswith("langchain."):
+        return []
+    held = []
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):
+            held.append(cell.cell_contents)
+    return [item for item in held if isinstance(item, FunctionType | MethodType)]

@@ -1,5 +1,6 @@
 """Taking one case through a graph: a fresh thread, the replies to its pauses, and how it ended."""
 
+import asyncio
 import copy
 import inspect
 import uuid
@@ -78,6 +79,13 @@ class Drive:
         self.state: Any = None
         # What the graph was waiting for, if it stayed paused.
         self.pause: str | None = None
+        self._task: asyncio.Task[Any] | None = None
+
+    def abandon(self) -> None:
+        """Safe from any thread. A sync node cannot be stopped, but nothing runs after it."""
+        self._recorder.abandoned = True
+        if self._task and not self._task.done():
+            self._task.get_loop().call_soon_threadsafe(self._task.cancel)
 
     def run(self) -> None:
         graph = self._built.graph
@@ -91,6 +99,7 @@ class Drive:
             self._forget_thread()
 
     async def arun(self) -> None:
+        self._task = asyncio.current_task()
         graph = self._built.graph
         given = self._start()
         try:

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import FIRST_EXCEPTION, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ from caseflip._records import Row
 from caseflip._scoring import score
 from caseflip._target import Target
 from caseflip._waiting import OutOfTime, await_within, call_within, in_thread
+
+STOP_CHECK_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Runner:
         self._plan = plan
         self._built = built
         self._loop = loop
-        self._under_way: set[Recorder] = set()
+        self._under_way: set[Drive] = set()
         self.stopped = False
 
     def run_all(self, jobs: Iterable[Job], deliver: Deliver) -> None:
@@ -76,22 +78,26 @@ class Runner:
                         deliver(job, row)
 
         try:
-            if self._plan.concurrency == 1:
+            if self._plan.concurrency == 1 and self._loop is None:
                 lane()
             else:
-                lanes = [in_thread(lane) for _ in range(self._plan.concurrency)]
-                for finished in wait(lanes, return_when=FIRST_EXCEPTION).done:
-                    finished.result()
-        except BaseException:
+                self._wait_for({in_thread(lane) for _ in range(self._plan.concurrency)})
+        finally:
+            # Under the lock, so that no lane is still delivering when the caller closes its files.
             with lock:
                 self.stop()
-            raise
+
+    def _wait_for(self, lanes: "set[Future[None]]") -> None:
+        while lanes and not self.stopped:
+            finished, lanes = wait(lanes, STOP_CHECK_SECONDS, FIRST_EXCEPTION)
+            for lane in finished:
+                lane.result()
 
     def stop(self) -> None:
         """Start no further case, node or model call."""
         self.stopped = True
-        for recorder in list(self._under_way):
-            recorder.abandoned = True
+        for drive in list(self._under_way):
+            drive.abandon()
             work_abandoned.set()
 
     def _run(self, job: Job) -> Row:
@@ -110,7 +116,7 @@ class Runner:
 
     def _drive(self, case: Case, recorder: Recorder) -> Row:
         drive = Drive(self._built, case, recorder)
-        self._under_way.add(recorder)
+        self._under_way.add(drive)
         token = recording.set(recorder)
         try:
             row = self._ending(drive)
@@ -118,7 +124,7 @@ class Runner:
             # From here on, what is left of a hung case stops at its next node or model call.
             recorder.abandoned = True
             recording.reset(token)
-            self._under_way.discard(recorder)
+            self._under_way.discard(drive)
         state = row["state"] = json_form(drive.state)
         if row["status"] == "ok":
             row |= self._answer(drive.state, state)

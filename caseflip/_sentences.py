@@ -30,6 +30,10 @@ def accuracy_sentence(comparison: "Comparison") -> str:
 
 def caveats(comparison: "Comparison") -> list[str]:
     notes = list(comparison._warnings)
+    if comparison.old_accuracy == 0:
+        notes.append(
+            "No case passes in the old run, so none could break. Check its errors and its answer key."
+        )
     if (
         comparison._shared
         and comparison.p_value >= _SIGNIFICANT

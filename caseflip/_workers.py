@@ -17,7 +17,7 @@ from langgraph.pregel import Pregel
 from caseflip._active import ActiveCase
 from caseflip._driver import BuiltTarget
 from caseflip._errors import EvalError
-from caseflip._execute import Deliver, Job, Plan, Runner
+from caseflip._execute import STOP_CHECK_SECONDS, Deliver, Job, Plan, Runner
 from caseflip._jsonform import describe_error
 from caseflip._loading import loaded_files
 from caseflip._records import Row
@@ -32,7 +32,6 @@ _LARGEST_CHUNK = 500
 _ALWAYS_SENT_BYTES = 100_000
 _CHUNKS_IF_WORKERS_UNKNOWN = 64
 _PLANS_KEPT = 4
-_STOP_CHECK_SECONDS = 0.2
 
 # What this process has built, by evaluation. A worker serves many chunks, and a cluster many evaluations.
 _prepared: dict[str, tuple[Plan, BuiltTarget]] = {}
@@ -77,7 +76,7 @@ class Dispatcher:
         waiting = iter(jobs)
         try:
             while self._top_up(waiting) and not self._stopped:
-                done, _ = wait(self._sent, _STOP_CHECK_SECONDS, FIRST_COMPLETED)
+                done, _ = wait(self._sent, STOP_CHECK_SECONDS, FIRST_COMPLETED)
                 # Failures last, so that what came back at the same moment is kept whatever happens next.
                 for future in sorted(done, key=lambda one: one.cancelled() or one.exception() is not None):
                     self._collect(future, deliver)

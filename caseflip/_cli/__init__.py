@@ -69,6 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say(error)
         return _USER_MISTAKE
     except KeyboardInterrupt as interrupt:
+        work_abandoned.set()
         say(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]))
         return _INTERRUPTED
 

@@ -1,0 +1,109 @@
+import uuid
+
+import pytest
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+from planted_faults import plant
+from small_graphs import State, cases_of, chain
+
+import caseflip as cf
+
+pytestmark = pytest.mark.filterwarnings("ignore:The first")
+
+IDS = [f"q{number}" for number in range(10)]
+BROKEN = IDS[:3]
+
+
+def causes(old, new, **target):
+    target = {"input": "text", "answer": "out"} | target
+    runs = (cf.evaluate(cf.Target(builder.compile(), **target), cases_of(*IDS)) for builder in (old, new))
+    return cf.compare(*runs).causes
+
+
+def right(state):
+    return {"out": "yes"}
+
+
+def sometimes_wrong(state):
+    return {"out": "no" if state["text"] in BROKEN else "yes"}
+
+
+def test_the_planted_node_comes_first_in_random_graphs():
+    found = [plant(seed) for seed in range(20)]
+    assert sum(planted == first for planted, first in found) >= 19, found
+
+
+def test_a_change_that_every_case_shows_does_not_hide_a_later_one():
+    (cause,) = causes(
+        chain(note=lambda state: {"log": ["old words"]}, decide=right),
+        chain(
+            note=lambda state: {"log": ["new words"]}, decide=lambda state: sometimes_wrong(state) | {"n": 1}
+        ),
+    )
+    assert (cause.node, cause.keys, cause.ids) == ("decide", ["out"], BROKEN)
+    assert (cause.old, cause.new, cause.broken_rate, cause.passing_rate) == (
+        {"out": "yes"},
+        {"out": "no"},
+        1,
+        0,
+    )
+
+
+def test_a_moved_confidence_leaves_the_route_as_the_cause():
+    def router(threshold, confidence):
+        builder = StateGraph(State).add_node(
+            "score", lambda state: {"n": confidence + IDS.index(state["text"])}
+        )
+        builder.add_node("answer", right).add_node("escalate", lambda state: {"out": "person"})
+        builder.add_edge(START, "score")
+        return builder.add_conditional_edges(
+            "score", lambda state: "answer" if state["n"] >= threshold else "escalate"
+        )
+
+    (cause,) = causes(router(0, 0), router(4, 1))
+    assert (cause.node, cause.kind, cause.old, cause.new) == ("score", "route", ["answer"], ["escalate"])
+
+
+def test_groups_come_largest_first_and_name_the_inner_node():
+    def raises_once(state):
+        return {"n": 1 // (state["text"] != "q9")}
+
+    found = causes(
+        chain(check=lambda state: {"n": 1}, sub=chain(decide=right).compile()),
+        chain(check=raises_once, sub=chain(decide=sometimes_wrong).compile()),
+    )
+    assert [(cause.node, cause.kind, cause.ids) for cause in found] == [
+        ("sub/decide", "wrote", BROKEN),
+        ("check", "error", ["q9"]),
+    ]
+
+
+def test_a_new_node_is_named_for_what_it_changes_and_not_for_being_new():
+    (cause,) = causes(
+        chain(decide=right), chain(greet=lambda state: {"n": 1}, decide=right, tidy=sometimes_wrong)
+    )
+    assert (cause.node, cause.keys) == ("tidy", ["out"])
+
+
+def test_a_removed_node_is_named_for_what_it_used_to_mend():
+    (cause,) = causes(chain(decide=sometimes_wrong, mend=right), chain(decide=sometimes_wrong))
+    assert (cause.node, cause.old, cause.new) == ("mend", {"out": "yes"}, {"out": "no"})
+
+
+def test_fresh_message_ids_are_no_difference_even_when_every_case_breaks():
+    def agent(answer):
+        def think(state):
+            call = {"id": str(uuid.uuid4()), "name": "look", "args": {}}
+            return {"messages": [AIMessage("", id=str(uuid.uuid4()), tool_calls=[call])]}
+
+        return chain(MessagesState, think=think, say=lambda state: {"messages": [AIMessage(answer)]})
+
+    (cause,) = causes(agent("yes"), agent("no"), input=None, answer=None)
+    assert (cause.node, cause.passing_rate) == ("say", None)
+
+
+def test_a_break_outside_the_graph_blames_no_node():
+    graph = chain(decide=right).compile()
+    runs = (cf.evaluate(cf.Target(graph, input="text", answer=key), cases_of("a")) for key in ("out", "text"))
+    (cause,) = cf.compare(*runs).causes
+    assert (cause.node, cause.kind, cause.ids) == ("", "outside", ["a"])

@@ -1,0 +1,117 @@
+"""Other processes: loky, the standard pools, and a real Dask cluster on loopback."""
+
+import multiprocessing
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+from command_line import caseflip, write_project
+from small_graphs import answering, cases_of
+
+import caseflip as cf
+from caseflip._loading import load_object
+
+TEXTS = [f"{'wrong' if number % 7 == 0 else 'q'}{number}" for number in range(120)]
+
+
+def target_in(folder):
+    return cf.Target(load_object(f"{folder / 'agent.py'}:build"), input="text", answer="out")
+
+
+def assert_same_as_in_one_process(folder):
+    alone = cf.evaluate(target_in(folder), cf.EvalSet.load(folder / "set.csv"))
+    assert cf.Run.load(folder / "run.jsonl").results == alone.results
+
+
+def test_workers_build_once_and_give_the_same_run(tmp_path):
+    done = caseflip(tmp_path, *write_project(tmp_path, TEXTS), "--workers", "2", "--concurrency", "2")
+    assert done.stdout == "run: 102 of 120 passed (85.0%). Saved to run.jsonl\n"
+    assert set(Counter((tmp_path / "built").read_text().split()).values()) == {1}
+    assert Counter((tmp_path / "asked").read_text().split()) == Counter(TEXTS)
+    assert_same_as_in_one_process(tmp_path)
+
+
+def test_a_worker_that_dies_loses_no_case(tmp_path):
+    done = caseflip(tmp_path, *write_project(tmp_path, [*TEXTS[:60], "crash", *TEXTS[60:]]), "--workers", "2")
+    assert done.returncode == 0 and (tmp_path / "crashed").exists()
+    assert_same_as_in_one_process(tmp_path)
+
+
+def test_a_case_that_always_kills_its_worker_fails_alone_and_a_hung_one_holds_up_nothing(tmp_path):
+    done = caseflip(
+        tmp_path, *write_project(tmp_path, ["hang", "fatal", "c"]), "--workers", "1", "--timeout", "2"
+    )
+    assert done.returncode == 0
+    assert [result.status for result in cf.Run.load(tmp_path / "run.jsonl").results] == [
+        "timeout",
+        "error",
+        "ok",
+    ]
+
+
+def test_a_pool_that_stays_broken_leaves_a_run_to_resume(tmp_path):
+    write_project(tmp_path, ["a", "b", "crash", "d"])
+    arguments = target_in(tmp_path), cf.EvalSet.load(tmp_path / "set.csv")
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    with pool, pytest.raises(cf.EvalError, match="workers cannot go on.*resume"):
+        cf.evaluate(*arguments, out=tmp_path / "run.jsonl", executor=pool)
+    with ThreadPoolExecutor(2) as threads:
+        cf.evaluate(*arguments, out=tmp_path / "run.jsonl", executor=threads, resume=True)
+    assert Counter((tmp_path / "asked").read_text().split()) == {"a": 1, "b": 1, "crash": 2, "d": 1}
+    assert_same_as_in_one_process(tmp_path)
+
+
+def test_dask_goes_on_when_one_of_two_workers_is_killed(tmp_path):
+    from distributed import LocalCluster
+
+    command = write_project(tmp_path, [*TEXTS[:60], "crash", *TEXTS[60:]])
+    settings = {
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "local_directory": tmp_path,
+    }
+    with LocalCluster(n_workers=2, **settings) as cluster:
+        done = caseflip(tmp_path, *command, "--dask", cluster.scheduler_address)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "crashed").exists()
+    assert_same_as_in_one_process(tmp_path)
+
+
+def test_a_compiled_graph_is_told_to_pass_its_builder():
+    with ThreadPoolExecutor(1) as pool, pytest.raises(cf.EvalError, match="Pass its builder"):
+        cf.evaluate(answering(str), cases_of("a"), executor=pool)
+
+
+def test_a_builder_and_a_scorer_from_a_notebook_reach_the_workers(tmp_path, jupyter_env):
+    import nbformat
+
+    cell = """
+import operator, os, loky, caseflip as cf
+from typing import Annotated, TypedDict
+from langgraph.graph import START, StateGraph
+
+class State(TypedDict):
+    text: str
+    log: Annotated[list, operator.add]
+
+LARGE = os.urandom(200_000)
+HOME = os.getpid()
+
+def node(state: State):
+    return {"log": [os.getpid() != HOME, len(LARGE)]}
+
+def build():
+    return StateGraph(State).add_node(node).add_edge(START, "node").compile()
+
+cases = [cf.Case(number, "hi", [True, 200_000]) for number in range(30)]
+with loky.ProcessPoolExecutor(2) as pool:
+    run = cf.evaluate(cf.Target(build, input="text", answer="log"), cases, [lambda c, r: r.answer == c.expected], executor=pool)
+assert run.accuracy == 1
+"""
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)]), tmp_path / "n.ipynb")
+    command = [sys.executable, "-m", "nbconvert", "--execute", "--to", "notebook", "n.ipynb"]
+    done = subprocess.run(command, cwd=tmp_path, env=jupyter_env, capture_output=True, text=True, timeout=180)
+    assert done.returncode == 0, done.stderr
