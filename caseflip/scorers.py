@@ -1,5 +1,6 @@
 """Built-in scorers. `exact` is a scorer; each of the others is called with its options and returns one."""
 
+from caseflip._judge import judge
 from caseflip._scorers.equality import exact
 from caseflip._scorers.sequences import path, tools
 from caseflip._scorers.sources import citations, covers_points, must_cite
@@ -10,6 +11,7 @@ __all__ = [
     "contains",
     "covers_points",
     "exact",
+    "judge",
     "matches",
     "must_cite",
     "path",

@@ -102,7 +102,8 @@ def test_a_new_version_does_not_excuse_a_deletion(lint):
 def test_against_a_git_revision(lint):
     Path("세트").mkdir()
     Path("corpus.txt").write_bytes(b"one\n")
-    write("세트/set.json", [A, B], pins=["../corpus.txt"])
+    Path("세트/link.txt").symlink_to("../corpus.txt")
+    write("세트/set.json", [A, B], pins=["../corpus.txt", "link.txt"])
     git("init")
     git("add", ".")
     git("commit", "-m", "first")

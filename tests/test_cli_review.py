@@ -98,7 +98,7 @@ def test_no_cell_is_a_formula(review):
 )
 def test_agreement_is_counted_overall_and_by_scorer(review, name, saved, flags):
     review("--sample", "9", "-o", name)
-    fill(name, {"00": " Pass", "01": "실패", "02": "FAIL"}, **saved)
+    fill(name, {"00": " Pass", "01": "실패", "02": "ＦＡＩＬ"}, **saved)
     code, out = review("--read", name, *flags)
     assert code == 0
     assert "agree with the reader on 2 of 3 (67%)" in out and "no verdict yet: 1 row" in out

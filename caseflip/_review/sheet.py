@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from pathlib import Path
 
 from caseflip._errors import EvalError
@@ -16,6 +17,8 @@ from caseflip._review.verdicts import is_untouched
 _WIDTHS = {"id": 22, "input": 45, "expected": 35, "answer": 60, "verdict": 10, "note": 35, "key": 20}
 # Excel holds 32,767 UTF-16 units in a cell.
 _MOST_UNITS = 32_000
+_POINTS_PER_LINE = 16
+_TALLEST_ROW = 409
 
 
 def write_sheet(results: list[Result], path: Path) -> None:
@@ -35,6 +38,8 @@ def write_sheet(results: list[Result], path: Path) -> None:
 
 
 def _cell(value: Json) -> str:
+    if isinstance(value, dict) and value:
+        value = "\n".join(f"{key}: {as_text(item)}" for key, item in value.items())
     text = "" if value is None else visible(as_text(value).replace("\r\n", "\n"), keep="\n\t")
     units = text.encode("utf-16-le")
     if len(units) <= 2 * _MOST_UNITS:
@@ -70,13 +75,27 @@ def _write_workbook(rows: list[list[str]], path: Path) -> None:
             cell.data_type, cell.alignment = "s", wrapped
             # As if typed after an apostrophe: the text stays a text even when someone edits the cell.
             cell.quotePrefix = bool(text)
+        sheet.row_dimensions[number].height = _height(row)
     letters = dict(zip(_WIDTHS, "ABCDEFG", strict=True))
     for name, letter in letters.items():
         sheet.column_dimensions[letter].width = _WIDTHS[name]
-        sheet[f"{letter}1"].font = Font(bold=True)
+        sheet[f"{letter}1"].font = Font(name="Calibri", size=11, bold=True)
     choices = DataValidation(type="list", formula1='"pass,fail"', allow_blank=True)
     choices.add(f"{letters['verdict']}2:{letters['verdict']}{len(rows)}")
     sheet.add_data_validation(choices)
     sheet.freeze_panes = "A2"
     with replacing(path) as file:
         book.save(file)
+
+
+def _height(row: list[str]) -> int:
+    """Room for the wrapped text, in points: not every spreadsheet fits its rows on opening."""
+    lines = max(
+        sum(_span(line) // width + 1 for line in text.split("\n"))
+        for text, width in zip(row, _WIDTHS.values(), strict=True)
+    )
+    return min(lines * _POINTS_PER_LINE + 6, _TALLEST_ROW)
+
+
+def _span(line: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in line)

@@ -1,5 +1,6 @@
 """Reading a filled sheet."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,7 +82,9 @@ def _header_score(cells: list[str]) -> int:
 def _meaning(word: str | None, place: str) -> bool | None:
     if word is None:
         return None
-    if (meaning := _MEANINGS.get(word.casefold().rstrip(".。"))) is None:
+    # NFKC, since a Chinese or Korean keyboard may type full-width letters.
+    meaning = _MEANINGS.get(unicodedata.normalize("NFKC", word).casefold().rstrip(".。"))
+    if meaning is None:
         raise EvalError(
             f'{place}: the verdict "{word}" is not known. Write "pass" or "fail", or leave it empty.'
         )

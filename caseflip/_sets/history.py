@@ -42,10 +42,15 @@ def earlier(path: Path, against: str, options: Mapping[str, Any]) -> Snapshot | 
     if content is None:
         return None
     evalset = parse_set(content, file, f"{path} at {against}", **lenient)
-    pinned = {pin: _committed(file.parent, commit, pin) for pin in evalset.pins}
+    pinned = {pin: _committed(file.parent, commit, _past_links(pin, file.parent)) for pin in evalset.pins}
     # Of a large file, git holds only a pointer.
     known = {pin: held for pin, held in pinned.items() if held is not None and not _is_lfs_pointer(held)}
     return Snapshot(evalset, {pin: content_hash(io.BytesIO(held)) for pin, held in known.items()})
+
+
+def _past_links(pin: str, folder: Path) -> str:
+    """Of a symbolic link, git holds only where it points."""
+    return Path(os.path.relpath(os.path.realpath(folder / pin), folder)).as_posix()
 
 
 def _is_lfs_pointer(content: bytes) -> bool:

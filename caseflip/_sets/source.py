@@ -28,9 +28,14 @@ def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise too_large(path)
-        return path.read_bytes()
+        with path.open("rb") as file:
+            # A pipe or a device states no size.
+            content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise EvalError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > MAX_BYTES:
+        raise too_large(path)
+    return content
 
 
 def decode(content: bytes, where: object, encoding: str | None) -> str:
