@@ -1,0 +1,87 @@
+"""An open cassette: it hands each execution its recordings, and stores those that come back."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from caseflip._cassette import Mode, storage
+from caseflip._cassette.hooks import hooks
+from caseflip._cassette.journal import Journal, playable, with_journal
+from caseflip._cassette.tape import Tape
+from caseflip._errors import EvalError
+from caseflip._files import cannot_write
+
+
+class Deck:
+    def __init__(self, path: Path, recordings: storage.Recordings, journal: Journal | None) -> None:
+        self._path = path
+        self._recordings = recordings
+        self._journal = journal
+
+    def tape(self, case_id: str, repeat: int, scoring_only: bool = False) -> Tape:
+        mode = self._journal.mode if self._journal else "replay"
+        recorded = playable(self._recordings.get((case_id, repeat), []), mode)
+        return Tape(str(self._path), case_id, repeat, scoring_only, recorded, self._journal)
+
+    def keep(self, tape: Tape) -> None:
+        if self._journal:
+            self._journal.add_finished(tape.case_id, tape.repeat, tape.made, tape.scoring_only)
+
+
+@contextmanager
+def open_deck(path: Path, mode: Mode) -> Iterator[Deck]:
+    # Resolved now, since a node may change the working folder.
+    whole = Path(os.path.realpath(path))
+    partial = Path(f"{whole}.partial")
+    if mode == "replay":
+        if not (os.path.exists(path) or os.path.exists(partial)):
+            raise EvalError(f'There is no cassette {path}. Record it first: mode="record", or --record.')
+        recordings = with_journal(storage.read(path), partial)
+        with hooks.held():
+            yield Deck(path, recordings, None)
+        return
+    with _locked(whole), hooks.held():
+        recordings = storage.read(path)
+        if partial.exists():
+            recordings = _settle(whole, recordings, partial)
+        journal = Journal(partial, mode)
+        journal.start()
+        try:
+            yield Deck(path, recordings, journal)
+        except BaseException:
+            # The first error is the one to tell. The journal stays, for the next run to take up.
+            with suppress(EvalError):
+                _settle(whole, recordings, partial)
+            raise
+        _settle(whole, recordings, partial)
+        if not whole.exists():
+            storage.write(whole, {})
+
+
+def _settle(path: Path, recordings: storage.Recordings, partial: Path) -> storage.Recordings:
+    merged = with_journal(recordings, partial)
+    if merged != recordings:
+        storage.write(path, merged)
+    partial.unlink(missing_ok=True)
+    return merged
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    lock = FileLock(path.parent / f".{path.name}.lock", blocking=False)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise EvalError(f"Another evaluation is recording to {path}. Wait for it, or name another.") from None
+    except OSError as error:
+        raise cannot_write(path, error) from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()

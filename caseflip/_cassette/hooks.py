@@ -1,0 +1,139 @@
+"""Three patches that lead a case's model calls to its Player, and do nothing for any other caller."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from caseflip._cassette.player import Player, current
+from caseflip._cassette.taps import Exchange
+from caseflip._scripted import ScriptedModel
+
+_TAPS = {
+    "_generate": Exchange.generate,
+    "_agenerate": Exchange.agenerate,
+    "_stream": Exchange.stream,
+    "_astream": Exchange.astream,
+}
+_OVERRIDES = {
+    # A hit would never be recorded, and a replayed reply would be cached for callers outside the evaluation.
+    "cache": False,
+    "rate_limiter": None,
+    # Without these, LangChain streams its events through `_stream` and `_astream`.
+    "_stream_chat_model_events": None,
+    "_astream_chat_model_events": None,
+}
+_WATCHED = frozenset({*_TAPS, *_OVERRIDES})
+
+
+def _attribute(model: BaseChatModel, name: str) -> Any:
+    """The lookup covers every subclass, whenever it is defined, and `super()` does not meet it again."""
+    found = super(BaseChatModel, model).__getattribute__(name)
+    if name not in _WATCHED or not isinstance(player := current.get(), Player):
+        return found
+    if isinstance(model, ScriptedModel) or (player.ended and not player.replaying):
+        return found
+    if name in _OVERRIDES:
+        return _OVERRIDES[name]
+
+    # LangChain reads the signature, to see whether the method takes a run manager.
+    @functools.wraps(found)
+    def tapped(*arguments: Any, **named: Any) -> Any:
+        exchange = Exchange(player, model, *arguments, **named)
+        return _TAPS[name](exchange, lambda: found(*arguments, **named))
+
+    return tapped
+
+
+def _carrying(player: Player, work: Callable[..., Any]) -> Callable[..., Any]:
+    """`work` for another thread, which starts with an empty context and would call the provider unseen."""
+    place = player.places.for_new_thread()
+
+    def carried(*arguments: Any, **named: Any) -> Any:
+        token = current.set(player)
+        player.places.settle(place)
+        try:
+            return work(*arguments, **named)
+        finally:
+            player.places.settle(None)
+            current.reset(token)
+
+    return carried
+
+
+def _starting(start: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(start)
+    def patched(thread: threading.Thread) -> Any:
+        if isinstance(player := current.get(), Player):
+            vars(thread)["run"] = _carrying(player, thread.run)
+        return start(thread)
+
+    return patched
+
+
+def _submitting(submit: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(submit)
+    def patched(pool: ThreadPoolExecutor, work: Any, /, *arguments: Any, **named: Any) -> Any:
+        if not isinstance(player := current.get(), Player):
+            return submit(pool, work, *arguments, **named)
+        # The work belongs to the case. A thread that the pool starts for it will serve others too.
+        token = current.set(None)
+        try:
+            return submit(pool, _carrying(player, work), *arguments, **named)
+        finally:
+            current.reset(token)
+
+    return patched
+
+
+@contextmanager
+def _patched(owner: type, name: str, replacement: Any) -> Iterator[None]:
+    original = vars(owner).get(name)
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        # A library that has since patched over ours still calls it, and must not lose its own patch.
+        if vars(owner).get(name) is replacement:
+            setattr(owner, name, original) if original else delattr(owner, name)
+
+
+class _Hooks:
+    """In place for as long as anyone holds them."""
+
+    def __init__(self) -> None:
+        self._holders = 0
+        self._lock = threading.RLock()
+        self._patches = ExitStack()
+
+    def acquire(self) -> None:
+        with self._lock:
+            self._holders += 1
+            if self._holders == 1:
+                for patch in (
+                    _patched(BaseChatModel, "__getattribute__", _attribute),
+                    _patched(threading.Thread, "start", _starting(threading.Thread.start)),
+                    _patched(ThreadPoolExecutor, "submit", _submitting(ThreadPoolExecutor.submit)),
+                ):
+                    self._patches.enter_context(patch)
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._patches.close()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self.acquire()
+        try:
+            yield
+        finally:
+            self.release()
+
+
+hooks = _Hooks()

@@ -1,0 +1,111 @@
+"""The calls of a recording under way. Each is on disk at once, and joins the cassette at the end."""
+
+import json
+import os
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from caseflip._cassette import Mode
+from caseflip._cassette.failures import may_pass
+from caseflip._cassette.storage import KIND, Recordings
+from caseflip._errors import EvalError
+from caseflip._files import FORMAT, cannot_write, check_format, utf8, write_text
+from caseflip._jsonform import canonical
+from caseflip._records import Row
+
+
+def match_key(call: Row) -> tuple[bool, str]:
+    """A scorer never takes the graph's recording, nor the graph a scorer's."""
+    return "scorer" in call, canonical(call["request"])
+
+
+def playable(calls: list[Row], mode: Mode) -> list[Row]:
+    """The recordings that `mode` answers from."""
+    if mode != "update":
+        return calls if mode == "replay" else []
+    # Otherwise an outage or a wrong key would be replayed for ever.
+    answered = {match_key(call) for call in calls if "error" not in call or not may_pass(call["error"])}
+    return [call for call in calls if match_key(call) in answered]
+
+
+@dataclass(frozen=True)
+class Journal:
+    """Can be sent to a worker. One on the same machine writes to it too."""
+
+    path: Path
+    mode: Mode
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def start(self) -> None:
+        write_text(self.path, self._header())
+
+    def _header(self) -> str:
+        return json.dumps({"format": FORMAT, "kind": KIND, "mode": self.mode, "token": self.token})
+
+    def add_call(self, id: str, repeat: int, call: Row) -> None:
+        # A distant worker cannot reach the file. The call also comes back with its tape.
+        with suppress(OSError):
+            self._append({"case": id, "repeat": repeat, "call": call})
+
+    def add_finished(self, id: str, repeat: int, calls: list[Row], scoring_only: bool) -> None:
+        try:
+            self._append({"case": id, "repeat": repeat, "calls": calls, "scoring_only": scoring_only})
+        except OSError as error:
+            raise cannot_write(self.path, error) from error
+
+    def _append(self, entry: Row) -> None:
+        header = self._header().encode()
+        # The line break comes first, so that a line torn by a killed worker does not spoil the next.
+        line = utf8("\n" + json.dumps(entry, ensure_ascii=False))
+        with open(self.path, "a+b", opener=_never_creating) as file:
+            file.seek(0)
+            # A straggler must not write into a later recording.
+            if file.read(len(header)) == header:
+                file.write(line)
+
+
+def _never_creating(path: str, flags: int) -> int:
+    return os.open(path, flags & ~os.O_CREAT)
+
+
+def with_journal(recordings: Recordings, path: Path) -> Recordings:
+    """`recordings`, and what the journal at `path` adds to them, if there is one."""
+    try:
+        lines = path.read_bytes().split(b"\n")
+    except (FileNotFoundError, NotADirectoryError):
+        return recordings
+    except OSError as error:
+        raise EvalError(f"Cannot read {path}: {error.strerror}.") from error
+    header, *entries = map(_entry, lines)
+    if header.get("kind") != KIND:
+        raise EvalError(f"{path} is not part of a caseflip cassette. Move it, or name another cassette.")
+    check_format(header.get("format"), path)
+    merged = dict(recordings)
+    made: Recordings = {}
+    for entry in filter(None, entries):
+        execution = entry["case"], entry["repeat"]
+        if "call" in entry:
+            made.setdefault(execution, []).append(entry["call"])
+            continue
+        made[execution] = entry["calls"]
+        if header["mode"] == "record":
+            earlier = merged.get(execution, [])
+            merged[execution] = [call for call in earlier if entry["scoring_only"] and "scorer" not in call]
+    for execution, calls in made.items():
+        merged[execution] = _joined(merged.get(execution, []), calls, header["mode"])
+    return merged
+
+
+def _entry(line: bytes) -> Row:
+    try:
+        entry = json.loads(line)
+    except ValueError:
+        return {}
+    return entry if isinstance(entry, dict) else {}
+
+
+def _joined(earlier: list[Row], made: list[Row], mode: Mode) -> list[Row]:
+    asked_anew = set(map(match_key, made)) - set(map(match_key, playable(earlier, mode)))
+    return [call for call in earlier if match_key(call) not in asked_anew] + made

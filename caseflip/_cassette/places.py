@@ -1,0 +1,57 @@
+"""Where a call comes from. That decides only between recordings of equal requests."""
+
+import threading
+from dataclasses import dataclass
+
+from caseflip._active import ActiveCase, Position
+from caseflip._records import Row
+
+
+@dataclass(frozen=True)
+class Place:
+    """`thread` counts the work that a node handed to threads, so it holds the index of an item in a batch."""
+
+    position: Position
+    thread: tuple[int, ...]
+    scorer: str | None
+
+    def stored(self) -> Row:
+        # No superstep: a node added upstream shifts them all.
+        fields = {
+            "scorer": self.scorer,
+            "node": "/".join(name for name, _, _ in self.position),
+            "send": [number for _, _, index in self.position for number in index],
+            "thread": list(self.thread),
+        }
+        return {name: value for name, value in fields.items() if value}
+
+    def order(self) -> tuple[object, ...]:
+        """The same whichever parallel branch asks first."""
+        steps = [(step, name, index) for name, step, index in self.position]
+        return self.scorer is not None, self.scorer or "", steps, self.thread
+
+
+class Places:
+    def __init__(self, active: ActiveCase) -> None:
+        self._active = active
+        self._handed_out: dict[Place, int] = {}
+        self._lock = threading.Lock()
+        # Not a context variable: LangChain's pools run their work in a context copied before the handover.
+        self._local = threading.local()
+
+    def here(self) -> Place:
+        position = self._active.position()
+        given: Place | None = getattr(self._local, "place", None)
+        # A raw thread has no position of its own. One that LangGraph started for a node has a new one.
+        if given and position in (given.position, ()):
+            return given
+        return Place(position, (), self._active.scorer)
+
+    def for_new_thread(self) -> Place:
+        here = self.here()
+        with self._lock:
+            number = self._handed_out[here] = self._handed_out.get(here, -1) + 1
+        return Place(here.position, (*here.thread, number), here.scorer)
+
+    def settle(self, place: Place | None) -> None:
+        self._local.place = place

@@ -1,0 +1,192 @@
+"""Answering the model calls of one execution from its recordings, and taking down those that go out."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.tracers.context import register_configure_hook
+
+from caseflip._active import ActiveCase
+from caseflip._cassette.failures import as_error, error_form
+from caseflip._cassette.inner_calls import InnerCalls
+from caseflip._cassette.journal import Journal, match_key
+from caseflip._cassette.misses import why_missed
+from caseflip._cassette.places import Place, Places
+from caseflip._cassette.replies import pack_chunks
+from caseflip._cassette.secrets import Secrets
+from caseflip._recorder import recording
+from caseflip._records import Row
+
+# A Player while a case runs, and InnerCalls within a call that has gone out. LangChain calls either back.
+current: ContextVar[BaseCallbackHandler | None] = ContextVar("caseflip_cassette", default=None)
+register_configure_hook(current, inheritable=False)
+
+
+class NotRecorded(LookupError):
+    """A LookupError, which LangGraph's default retry policy does not wait on."""
+
+
+class Player(BaseCallbackHandler):
+    """`on_idle` is called once, when the execution has ended and no replayed call is under way."""
+
+    run_inline = True
+    raise_error = True
+    ignore_chain = True
+
+    def __init__(
+        self,
+        active: ActiveCase,
+        cassette: str,
+        recorded: list[Row],
+        journal: Journal | None,
+        on_idle: Callable[[], None],
+    ) -> None:
+        self.places = Places(active)
+        self.replaying = journal is None
+        self.ended = False
+        self._active = active
+        self._cassette = cassette
+        self._recorded = recorded
+        self._journal = journal
+        self._on_idle: Callable[[], None] | None = on_idle
+        self._unused: dict[tuple[bool, str], list[Row]] = {}
+        for call in recorded:
+            self._unused.setdefault(match_key(call), []).append(call)
+        self._takes: list[Take] = []
+        self._under_way: set[UUID] = set()
+        # Reentrant: the garbage collector may close a forgotten stream at any moment.
+        self._lock = threading.RLock()
+
+    def find(self, asked: Row, streaming: bool) -> Row | None:
+        """The recording that answers `asked`, or None where the provider must. Each is played once."""
+        with self._lock:
+            self._refuse_if_late()
+            unused = self._unused.get(match_key(asked), [])
+            if fitting := [call for call in unused if streaming or not call.get("cut_short")]:
+                found = max(fitting, key=lambda call: _nearness(call, asked))
+                unused.remove(found)
+                return found
+            if not self.replaying:
+                return None
+            kind = "scorer" in asked
+            recorded = [call for call in self._recorded if ("scorer" in call) == kind]
+            left = [call for key, calls in self._unused.items() if key[0] == kind for call in calls]
+        why = why_missed(asked, recorded, left)
+        raise self.miss(
+            asked, f'has no recording of this request.\n{why}\nRecord it with mode="update", or --update.'
+        )
+
+    def miss(self, asked: Row, complaint: str) -> NotRecorded:
+        where = [f'Case "{self._active.case.id}"']
+        where += [f"repeat {self._active.repeat}"] if self._active.repeat else []
+        where += [f'{kind} "{asked[kind]}"' for kind in ("scorer", "node") if kind in asked]
+        message = f"{', '.join(where)}: {self._cassette} {complaint}"
+        # Noted on the side, since a fallback or an `except` may swallow the exception.
+        self._active.unmeasured = self._active.unmeasured or message
+        return NotRecorded(message.partition("\n")[0])
+
+    def take(self, place: Place, asked: Row, secrets: Secrets) -> "Take":
+        take = Take(place, asked, secrets, self._save)
+        self._takes.append(take)
+        return take
+
+    def _save(self, call: Row) -> None:
+        if self._journal:
+            self._journal.add_call(self._active.case.id, self._active.repeat, call)
+
+    def end(self) -> list[Row]:
+        """The calls that went out, in an order that timing does not change."""
+        for take in self._takes:
+            take.cut_short()
+        with self._lock:
+            self.ended = True
+            self._release_if_idle()
+        return [take.call for take in sorted(self._takes, key=lambda take: take.place.order()) if take.call]
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **_: Any) -> None:
+        """A thread that outlives its case may outlive the hooks too, but not this callback."""
+        with self._lock:
+            self._refuse_if_late()
+            if self.replaying:
+                self._under_way.add(run_id)
+
+    def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> None:
+        with self._lock:
+            self._under_way.discard(run_id)
+            self._release_if_idle()
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self.on_llm_end(None, run_id=run_id)
+
+    def _refuse_if_late(self) -> None:
+        if self.ended and self.replaying:
+            raise NotRecorded(
+                f'The replay of case "{self._active.case.id}" is over, and a thread that it started may not '
+                "call a model."
+            )
+
+    def _release_if_idle(self) -> None:
+        if self.ended and not self._under_way and (release := self._on_idle):
+            self._on_idle = None
+            release()
+
+
+def _nearness(call: Row, asked: Row) -> tuple[bool, ...]:
+    scorer, node, send, thread = (
+        call.get(key) == asked.get(key) for key in ("scorer", "node", "send", "thread")
+    )
+    return scorer, node, _node_is_gone(call), send, thread
+
+
+def _node_is_gone(call: Row) -> bool:
+    """A renamed node takes the recording of its old name, and leaves those that other nodes will ask for."""
+    recorder = recording.get()
+    blueprint = recorder and recorder.root.inner_blueprint
+    node = call.get("node", "") + "/"
+    return bool(blueprint and not any(node.startswith(f"{name}/") for name in blueprint.nodes))
+
+
+class Take:
+    """One call that goes to a provider. `call` is its stored form, once it has an outcome."""
+
+    def __init__(self, place: Place, asked: Row, secrets: Secrets, save: Callable[[Row], None]) -> None:
+        self.place = place
+        self.chunks: list[Row] = []
+        self.call: Row | None = None
+        self._asked = asked
+        self._secrets = secrets
+        self._save = save
+        self._inner_calls = InnerCalls()
+
+    @contextmanager
+    def outside(self) -> Iterator[None]:
+        """Around the provider's code. What it calls is part of this call, and its error is the outcome."""
+        token = current.set(self._inner_calls)
+        try:
+            yield
+        except Exception as error:
+            form = error_form(error)
+            hidden = self._secrets.hide_in_error(form)
+            self.finish({"error": hidden})
+            if hidden["text"] == form["text"]:
+                raise
+            # The graph sees what a replay will show it, and the key stays out of the run's file too.
+            raise as_error(hidden) from None
+        finally:
+            current.reset(token)
+
+    def finish(self, outcome: Row) -> None:
+        if self.call is None:
+            streamed = {"chunks": pack_chunks(self.chunks)} if self.chunks else {}
+            inner = {"inner_calls": calls} if (calls := self._inner_calls.stored()) else {}
+            self.call = self._asked | self._secrets.hide(streamed | outcome) | inner
+            self._save(self.call)
+
+    def cut_short(self) -> None:
+        """For a stream that its reader left."""
+        if self.chunks:
+            self.finish({"cut_short": True})

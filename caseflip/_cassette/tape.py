@@ -1,0 +1,37 @@
+"""One execution's part of a cassette, as it travels to the process that runs the case and back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from caseflip._active import active_case
+from caseflip._cassette.hooks import hooks
+from caseflip._cassette.journal import Journal
+from caseflip._cassette.player import Player, current
+from caseflip._records import Row
+
+
+@dataclass(eq=False)
+class Tape:
+    """With no journal it is a replay. `made` holds the calls that went to a provider."""
+
+    cassette: str
+    case_id: str
+    repeat: int
+    scoring_only: bool
+    recorded: list[Row]
+    journal: Journal | None
+    made: list[Row] = field(default_factory=list)
+
+    @contextmanager
+    def playing(self) -> Iterator[None]:
+        active = active_case.get()
+        assert active is not None
+        hooks.acquire()
+        player = Player(active, self.cassette, self.recorded, self.journal, on_idle=hooks.release)
+        token = current.set(player)
+        try:
+            yield
+        finally:
+            current.reset(token)
+            self.made = player.end()
