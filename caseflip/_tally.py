@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from caseflip._pairs import Count
+from caseflip._pairs import Count, Pair
 from caseflip._records import RETURNED, Result, Row, is_call
 from caseflip._run import Run
 
@@ -101,3 +101,18 @@ def _spent(usage: list[int], result: Result) -> dict[str, int]:
             # As in Comparison.cost: a call that a provider refused must not make all the others unknown.
             spent[f"refused {counter}"] = 1
     return spent
+
+
+def node_changes(pairs: list[Pair], counters: list[str]) -> dict[str, dict[str, tuple[Count, Count]]]:
+    """For each counter and node, old and new. The nodes at which the first counter moved most come first."""
+    old, new = Tally(pair.old for pair in pairs), Tally(pair.new for pair in pairs)
+
+    def movement(node: str) -> list[tuple[float, float]]:
+        sides = [(old.count(node, counter), new.count(node, counter)) for counter in counters]
+        deltas = [0 if was is None or now is None else now - was for was, now in sides]
+        return [(-abs(delta), -delta) for delta in deltas]
+
+    nodes = sorted(sorted({*old.nodes, *new.nodes}), key=movement)
+    return {
+        name: {node: (old.count(node, name), new.count(node, name)) for node in nodes} for name in counters
+    }

@@ -11,9 +11,10 @@ from caseflip._export_cells import executed_notebook
 from caseflip._export_page import render
 from caseflip._export_recorder import Recorder
 from caseflip._files import StrPath, cannot_write, write_text
+from caseflip._notebook_runs import table, two_runs
 from caseflip._plaintext import visible
 
-__all__ = ["export", "launch_folder", "start"]
+__all__ = ["export", "launch_folder", "start", "table", "two_runs"]
 
 _current: tuple[Recorder, Path] | None = None
 

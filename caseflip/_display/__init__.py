@@ -1,20 +1,29 @@
-"""A run and a comparison as HTML."""
+"""A run, a comparison or a DataFrame as HTML that runs no script and loads nothing."""
 
-import html
+import pandas as pd
 
 from caseflip._compare import Comparison
-from caseflip._run import Run
-from caseflip._summary import summary
+from caseflip._display.frames import frame_table
+from caseflip._display.markup import Room, display
+from caseflip._display.of_comparison import comparison_sections
+from caseflip._display.of_run import run_sections
+from caseflip._run import Run, collector_paused
 from caseflip._verdict import Verdict
+
+# A notebook keeps every display in its file, so it gets less than a page does.
+NOTEBOOK = Room(rows=500, characters=250_000, all_cases="caseflip.views.cases")
+PAGE = Room(rows=5_000, characters=3_000_000, all_cases="cases.csv")
 
 
 def run_html(run: Run) -> str:
-    return _plain(repr(run))
+    with collector_paused():
+        return display(*run_sections(run, NOTEBOOK))
 
 
-def comparison_html(comparison: Comparison, verdict: Verdict) -> str:
-    return _plain(summary(comparison, verdict))
+def comparison_html(comparison: Comparison, verdict: Verdict, room: Room = NOTEBOOK) -> str:
+    with collector_paused():
+        return display(*comparison_sections(comparison, verdict, room))
 
 
-def _plain(text: str) -> str:
-    return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(text)}</pre>'
+def frame_html(frame: pd.DataFrame) -> str:
+    return display(frame_table(frame, NOTEBOOK, "the DataFrame itself"))

@@ -53,7 +53,7 @@ def plot_node_changes(
 
 
 def plot_flips(comparison: Comparison, *, by: str = "label", top: int = 15, ax: Axes | None = None) -> Axes:
-    """`by_label` or `by_tag`, for the groups with a flip: broken cases to the left, fixed ones to the right."""
+    """The rows of `by_label` or `by_tag` that have a flip: broken to the left, fixed to the right."""
     require_choice("by", by, ("label", "tag"))
     table = by_label(comparison) if by == "label" else by_tag(comparison)
     table = table[table["newly_broken"] + table["newly_fixed"] > 0]

@@ -10,7 +10,7 @@ import pandas as pd
 from caseflip._compare import Comparison
 from caseflip._errors import EvalError, listing
 from caseflip._run import Run
-from caseflip._tally import TOKENS, Tally
+from caseflip._tally import TOKENS, Tally, node_changes
 from caseflip.views._frames import CHANGE, Source, change, frame, require, require_choice, sides
 
 LEDGER = ("calls", "attempts", "written", "errors", "model_calls", "tool_calls", *TOKENS, "ms")
@@ -32,13 +32,7 @@ def by_node(comparison: Comparison, *, counter: str = "calls") -> pd.DataFrame:
     """One counter for each node in both runs, over the shared cases. The largest change is first."""
     require(comparison, Comparison)
     require_choice("counter", counter, NODE_COUNTERS)
-    old, new = map(Tally, sides(comparison).values())
-    return node_changes(old, new, counter)
-
-
-def node_changes(old: Tally, new: Tally, counter: str) -> pd.DataFrame:
-    nodes = {*old.nodes, *new.nodes}
-    return _changes("node", {node: (old.count(node, counter), new.count(node, counter)) for node in nodes})
+    return _changes("node", node_changes(comparison._shared, [counter])[counter])
 
 
 def _changes(index: str, values: Mapping[str, tuple[float | None, float | None]]) -> pd.DataFrame:

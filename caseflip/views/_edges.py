@@ -32,7 +32,7 @@ def edges(source: Source) -> pd.DataFrame:
 
 
 def coverage(source: Source) -> pd.DataFrame:
-    """The nodes and edges that no case reached. For a comparison, those of the new run, the added ones first."""
+    """The nodes and edges that no case reached. For a comparison, the new run's, added ones first."""
     require(source, Run, Comparison)
     run = source if isinstance(source, Run) else source.new
     unreached = [part for part, reached in _parts(run).items() if not reached]

@@ -22,7 +22,7 @@ _SWEEPS = 8
 
 @dataclass(frozen=True)
 class Layout:
-    """Points are `(x, layer)`. An edge's points run from its source to its target, with its label's between."""
+    """Points are `(x, layer)`. Those of an edge run from its source to its target."""
 
     nodes: dict[str, Point]
     edges: dict[Edge, list[Point]]
@@ -32,7 +32,7 @@ class Layout:
 
 
 def lay_out(nodes: Mapping[str, float], edges: Mapping[Edge, float], last: str) -> Layout:
-    """`nodes` and `edges` give the widths of boxes and labels. The first node is on top, and `last` below all."""
+    """`nodes` and `edges` give the widths of boxes and labels. The first node goes on top, `last` below."""
     backward = _backward(list(nodes), list(edges))
     downward = {edge: (edge[1], edge[0]) if edge in backward else edge for edge in edges}
     layer_of: dict[_Item, int] = dict(_layers(list(nodes), list(downward.values()), last).items())
@@ -92,7 +92,7 @@ def _layers(nodes: list[str], edges: list[Edge], last: str) -> dict[str, int]:
 def _spread(
     layer_of: dict[_Item, int], widths: dict[_Item, float], chains: list[list[_Item]]
 ) -> dict[_Item, float]:
-    """Each item moves toward its neighbours in the layer above, then below, and so on, and at last to both."""
+    """Each item moves toward its neighbours above and below by turns, and at last toward both."""
     rows: dict[int, list[_Item]] = defaultdict(list)
     for item, layer in layer_of.items():
         rows[layer].append(item)

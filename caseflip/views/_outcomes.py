@@ -105,7 +105,7 @@ def _group_figures(pairs: list[Pair]) -> dict[str, Any]:
 
 
 def mistakes(comparison: Comparison) -> pd.DataFrame:
-    """How often each expected value got each failing answer, where that changed. The largest change is first."""
+    """How often each expected value got each failing answer, where that changed; by size of change."""
     require(comparison, Comparison)
     counts: dict[tuple[str, str], dict[str, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
     for side, cases in sides(comparison).items():

@@ -54,7 +54,7 @@ class _Flow:
 
 class Picture:
     def __init__(self, source: Source) -> None:
-        self._flows = {
+        self.flows = {
             (row["source"], row["target"]): _Flow(row.get("new", row.get("traffic")), row.get("delta", 0))
             for row in edges(source).to_dict("records")
         }
@@ -65,7 +65,7 @@ class Picture:
         self._notes = dict.fromkeys(known[-1] - known[0], " (new)")
         self._notes |= dict.fromkeys(known[0] - known[-1], " (removed)")
         self._parents = {node: up or "" for run in runs for node, up in run._header["graph"]["nodes"].items()}
-        self.nodes = sorted({*known[0], *known[-1], *(node for edge in self._flows for node in edge)})
+        self.nodes = sorted({*known[0], *known[-1], *(node for edge in self.flows for node in edge)})
 
     @cached_property
     def _layouts(self) -> list[Layout]:
@@ -88,7 +88,7 @@ class Picture:
         widths = {node: self._box_width(node) + 2 * self._loop_width(node) for node in [start, *nodes]}
         labels = {
             edge: _label_width(flow)
-            for edge, flow in self._flows.items()
+            for edge, flow in self.flows.items()
             if edge[0] != edge[1] and edge[0] in widths and edge[1] in widths
         }
         return lay_out(widths, labels, last=prefix + END)
@@ -105,7 +105,7 @@ class Picture:
         return _canvas.text_width(self._name(node), _FONT) + 18
 
     def _loop_width(self, node: str) -> float:
-        return _LOOP + _label_width(self._flows[node, node]) if (node, node) in self._flows else 0
+        return _LOOP + _label_width(self.flows[node, node]) if (node, node) in self.flows else 0
 
     def svg(self) -> bytes:
         """With its text left to the viewer's fonts, and no background, so that it suits any theme."""
@@ -124,12 +124,12 @@ class Picture:
         ax.apply_aspect()
         scale = ax.bbox.width * 72 / ax.figure.dpi / self.width
         pen = _Pen(ax, scale, _canvas.literal(map(self._name, self.nodes)))
-        busiest = max((flow.traffic for flow in self._flows.values()), default=0) or 1
+        busiest = max((flow.traffic for flow in self.flows.values()), default=0) or 1
         top = 0.0
         for layout in self._layouts:
             pen.origin = ((self.width - layout.width) / 2, top + _MARGIN)
             for edge, points in layout.edges.items():
-                pen.edge(_curve(points), _at(layout.labels[edge]), self._flows[edge], busiest)
+                pen.edge(_curve(points), _at(layout.labels[edge]), self.flows[edge], busiest)
             for node, point in layout.nodes.items():
                 self._draw_node(pen, node, _at(point), busiest)
             top += _height(layout)
@@ -140,7 +140,7 @@ class Picture:
         pen.box(
             point, width, self._name(node), terminal=is_terminal, reached=is_terminal or node in self._reached
         )
-        if flow := self._flows.get((node, node)):
+        if flow := self.flows.get((node, node)):
             x, y = point[0] + width / 2, point[1]
             loop = [(x, y - 6), (x + _LOOP, y - 16), (x + _LOOP, y + 16), (x, y + 6)]
             pen.edge(loop, (x + _LOOP + _label_width(flow) / 2, y), flow, busiest)

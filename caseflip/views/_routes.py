@@ -79,7 +79,7 @@ def detours(comparison: Comparison) -> list[Detour]:
 
 
 def paths(comparison: Comparison) -> pd.DataFrame:
-    """The path changes, grouped by old and new route and crossed with outcome. [Brackets] mark what differs."""
+    """The path changes by old and new route, crossed with outcome. [Brackets] mark what differs."""
     require(comparison, Comparison)
     rows = []
     for detour in detours(comparison):

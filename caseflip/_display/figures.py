@@ -1,0 +1,28 @@
+"""The pieces that a run's display and a comparison's both have."""
+
+import base64
+
+from markupsafe import Markup
+
+from caseflip._display.markup import NOTHING, fold, note, tag
+from caseflip.views._frames import Source
+from caseflip.views._picture import Picture
+
+_MOST_NODES, _MOST_EDGES = 60, 150
+
+
+def tile(figure: str, caption: str, tone: str = "") -> Markup:
+    return tag("div", tag("b", figure, kind=tone), " ", tag("span", caption, kind="note"))
+
+
+def section(title: str, count: int, *content: str) -> Markup:
+    """Folded, and absent where there is nothing to count."""
+    return fold(f"{title} ({count:,})", *content, kind="section") if count else NOTHING
+
+
+def graph_picture(source: Source) -> Markup:
+    picture = Picture(source)
+    if len(picture.nodes) > _MOST_NODES or len(picture.flows) > _MOST_EDGES:
+        return note("The graph is too large to draw here. See caseflip.views.plot_graph and views.edges.")
+    image = Markup('<img alt="The graph, with the traffic on each edge" src="data:image/svg+xml;base64,{}">')
+    return tag("div", image.format(base64.b64encode(picture.svg()).decode()), kind="scroll")

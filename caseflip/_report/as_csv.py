@@ -1,0 +1,30 @@
+"""cases.csv: `views.cases`, for a spreadsheet."""
+
+import csv
+import io
+
+from caseflip._compare import Comparison
+from caseflip._jsonform import Json
+from caseflip._plaintext import as_text, visible
+from caseflip._review.sheet import _not_a_formula
+from caseflip.views._cases import in_reading_order, pair_columns, pair_rows
+
+
+def cases_csv(comparison: Comparison) -> str:
+    columns, _ = pair_columns(comparison)
+    text = io.StringIO()
+    # Without the byte-order mark, Excel reads the file in the system's own encoding.
+    text.write("\ufeff")
+    # Every text is quoted: where Excel splits at semicolons, one inside a bare text would start a new cell.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_cell, columns))
+    for row in pair_rows(comparison, in_reading_order(comparison)):
+        row["tags"] = ", ".join(row.get("tags", ()))
+        writer.writerow([_cell(row.get(column)) for column in columns])
+    return text.getvalue()
+
+
+def _cell(value: Json) -> Json:
+    if value is None or type(value) in (int, float):
+        return value
+    return _not_a_formula(visible(as_text(value).replace("\r\n", "\n"), keep="\n\t"))
