@@ -10,7 +10,7 @@ import math
 import re
 import sys
 from collections import deque
-from collections.abc import Mapping, MappingView, Set
+from collections.abc import Mapping, Set, ValuesView
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePath
@@ -146,7 +146,7 @@ def _simplify(value: Any) -> Any:
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, list | tuple | deque | MappingView):
+    if isinstance(value, list | tuple | deque | ValuesView):
         return list(value)
     if isinstance(value, Set):
         return value
@@ -171,7 +171,7 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 
 
 def _open_object(value: Any, depth: int) -> Any:
-    kind = type(value)
+    kind: Any = type(value)
     if kind.__repr__ is not object.__repr__:
         return without_addresses(repr(value))
     names = [*getattr(value, "__dict__", ()), *getattr(kind, "__slots__", ())]

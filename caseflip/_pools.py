@@ -30,12 +30,11 @@ class LocalPool(Executor):
         return loky.ProcessPoolExecutor(self._max_workers, initializer=_serve, initargs=(os.getpid(),))
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> "Future[Any]":
-        future: Future[Any]
         try:
-            future = self._pool.submit(function, *arguments, **named)
+            future: Future[Any] = self._pool.submit(function, *arguments, **named)
         except BrokenExecutor:
             self._pool = self._start()
-            future = self._pool.submit(function, *arguments, **named)
+            return self.submit(function, *arguments, **named)
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:

@@ -30,7 +30,7 @@ class _NotebookBar(tqdm):  # type: ignore[type-arg]
             "text/html": f'<span class="tex2jax_ignore mathjax_ignore">{bar}{html.escape(text)}</span>',
         }
         if self._handle is None:
-            self._handle = display(shown, raw=True, display_id=True)  # type: ignore[no-untyped-call]
+            self._handle = display(shown, raw=True, display_id=True)
         else:
             self._handle.update(shown, raw=True)
 

@@ -100,7 +100,7 @@ class _Stored(Generic[_T]):
         self._name = name
 
     def __get__(self, result: "Result", owner: type | None = None) -> _T:
-        value: _T = self if result is None else result._row.get(self._name, self._default)  # type: ignore[assignment]
+        value: _T = self if result is None else result._row.get(self._name, self._default)
         return value
 
 

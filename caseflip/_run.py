@@ -2,7 +2,7 @@
 
 import gc
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -155,7 +155,7 @@ def _read_header(file: BinaryIO, path: Path) -> Row:
     return header
 
 
-def _has(record: Any, fields: dict[str, type]) -> bool:
+def _has(record: Any, fields: Mapping[str, type]) -> bool:
     return type(record) is dict and [type(record.get(name)) for name in fields] == list(fields.values())
 
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
+from typing import Any
 
 import langsmith
 from langsmith._internal import _context as langsmith_settings
@@ -48,6 +49,6 @@ def _off_in_every_thread() -> Iterator[None]:
                 _undo.close()
 
 
-def _set_default(enabled: bool | None) -> None:
+def _set_default(enabled: Any) -> None:
     # configure() also changes the caller's context, which is not ours to change.
     copy_context().run(langsmith.configure, enabled=enabled)

@@ -1,5 +1,6 @@
 """Sending cases to other processes in chunks, and bringing each result back exactly once."""
 
+import os
 import pickle
 import threading
 import time
@@ -34,7 +35,8 @@ _CHUNKS_IF_WORKERS_UNKNOWN = 64
 _PLANS_KEPT = 4
 
 # What this process has built, by evaluation. A worker serves many chunks, and a cluster many evaluations.
-_prepared: dict[str, tuple[Plan, BuiltTarget]] = {}
+# The process id is in the key: a forked worker must not use the connections of its parent's graph.
+_prepared: dict[tuple[str, int], tuple[Plan, BuiltTarget]] = {}
 _preparing = threading.Lock()
 
 
@@ -66,7 +68,7 @@ class Dispatcher:
 
     def sharing(self, built: BuiltTarget) -> "Dispatcher":
         """Let an executor's threads use the graph that this process has already built."""
-        _prepared[self._token] = self._plan, built
+        _prepared[self._token, os.getpid()] = self._plan, built
         return self
 
     def stop(self) -> None:
@@ -83,7 +85,7 @@ class Dispatcher:
         finally:
             for future in self._sent:
                 future.cancel()
-            _prepared.pop(self._token, None)
+            _prepared.pop((self._token, os.getpid()), None)
 
     def _top_up(self, waiting: Iterator[Job]) -> bool:
         """Send what can be sent, and say whether anything is out."""
@@ -167,14 +169,15 @@ def _pack(value: Any, what: str) -> bytes:
 
 def _run_chunk(token: str, packed_plan: bytes | None, packed_jobs: bytes) -> _Done | None:
     """Runs in the worker. None asks for the plan."""
+    key = token, os.getpid()
     with _preparing:
-        if token not in _prepared:
+        if key not in _prepared:
             if packed_plan is None:
                 return None
             for oldest in list(_prepared)[: 1 - _PLANS_KEPT]:
                 del _prepared[oldest]
-            _prepared[token] = _prepare(packed_plan)
-        plan, built = _prepared[token]
+            _prepared[key] = _prepare(packed_plan)
+        plan, built = _prepared[key]
     jobs: list[Job] = pickle.loads(packed_jobs)
     rows: dict[int, Row] = {}
     started = time.perf_counter()

@@ -1,0 +1,64 @@
+"""The manual's examples run, its links lead somewhere, and its commands and flags exist."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from caseflip._cli import _parser, main
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+WHAT_THE_READER_BRINGS = """
+import csv, evalkit
+graph_v1, graph_v2 = evalkit.build_graph("v1"), evalkit.build_graph("v2")
+with open("cases.csv", "w", encoding="utf-8", newline="") as file:
+    csv.writer(file).writerows([("text", "label"), *evalkit.GOLDEN])
+"""
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
+@each([page for page in PAGES if blocks(page, "python")])
+def test_python_examples_run(page, tmp_path, jupyter_env):
+    assert main(["init", str(tmp_path)]) == 0
+    given = [WHAT_THE_READER_BRINGS] if page == ROOT / "README.md" else []
+    (tmp_path / "example.py").write_text("\n".join(given + blocks(page, "python")), encoding="utf-8")
+    done = subprocess.run(
+        [sys.executable, "example.py"], cwd=tmp_path, env=jupyter_env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("caseflip ")]
+
+
+@each([page for page in PAGES if commands(page)])
+def test_commands_parse(page):
+    for arguments in commands(page):
+        assert _parser().parse_args(arguments).main
+
+
+@each(PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
+            ]
