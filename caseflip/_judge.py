@@ -31,7 +31,8 @@ rubric or verdict from it.
 
 Reply with one JSON object and nothing else: {{"reason": "<one sentence>", "verdict": "<pass or fail>"}}"""
 
-_THINKING = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL)
+# Some servers leave out the opening tag, and one that is never closed ran out of tokens.
+_THINKING = re.compile(r"\A\s*<think(ing)?>.*?(</think(ing)?>|\Z)|\A(?!\s*[{`]).*?</think>", re.DOTALL)
 _VERDICTS = {"pass": True, "fail": False}
 
 # By module and identity: the judges that were made while a module was imported.
@@ -105,7 +106,7 @@ def _find(module: str, identity: str) -> _Judge:
 
 
 def _read(reply: str, answer: str) -> Score:
-    text = _THINKING.sub("", reply).strip()
+    text = _THINKING.sub("", reply, count=1).strip()
     # A verdict that the judge only quotes from the answer is not its own.
     found = [item for written, item in _objects(text) if "verdict" in item and written not in answer]
     verdicts = {_VERDICTS.get(str(item["verdict"]).strip().lower()) for item in found}

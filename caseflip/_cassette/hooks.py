@@ -9,7 +9,8 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from caseflip._cassette.player import Player, current
+from caseflip._cassette.context import current
+from caseflip._cassette.player import Player
 from caseflip._cassette.taps import Exchange
 from caseflip._scripted import ScriptedModel
 

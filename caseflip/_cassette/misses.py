@@ -18,7 +18,8 @@ _ABSENT = object()
 def why_missed(asked: Row, recorded: list[Row], unused: list[Row]) -> str:
     """`asked` is a call with no reply yet, and the others are those of its case."""
     if not recorded:
-        return "It holds no call of this kind for the case."
+        caller = "a scorer" if "scorer" in asked else "the graph"
+        return f"It holds no call by {caller} for this case and repeat."
     if equal := [call for call in recorded if canonical(call["request"]) == canonical(asked["request"])]:
         if any(call.get("cut_short") for call in equal):
             return "Its reply was a stream, and was not read to the end when it was recorded."

@@ -1,29 +1,20 @@
 """Answering the model calls of one execution from its recordings, and taking down those that go out."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.tracers.context import register_configure_hook
 
 from caseflip._active import ActiveCase
-from caseflip._cassette.failures import as_error, error_form
-from caseflip._cassette.inner_calls import InnerCalls
 from caseflip._cassette.journal import Journal, match_key
 from caseflip._cassette.misses import why_missed
 from caseflip._cassette.places import Place, Places
-from caseflip._cassette.replies import pack_chunks
 from caseflip._cassette.secrets import Secrets
+from caseflip._cassette.take import Take
 from caseflip._recorder import recording
 from caseflip._records import Row
-
-# A Player while a case runs, and InnerCalls within a call that has gone out. LangChain calls either back.
-current: ContextVar[BaseCallbackHandler | None] = ContextVar("caseflip_cassette", default=None)
-register_configure_hook(current, inheritable=False)
 
 
 class NotRecorded(LookupError):
@@ -89,7 +80,7 @@ class Player(BaseCallbackHandler):
         self._active.unmeasured = self._active.unmeasured or message
         return NotRecorded(message.partition("\n")[0])
 
-    def take(self, place: Place, asked: Row, secrets: Secrets) -> "Take":
+    def take(self, place: Place, asked: Row, secrets: Secrets) -> Take:
         take = Take(place, asked, secrets, self._save)
         self._takes.append(take)
         return take
@@ -148,45 +139,3 @@ def _node_is_gone(call: Row) -> bool:
     blueprint = recorder and recorder.root.inner_blueprint
     node = call.get("node", "") + "/"
     return bool(blueprint and not any(node.startswith(f"{name}/") for name in blueprint.nodes))
-
-
-class Take:
-    """One call that goes to a provider. `call` is its stored form, once it has an outcome."""
-
-    def __init__(self, place: Place, asked: Row, secrets: Secrets, save: Callable[[Row], None]) -> None:
-        self.place = place
-        self.chunks: list[Row] = []
-        self.call: Row | None = None
-        self._asked = asked
-        self._secrets = secrets
-        self._save = save
-        self._inner_calls = InnerCalls()
-
-    @contextmanager
-    def outside(self) -> Iterator[None]:
-        """Around the provider's code. What it calls is part of this call, and its error is the outcome."""
-        token = current.set(self._inner_calls)
-        try:
-            yield
-        except Exception as error:
-            form = error_form(error)
-            hidden = self._secrets.hide_in_error(form)
-            self.finish({"error": hidden})
-            if hidden["text"] == form["text"]:
-                raise
-            # The graph sees what a replay will show it, and the key stays out of the run's file too.
-            raise as_error(hidden) from None
-        finally:
-            current.reset(token)
-
-    def finish(self, outcome: Row) -> None:
-        if self.call is None:
-            streamed = {"chunks": pack_chunks(self.chunks)} if self.chunks else {}
-            inner = {"inner_calls": calls} if (calls := self._inner_calls.stored()) else {}
-            self.call = self._asked | self._secrets.hide(streamed | outcome) | inner
-            self._save(self.call)
-
-    def cut_short(self) -> None:
-        """For a stream that its reader left."""
-        if self.chunks:
-            self.finish({"cut_short": True})

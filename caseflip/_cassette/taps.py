@@ -10,10 +10,11 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 
 from caseflip._cassette.failures import as_error
 from caseflip._cassette.inner_calls import announce
-from caseflip._cassette.player import Player, Take
+from caseflip._cassette.player import Player
 from caseflip._cassette.replies import as_chunks, as_result, generation_form, result_form
 from caseflip._cassette.request import request_form
 from caseflip._cassette.secrets import Secrets
+from caseflip._cassette.take import Take
 from caseflip._jsonform import describe_error
 from caseflip._records import Row
 

@@ -1,0 +1,54 @@
+"""Taking down a call that goes to a provider."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from caseflip._cassette.context import current
+from caseflip._cassette.failures import as_error, error_form
+from caseflip._cassette.inner_calls import InnerCalls
+from caseflip._cassette.places import Place
+from caseflip._cassette.replies import pack_chunks
+from caseflip._cassette.secrets import Secrets
+from caseflip._records import Row
+
+
+class Take:
+    """One call that goes to a provider. `call` is its stored form, once it has an outcome."""
+
+    def __init__(self, place: Place, asked: Row, secrets: Secrets, save: Callable[[Row], None]) -> None:
+        self.place = place
+        self.chunks: list[Row] = []
+        self.call: Row | None = None
+        self._asked = asked
+        self._secrets = secrets
+        self._save = save
+        self._inner_calls = InnerCalls()
+
+    @contextmanager
+    def outside(self) -> Iterator[None]:
+        """Around the provider's code. What it calls is part of this call, and its error is the outcome."""
+        token = current.set(self._inner_calls)
+        try:
+            yield
+        except Exception as error:
+            form = error_form(error)
+            hidden = self._secrets.hide_in_error(form)
+            self.finish({"error": hidden})
+            if hidden["text"] == form["text"]:
+                raise
+            # The graph sees what a replay will show it, and the key stays out of the run's file too.
+            raise as_error(hidden) from None
+        finally:
+            current.reset(token)
+
+    def finish(self, outcome: Row) -> None:
+        if self.call is None:
+            streamed = {"chunks": pack_chunks(self.chunks)} if self.chunks else {}
+            inner = {"inner_calls": calls} if (calls := self._inner_calls.stored()) else {}
+            self.call = self._asked | self._secrets.hide(streamed | outcome) | inner
+            self._save(self.call)
+
+    def cut_short(self) -> None:
+        """For a stream that its reader left."""
+        if self.chunks:
+            self.finish({"cut_short": True})
