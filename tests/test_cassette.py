@@ -479,6 +479,16 @@ def test_a_schemas_fields_count_whatever_their_names(make, run, field):
     assert f"properties.{field}.type" in missed
 
 
+def test_a_field_called_key_holds_no_secret(make, run):
+    def graph(description):
+        shown = lookup(key="string")
+        shown["function"]["parameters"]["properties"]["key"]["description"] = description
+        return asking(make().bind_tools([shown]))
+
+    run(graph("The name of the row to look up."), "record")
+    assert "row to delete" in run(graph("The name of the row to delete.")).results[0].unmeasured
+
+
 def test_a_changed_output_schema_is_a_miss(run, server):
     class Link(BaseModel):
         url: int
@@ -571,6 +581,30 @@ def test_a_model_that_wraps_a_model(round_trip, run, server, way):
     assert round_trip(graph()).results == plain.results
     assert "settings.preface" in run(graph(preface="Guess.")).results[0].unmeasured
     assert "settings.inner.model" in run(graph(server.openai(model="larger"))).results[0].unmeasured
+
+
+@pytest.mark.parametrize("edit", [("brief", "kind"), ("-3", "-5"), ("Rules.", "Laws."), ("Hi.", "Yo.")])
+def test_an_edit_to_the_prompt_inside_a_model_class_is_a_miss(round_trip, run, server, edit):
+    source = """
+import typing
+
+GREETING = "Hi."
+
+class Trimming(Wrapper):
+    RULES: typing.ClassVar[str] = "Rules."
+
+    def _generate(self, messages, stop=None):
+        reply = self.inner.invoke([("system", "Be brief."), self.RULES, GREETING, *messages[-3:]])
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+"""
+
+    def graph(source):
+        exec(source, namespace := dict(globals()))
+        return asking(namespace["Trimming"](inner=server.openai()))
+
+    round_trip(graph(source))
+    assert run(graph(source.replace("reply", "answer"))).accuracy == 1
+    assert "\n  code" in run(graph(source.replace(*edit))).results[0].unmeasured
 
 
 def test_the_llm_cache_is_neither_read_nor_written(round_trip, server):

@@ -17,19 +17,23 @@ class OwnCode:
     """The methods that a user wrote for a class, and the functions of theirs that those call."""
 
     def __init__(self, kind: type) -> None:
-        self.texts: set[str] = set()
+        self.constants: set[str | float] = set()
         # Attributes that the code assigns, such as a count of calls, are state and no settings.
         self.assigned: set[str] = set()
         self.reads: dict[str, Any] = {}
         self._seen: set[FunctionType] = set()
         for method in _own_methods(kind):
             self._add(method)
+            # Such as a prompt that is a class variable.
+            for name in _arguments(method.__code__, "LOAD_ATTR") | _arguments(method.__code__, "LOAD_METHOD"):
+                if isinstance(text := inspect.getattr_static(kind, name, None), str):
+                    self.reads[name] = text
 
     def _add(self, function: FunctionType) -> None:
         if function in self._seen:
             return
         self._seen.add(function)
-        self.texts |= _arguments(function.__code__, "_CONST") - {function.__doc__}
+        self.constants |= set(_constants(function.__code__)) - {function.__doc__}
         if function.__name__ != "__init__":
             self.assigned |= _arguments(function.__code__, "STORE_ATTR")
         for name, value in _free_values(function):
@@ -63,13 +67,24 @@ def _free_values(function: FunctionType) -> Iterator[tuple[str, Any]]:
                 yield name, cell.cell_contents
 
 
+def _constants(held: Any) -> Iterator[str | float]:
+    """Not the instructions, which differ between Python versions."""
+    if isinstance(held, CodeType):
+        held = held.co_consts
+    if isinstance(held, tuple | frozenset):
+        for item in held:
+            yield from _constants(item)
+    elif type(held) in (str, int, float):
+        yield held
+
+
 @functools.lru_cache(maxsize=1024)
 def _arguments(code: CodeType, operation: str) -> frozenset[str]:
-    """The texts that one kind of instruction takes. A worker has a notebook's bytecode, not its source."""
+    """The names that one kind of instruction takes. A worker has a notebook's bytecode, not its source."""
     found = {
         step.argval
         for step in dis.get_instructions(code)
-        if step.opname.endswith(operation) and isinstance(step.argval, str)
+        if step.opname == operation and isinstance(step.argval, str)
     }
     inner = (_arguments(held, operation) for held in code.co_consts if isinstance(held, CodeType))
     return frozenset(found.union(*inner))

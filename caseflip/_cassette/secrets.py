@@ -13,6 +13,8 @@ HIDDEN = "<secret>"
 _SECRET_NAME = re.compile(
     r"(^|_)(key|key_id|apikey|token|secret|password|credentials?|auth|authorization|cookie|\w*headers)$"
 )
+# Inside these, "url" or "key" is the name of a field that the model is shown.
+_SCHEMA = re.compile(r"^(functions?|parameters|properties)$|schema$|format$|^guided_")
 _PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 # Providers quote a refused key with its middle starred out, which no known value would match.
 _QUOTED_KEY = re.compile(r"\b(sk-[\w*-]{8,}|Bearer [\w.~+/=*-]{16,})")
@@ -24,7 +26,13 @@ def snake_case(name: object) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", str(name)).lower()
 
 
+def is_schema(name: object) -> bool:
+    return bool(_SCHEMA.search(snake_case(name)))
+
+
 def is_secret(name: object, value: Any) -> bool:
+    if isinstance(value, int | float):
+        return False
     return hasattr(type(value), "get_secret_value") or bool(_SECRET_NAME.search(snake_case(name)))
 
 
@@ -62,7 +70,8 @@ def _values(value: Any, secret: bool, depth: int) -> Iterator[str]:
         for name, item in list((value if isinstance(value, Mapping) else attributes(value)).items()):
             # Most headers are harmless words, so each is judged by its own name.
             named = is_secret(name, item) and not snake_case(name).endswith("headers")
-            yield from _values(item, secret or named, depth + 1)
+            if not is_schema(name):
+                yield from _values(item, secret or named, depth + 1)
     elif isinstance(key := getattr(value, "__dict__", {}).get("api_key"), str):
         # A vendor's client, which may have found its key in the environment.
         yield key

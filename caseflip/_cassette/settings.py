@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from caseflip._cassette.own_code import OwnCode
-from caseflip._cassette.secrets import attributes, is_secret, snake_case
+from caseflip._cassette.secrets import attributes, is_schema, is_secret, snake_case
 from caseflip._jsonform import Json, digest, exact_json_form, json_form
 
 _DELIVERY = re.compile(
@@ -21,15 +21,13 @@ _DELIVERY = re.compile(
     r"|(^|_)(retry|retries|timeout|stream|streaming)(_|$)"
     r"|^(ls_.*|structured_output_format|user|metadata|safety_identifier|callbacks|verbose)$"
 )
-# Inside these, "url" or "key" is the name of a field that the model is shown.
-_SCHEMA = re.compile(r"^(functions?|parameters|properties)$|schema$|format$|^guided_")
 # Some providers list few of their settings as identifying, or none.
 _USUAL_SETTING = re.compile(
     r"(^|_)(model|deployment|temperature|tokens|top|seed|stop|num|penalty|betas|kwargs|format|reasoning|think"
     r"|thinking|safety|servers|system|prompt|instructions?)(_|$)"
 )
 _NAMES = ("model", "model_name", "model_id")
-_URL = re.compile(r"\w+://\S*")
+_URL = re.compile(r"(http|ws|grpc)s?://\S*")
 
 
 def describe(model: Any, options: Mapping[str, Any] | None = None, within: tuple[int, ...] = ()) -> Json:
@@ -104,17 +102,17 @@ def _code_digest(code: OwnCode, within: tuple[int, ...]) -> str | None:
     reads = {
         name: value
         for name, value in code.reads.items()
-        if isinstance(value, str | BaseMessage) or _is_runnable(value)
+        if isinstance(value, str | tuple | BaseMessage) or _is_runnable(value)
     }
-    texts = sorted(text for text in code.texts if not _URL.fullmatch(text))
-    return digest([texts, _form(reads, within, filtered=True)]) if texts or reads else None
+    constants = sorted(repr(value) for value in code.constants if not _URL.fullmatch(str(value)))
+    return digest([constants, _form(reads, within, filtered=True)]) if constants or reads else None
 
 
 def _form(value: Any, within: tuple[int, ...], filtered: bool) -> Json:
     if isinstance(value, Mapping):
         items = sorted(value.items(), key=lambda item: str(item[0])) if filtered else value.items()
         return {
-            str(name): _form(item, within, filtered and not _SCHEMA.search(snake_case(name)))
+            str(name): _form(item, within, filtered and not is_schema(name))
             for name, item in items
             if not filtered or _counts(name, item)
         }
