@@ -41,8 +41,12 @@ class _Parameter:
         return isinstance(self.value, str | os.PathLike)
 
     @property
+    def label(self) -> str:
+        return os.fspath(self.value) if self.is_text else self.name
+
+    @property
     def path(self) -> Path:
-        return (self.base / os.path.expanduser(self.value)).resolve()
+        return Path(self.base, os.path.expanduser(self.value)).resolve()
 
     @property
     def names_a_run(self) -> bool:
@@ -83,7 +87,8 @@ def two_runs(
     ports = {"input": _Parameter.of("INPUT", input).value, "answer": _Parameter.of("ANSWER", answer).value}
     runs = {side: run for side, version in versions.items() if (run := _saved(version))}
     graphs = {side: version for side, version in versions.items() if side not in runs}
-    cases = _cases(_Parameter.of("SET", evalset)) if graphs else None
+    cases_named = _Parameter.of("SET", evalset)
+    cases = _cases(cases_named) if graphs else None
     # Both are loaded before either runs, so that a slip in the second costs nothing.
     loaded = {side: _Loaded(graph, _Parameter.of("SCORERS", scorers)) for side, graph in graphs.items()}
     kept = {version.path for version in versions.values() if version.names_a_run}
@@ -91,11 +96,13 @@ def two_runs(
         name = _run_name(side, versions, runs)
         out = _unclaimed(Path(folder).expanduser().resolve() / "runs", side, kept)
         runs[side] = graph.evaluate(cases, ports, name=name, out=out, **options)
-        _say(f'Ran "{name}" just now, and saved it as {_shown(out)}')
+        _say(f"Ran {graphs[side].label} on {cases_named.label}, and saved the run as {_shown(out)}")
     return runs["old"], runs["new"]
 
 
 def _saved(version: _Parameter) -> Run | None:
+    if version.value is None or version.value == "":
+        raise EvalError(f"{version.name} is not set. Name a graph as FILE.py:NAME, or a saved run.")
     if isinstance(version.value, Run):
         return version.value
     if not version.names_a_run:

@@ -95,11 +95,10 @@ def _spent(usage: list[int], result: Result) -> dict[str, int]:
     for counter, tokens in zip(TOKENS, usage[1:], strict=True):
         if tokens is not None:
             spent[counter] = tokens
-        elif result.status == "ok" and getattr(result, counter) is None:
-            spent[f"unknown {counter}"] = 1
-        else:
-            # As in Comparison.cost: a call that a provider refused must not make all the others unknown.
-            spent[f"refused {counter}"] = 1
+        # Where the case's total is known all the same, this call was refused and another stood in for it.
+        elif getattr(result, counter) is None:
+            # As in Comparison.cost: one case that a provider refused must not make all the others unknown.
+            spent[f"{'unknown' if result.status == 'ok' else 'refused'} {counter}"] = 1
     return spent
 
 

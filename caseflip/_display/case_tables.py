@@ -22,7 +22,7 @@ def pair_table(comparison: Comparison, pairs: Sequence[Pair], room: Room, unfold
 def run_table(cases: Sequence[Repeats], room: Room, unfolded: int = 0) -> Markup:
     def row(results: Repeats) -> list[Markup]:
         shown = shown_repeat(results)
-        return [_case(shown.id, [shown]), _expected([shown]), _ending(shown, results)]
+        return [case_name(shown.id, [shown]), _expected([shown]), _ending(shown, results)]
 
     table = Table(["Case", "Expected", "Answer"], kind="cards", unfolded=unfolded)
     return table.of(map(row, cases), len(cases), room, room.all_cases)
@@ -32,10 +32,15 @@ def _pair_row(comparison: Comparison, pair: Pair) -> list[Markup]:
     old, new = shown_results(pair)
     ran = [result for result in (old, new) if result]
     retired = text(why_retired(comparison, pair.id) or "retired") if pair.outcome == "retired" else NOTHING
-    return [_case(pair.id, ran), _expected(ran), _ending(old, pair.old), retired or _ending(new, pair.new)]
+    return [
+        case_name(pair.id, ran),
+        _expected(ran),
+        _ending(old, pair.old),
+        retired or _ending(new, pair.new),
+    ]
 
 
-def _case(id: str, results: list[Result]) -> Markup:
+def case_name(id: str, results: list[Result]) -> Markup:
     # A case with no id of its own is named by its text, which need not stand there twice.
     is_named = any(as_text(result._row["case"]["input"]).split() != id.split() for result in results)
     return text(id) + (_aside(_old_and_new(results, "input")) if is_named else NOTHING)

@@ -5,10 +5,21 @@ import base64
 from markupsafe import Markup
 
 from caseflip._display.markup import NOTHING, fold, note, tag
+from caseflip._tally import Repeats
 from caseflip.views._frames import Source
 from caseflip.views._picture import Picture
 
+ESTIMATED = "tokens, estimated from the messages"
 _MOST_NODES, _MOST_EDGES = 60, 150
+
+
+def estimated_tokens(cases: list[Repeats]) -> int:
+    """For one pass over the cases. 0 where there is no estimate, or any real usage to show in its place."""
+    if any(result.input_tokens for results in cases for result in results):
+        return 0
+    return round(
+        sum((result.estimated_tokens or 0) / len(results) for results in cases for result in results)
+    )
 
 
 def tile(figure: str, caption: str, tone: str = "") -> Markup:

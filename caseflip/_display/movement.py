@@ -1,5 +1,6 @@
 """Where the work and the failures moved between two runs: by node, and by path."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -32,7 +33,12 @@ def node_section(comparison: Comparison, room: Room) -> Iterator[Markup]:
         frozenset(range(1, len(counters) + 1)),
         kind="stack" if len(counters) > 2 else "",
     )
-    rows = ([node, *(_change(*changes[name][node], name) for name in counters)] for node in changes["calls"])
+    shared = comparison._shared
+    all_failing = sum(1 - pair.old_rate for pair in shared), sum(1 - pair.new_rate for pair in shared)
+    rows = (
+        [node, *(_change(*changes[name][node], name, all_failing) for name in counters)]
+        for node in changes["calls"]
+    )
     yield tag("h3", "What moved, node by node")
     yield note(
         "A total can hide one node's rise behind another's fall. Edges show new traffic and its change."
@@ -45,17 +51,16 @@ def node_section(comparison: Comparison, room: Room) -> Iterator[Markup]:
     )
 
 
-def _change(old: Count, new: Count, counter: str) -> Markup:
+def _change(old: Count, new: Count, counter: str, all_failing: tuple[float, float]) -> Markup:
     if old == new:
         return join([amount(new)])
-    figures = f"{amount(old)} → {amount(new)}"
-    if old is None or new is None:
-        return join([figures])
+    figures = tag("div", f"{amount(old)} → {amount(new)}", kind="note")
+    # A node that every failing case comes through points nowhere, so it is not stressed.
+    if old is None or new is None or (counter == "failing" and math.dist((old, new), all_failing) < 1e-6):
+        return figures
     tone = ("worse" if new > old else "better") if counter in ("failing", "errors") else ""
     growth = f" ({new / old - 1:+.0%})" if old else ""
-    return tag("div", tag("b", amount(new - old, signed=True) + growth, kind=tone)) + tag(
-        "div", figures, kind="note"
-    )
+    return tag("b", amount(new - old, signed=True) + growth, kind=tone) + figures
 
 
 def path_section(comparison: Comparison, room: Room) -> Iterator[Markup]:

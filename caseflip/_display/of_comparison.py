@@ -9,8 +9,8 @@ from markupsafe import Markup
 from caseflip import views
 from caseflip._causes import Cause
 from caseflip._compare import Comparison
-from caseflip._display.case_tables import pair_table
-from caseflip._display.figures import section, tile
+from caseflip._display.case_tables import case_name, pair_table
+from caseflip._display.figures import ESTIMATED, estimated_tokens, section, tile
 from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, fold, join, left_out, note, tag, text
 from caseflip._display.movement import node_section, path_section
@@ -20,6 +20,7 @@ from caseflip._pairs import COUNTERS, Pair
 from caseflip._sentences import accuracy_sentence, amount, cause_sentence, caveats, rates_sentence
 from caseflip._verdict import Verdict
 from caseflip.views._cases import cheaper_pairs, differently_failing_pairs, rerouted_pairs
+from caseflip.views._frames import sides
 
 _UNFOLDED_CAUSES, _MOST_CAUSES = 4, 30
 _UNFOLDED_CASES = 5
@@ -71,9 +72,17 @@ def _tiles(comparison: Comparison) -> Iterator[Markup]:
     yield tile(f"{comparison.old_accuracy:.1%} → {comparison.new_accuracy:.1%}", "accuracy")
     yield tile(f"{len(comparison.path_changes):,}", "changed path")
     for counter, cost in comparison.cost.items():
-        if counter == "calls" or (cost["old"], cost["new"]) != (0, 0):
+        if counter == "tokens" and (estimates := _estimates(comparison)):
+            yield tile(estimates, ESTIMATED)
+        elif counter == "calls" or (cost["old"], cost["new"]) != (0, 0):
             caption = "node calls" if counter == "calls" else counter.replace("_", " ")
             yield tile(f"{amount(cost['old'])} → {amount(cost['new'])}", caption)
+
+
+def _estimates(comparison: Comparison) -> str:
+    """Only where neither run has any real usage: the two are not alike."""
+    old, new = (estimated_tokens(cases) for cases in sides(comparison).values())
+    return f"≈{old:,} → ≈{new:,}" if old and new else ""
 
 
 def _causes(comparison: Comparison, room: Room) -> Iterator[Markup]:
@@ -97,14 +106,16 @@ def _cause(comparison: Comparison, cause: Cause, broken: dict[str, Pair], room: 
         tag("div", tag("span", name, kind="note"), " ", tag("div", _example_value(cause, value)))
         for name, value in zip(comparison._names, (cause.old, cause.new), strict=True)
     )
-    example = tag("div", "For example, in “", text(cause.example), "”", kind="note")
+    example = tag(
+        "div", "For example: ", case_name(cause.example, broken[cause.example].new[:1]), kind="note"
+    )
     return tag(
         "div",
         tag("p", tag("span", cases, kind="worse"), ": ", tag("b", cause_sentence(cause))),
         tag("div", share, kind="share"),
         note(rates_sentence(cause)),
         tag("div", example, *values, kind="example"),
-        fold(f"The {cases}", pair_table(comparison, [broken[id] for id in cause.ids], room)),
+        fold(f"Show {cases}", pair_table(comparison, [broken[id] for id in cause.ids], room)),
         kind="cause",
     )
 

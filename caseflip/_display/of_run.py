@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from caseflip import views
 from caseflip._display.case_tables import run_table
-from caseflip._display.figures import graph_picture, section, tile
+from caseflip._display.figures import ESTIMATED, estimated_tokens, graph_picture, section, tile
 from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, note, tag
 from caseflip._errors import counted
@@ -30,6 +30,8 @@ def run_sections(run: Run, room: Room) -> Iterator[Markup]:
         yield tag("h3", f"Not passing ({len(failing):,})")
         yield run_table(failing, room, unfolded=5)
     yield tag("h3", "What each node did")
+    if run._header["repeats"] > 1:
+        yield note("The table counts every repeat. The picture shows one pass over the cases.")
     ledger = views.ledger(run)
     ledger = ledger[
         [name for name in ledger if name == "calls" or not ledger[name].eq(0).fillna(False).all()]
@@ -65,6 +67,8 @@ def _tiles(run: Run) -> Iterator[Markup]:
         if (mean := mean_score(results, scorer)) is not None:
             yield tile(f"{mean:.3g}", f"mean {scorer}")
     spent = {counter: total([count(result._row, counter) for result in results]) for counter in COUNTERS}
-    yield from (tile(amount(n), name.replace("_", " ")) for name, n in spent.items() if n != 0)
-    if spent["tokens"] is None and (estimate := sum(result.estimated_tokens or 0 for result in results)):
-        yield tile(f"≈ {estimate:,}", "tokens, estimated where no usage was reported")
+    for counter, used in spent.items():
+        if counter == "tokens" and (estimate := estimated_tokens([[result] for result in results])):
+            yield tile(f"≈{estimate:,}", ESTIMATED)
+        elif used != 0:
+            yield tile(amount(used), counter.replace("_", " "))

@@ -48,7 +48,7 @@ def plot_node_changes(
     ]
     colors = [_canvas.RISE if delta and delta > 0 else _canvas.FALL for delta in deltas]
     _bars(ax, deltas, labels=labels, color=colors or None)
-    _center(ax)
+    _center(ax, room=1.5)
     return ax
 
 
@@ -64,7 +64,7 @@ def plot_flips(comparison: Comparison, *, by: str = "label", top: int = 15, ax: 
         labels = [amount(count) if count else "" for count in counts]
         bars.append(_bars(ax, [sign * count for count in counts], labels=labels, color=color))
     _legend(ax, bars, ["broken", "fixed"])
-    _center(ax)
+    _center(ax, room=1)
     return ax
 
 
@@ -121,7 +121,8 @@ def _legend(ax: Axes, bars: list[BarContainer], names: list[str]) -> None:
             text.set(text=name, **_canvas.literal([name]))
 
 
-def _center(ax: Axes) -> None:
-    reach = 1.15 * max(map(abs, ax.get_xlim()))
+def _center(ax: Axes, room: float) -> None:
+    """`room` widens the axis, for labels at the ends of the bars."""
+    reach = room * max(map(abs, ax.get_xlim()))
     ax.set_xlim(-reach, reach)
     ax.axvline(0, color=_canvas.QUIET, linewidth=0.8)

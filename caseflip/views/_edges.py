@@ -1,13 +1,14 @@
 """Which nodes and edges the cases reached, and how often."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from itertools import chain, groupby, pairwise
 from typing import Any
 
 import pandas as pd
 
 from caseflip._compare import Comparison
-from caseflip._records import END, START, Result, Row
+from caseflip._records import END, START, Result, Row, is_call
 from caseflip._run import Run
 from caseflip._tally import Repeats, by_case, one_pass
 from caseflip.views._frames import CHANGE, Source, change, frame, require, sides
@@ -67,7 +68,7 @@ def traffic(run: Run, cases: Iterable[Repeats]) -> dict[Edge, int | float]:
             fixed.setdefault(source, []).append(target)
     for results in cases:
         for result in results:
-            for edge in _taken(result, fixed):
+            for edge in chain(_taken(result, fixed), _inferred(result, run._header["graph"]["nodes"])):
                 counts[edge][len(results)] += 1
     return {edge: one_pass(by_repeats) for edge, by_repeats in counts.items()}
 
@@ -94,3 +95,26 @@ def _taken(result: Result, fixed: dict[str, list[str]]) -> Iterator[Edge]:
 def _left_by(step: Row, target: str) -> bool:
     """The end of a graph is no call, so there a step's writes are the sign that it ended."""
     return target.endswith(END) and ("wrote" in step or "edits" in step)
+
+
+def _inferred(result: Result, declared: Container[str]) -> Iterator[Edge]:
+    """A subgraph that LangGraph could not find beforehand declares no edges, so its order stands in."""
+    steps = result._row["steps"]
+    inner: dict[int, list[Row]] = {}
+    enclosing: list[int] = []
+    for place, step in enumerate(steps):
+        enclosing[step.get("depth", 0) :] = [place]
+        if len(enclosing) > 1 and step["node"] not in declared and is_call(step["node"]):
+            inner.setdefault(enclosing[-2], []).append(step)
+    for place, calls in inner.items():
+        outer = steps[place]["node"]
+        stages = [list(stage) for _, stage in groupby(calls, key=lambda step: step["superstep"])]
+        # An entry router is a step of its own, and has named its route.
+        first = steps[place + 1] if not is_call(steps[place + 1]["node"]) else {"node": f"{outer}/{START}"}
+        last = [[{"node": f"{outer}/{END}"}]] if result.status == "ok" else []
+        for before, after in pairwise([[first], *stages, *last]):
+            sources = [step["node"] for step in before if "route" not in step]
+            targets = sorted({step["node"] for step in after})
+            # Between several nodes and several, the order cannot tell which led to which.
+            if len(targets) == 1 or len({step["node"] for step in before}) == 1:
+                yield from ((source, target) for source in sources for target in targets)

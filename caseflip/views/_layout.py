@@ -41,7 +41,8 @@ def lay_out(nodes: Mapping[str, float], edges: Mapping[Edge, float], last: str) 
     for edge, (upper, lower) in downward.items():
         between = [(edge, layer) for layer in range(layer_of[upper] + 1, layer_of[lower])]
         layer_of |= {item: item[1] for item in between}
-        widths |= dict.fromkeys(between, 0) | {between[0]: edges[edge]}
+        widths.update(dict.fromkeys(between, 0))
+        widths[between[0]] = edges[edge]
         chains[edge] = [upper, *between, lower]
     x = _spread(layer_of, widths, list(chains.values()))
     left = min(x[item] - widths[item] / 2 for item in x)

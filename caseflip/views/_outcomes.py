@@ -87,7 +87,7 @@ def _grouped(comparison: Comparison, index: str, names_of: Callable[[Row], Itera
     for pair in comparison._shared:
         for name in set(names_of(pair.new[0]._row["case"])):
             groups[name].append(pair)
-    rows = [{index: name} | _group_figures(pairs) for name, pairs in groups.items()]
+    rows: list[dict[str, Any]] = [{index: name} | _group_figures(pairs) for name, pairs in groups.items()]
     rows.sort(key=lambda row: (row["net"], -row["newly_broken"], row[index]))
     return frame(rows, [index, *_GROUP], index=index, numbers=_GROUP)
 

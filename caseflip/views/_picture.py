@@ -29,7 +29,7 @@ _INK, _PAPER = "#1d2530", "#ffffff"
 
 
 def plot_graph(source: Source, *, ax: Axes | None = None) -> Axes:
-    """The graph with each edge's traffic, and for a comparison its change. Each subgraph stands below."""
+    """The graph with each edge's traffic, and for a comparison its change. Subgraphs stand to the right."""
     picture = Picture(source)
     if ax is None:
         ax = _canvas.axes(None, picture.width / 72, picture.height / 72, layout="none")
@@ -55,7 +55,9 @@ class _Flow:
 class Picture:
     def __init__(self, source: Source) -> None:
         self.flows = {
-            (row["source"], row["target"]): _Flow(row.get("new", row.get("traffic")), row.get("delta", 0))
+            (row["source"], row["target"]): _Flow(
+                row["new" if "new" in row else "traffic"], row.get("delta", 0)
+            )
             for row in edges(source).to_dict("records")
         }
         runs = [source] if isinstance(source, Run) else [source.old, source.new]
@@ -76,11 +78,11 @@ class Picture:
 
     @property
     def width(self) -> float:
-        return max((layout.width for layout in self._layouts), default=0) + 2 * _MARGIN
+        return sum(layout.width + _MARGIN for layout in self._layouts) + _MARGIN
 
     @property
     def height(self) -> float:
-        return max(sum(map(_height, self._layouts)), _MARGIN)
+        return max(((layout.layers - 1) * _LAYER for layout in self._layouts), default=0) + 2 * _MARGIN
 
     def _lay_out(self, parent: str, nodes: list[str]) -> Layout:
         prefix = f"{parent}/" if parent else ""
@@ -125,14 +127,14 @@ class Picture:
         scale = ax.bbox.width * 72 / ax.figure.dpi / self.width
         pen = _Pen(ax, scale, _canvas.literal(map(self._name, self.nodes)))
         busiest = max((flow.traffic for flow in self.flows.values()), default=0) or 1
-        top = 0.0
+        left: float = _MARGIN
         for layout in self._layouts:
-            pen.origin = ((self.width - layout.width) / 2, top + _MARGIN)
+            pen.origin = (left, _MARGIN)
             for edge, points in layout.edges.items():
                 pen.edge(_curve(points), _at(layout.labels[edge]), self.flows[edge], busiest)
             for node, point in layout.nodes.items():
                 self._draw_node(pen, node, _at(point), busiest)
-            top += _height(layout)
+            left += layout.width + _MARGIN
 
     def _draw_node(self, pen: "_Pen", node: str, point: Point, busiest: float) -> None:
         is_terminal = node.endswith((START, END))
@@ -144,10 +146,6 @@ class Picture:
             x, y = point[0] + width / 2, point[1]
             loop = [(x, y - 6), (x + _LOOP, y - 16), (x + _LOOP, y + 16), (x, y + 6)]
             pen.edge(loop, (x + _LOOP + _label_width(flow) / 2, y), flow, busiest)
-
-
-def _height(layout: Layout) -> float:
-    return (layout.layers - 1) * _LAYER + 2 * _MARGIN + 6
 
 
 def _label_width(flow: _Flow) -> float:
@@ -165,11 +163,14 @@ def _curve(points: list[Point]) -> list[Point]:
         (x, y), (near_x, near_y) = places[end], places[near]
         # Edges meet a box a little apart, so that their arrowheads do not cover each other.
         places[end] = x + max(-14, min(14, (near_x - x) / 4)), y + _BOX_HEIGHT / 2 * (1 if near_y > y else -1)
+    # At each point the curve heads from the point before to the point after.
+    around = zip([places[0], *places[:-1]], [*places[1:], places[-1]], strict=True)
+    slopes = [(after[0] - before[0]) / (after[1] - before[1]) for before, after in around]
     controls = places[:1]
-    for (x, y), (next_x, next_y) in pairwise(places):
-        controls += [(x, (y + next_y) / 2), (next_x, (y + next_y) / 2), (next_x, next_y)]
-    # The last stretch aims at the box, or the arrowhead would point beside the line.
-    controls[-2] = ((controls[-2][0] * 2 + controls[-3][0]) / 3, controls[-2][1])
+    for ((x, y), slope), ((next_x, next_y), next_slope) in pairwise(zip(places, slopes, strict=True)):
+        third = (next_y - y) / 3
+        controls += [(x + slope * third, y + third), (next_x - next_slope * third, next_y - third)]
+        controls.append((next_x, next_y))
     return controls
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import takewhile
 from typing import NamedTuple
 
 import pandas as pd
@@ -42,10 +43,14 @@ class Detour:
 
     def differing(self) -> tuple[set[int], set[int]]:
         """The places on each route that the other lacks."""
-        old, new = set(range(len(self.old))), set(range(len(self.new)))
-        for block in SequenceMatcher(None, self.old, self.new, autojunk=False).get_matching_blocks():
-            old -= set(range(block.a, block.a + block.size))
-            new -= set(range(block.b, block.b + block.size))
+        # The common start is set aside, or a loop's extra turns would be marked before the routes part.
+        pairs = zip(self.old, self.new, strict=False)
+        start = len(list(takewhile(lambda stops: stops[0] == stops[1], pairs)))
+        old, new = set(range(start, len(self.old))), set(range(start, len(self.new)))
+        matcher = SequenceMatcher(None, self.old[start:], self.new[start:], autojunk=False)
+        for block in matcher.get_matching_blocks():
+            old -= {start + block.a + offset for offset in range(block.size)}
+            new -= {start + block.b + offset for offset in range(block.size)}
         return old, new
 
 

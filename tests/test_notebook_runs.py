@@ -1,0 +1,113 @@
+"""`notebook.two_runs`, on files laid out as in a user's project."""
+
+import importlib
+import os
+import sys
+
+import pytest
+import shown_runs
+
+import caseflip as cf
+from caseflip import notebook
+
+AGENT = """
+from typing import TypedDict
+from langgraph.graph import START, StateGraph
+from desk_rules import words
+
+class State(TypedDict, total=False):
+    text: str
+    label: str
+
+def reply(state):
+    with open("calls", "a") as file:
+        file.write("x")
+    return {"label": words.REPLY}
+
+def build():
+    return StateGraph(State).add_node(reply).add_edge(START, "reply").compile()
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    for version, reply in (("before", "yes"), ("after", "nay")):
+        (tmp_path / version / "desk_rules").mkdir(parents=True)
+        (tmp_path / version / "desk_agent.py").write_text(AGENT)
+        (tmp_path / version / "desk_rules/words.py").write_text(f'REPLY = "{reply}"')
+    (tmp_path / "cases.csv").write_text("text,label\nhello,yes\n")
+    monkeypatch.chdir(tmp_path)
+    for name in ("OLD", "NEW", "SET", "INPUT", "ANSWER", "SCORERS"):
+        monkeypatch.delenv(f"CASEFLIP_{name}", raising=False)
+    return tmp_path
+
+
+def two_runs(old="before/desk_agent.py:build", new="after/desk_agent.py:build", cases="cases.csv", **more):
+    return notebook.two_runs(old, new, cases, input="text", answer="label", folder="out", **more)
+
+
+def answers(runs):
+    return [run.results[0].answer for run in runs]
+
+
+def test_each_version_gets_its_own_modules_and_leaves_none_behind(project):
+    path = list(sys.path)
+    old, new = two_runs(repeats=2)
+    assert answers([old, new]) == ["yes", "nay"] and (old.name, new.name) == ("old", "new")
+    assert cf.Run.load("out/runs/new.jsonl") == new and len(new.results) == 2
+    assert sys.path == path and not [name for name in sys.modules if name.startswith("desk_")]
+
+
+@pytest.mark.parametrize("reference", ["after/desk_agent.py:build", "desk_agent:build"])
+def test_an_edit_counts_even_where_the_notebook_imported_the_file(project, monkeypatch, reference):
+    monkeypatch.syspath_prepend(project / "after")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    imported = importlib.import_module("desk_agent")
+    try:
+        assert answers(two_runs(new=reference))[1] == "nay"
+        (project / "after/desk_rules/words.py").write_text('REPLY = "yea"')
+        assert answers(two_runs(new=reference))[1] == "yea"
+        (project / "after/desk_agent.py").write_text(AGENT.replace("words.REPLY", "words.REPLY * 2"))
+        assert answers(two_runs(new=reference))[1] == "yeayea"
+        assert sys.modules["desk_agent"] is imported
+    finally:
+        for name in ("desk_agent", "desk_rules", "desk_rules.words"):
+            del sys.modules[name]
+
+
+def test_saved_runs_cost_nothing_and_are_called_saved(project, capsys):
+    fresh = two_runs()
+    capsys.readouterr()
+    assert two_runs("out/runs/old.jsonl", project / "out/runs/new.jsonl", None) == fresh
+    assert (project / "calls").read_text() == "xx"
+    assert capsys.readouterr().out.count("It shows the graph as it was then.") == 2
+
+
+def test_the_last_new_run_as_the_baseline_is_not_written_over(project):
+    baseline = two_runs()[1]
+    assert answers(two_runs("out/runs/new.jsonl", "before/desk_agent.py:build")) == ["nay", "yes"]
+    assert cf.Run.load("out/runs/new.jsonl") == baseline
+    assert sorted(os.listdir("out/runs")) == ["new-2.jsonl", "new.jsonl", "old.jsonl"]
+
+
+def test_objects_work_as_well_as_references(project):
+    old, new = two_runs(shown_runs.echo(), cases=[cf.Case("a", "yes", "yes")])
+    assert cf.compare(old, new).newly_broken == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        ({"new": "after/desk_agent.py:biuld"}, 'NEW: .*Did you mean "build"'),
+        ({"new": "after/desk_agent.py"}, "must be FILE.py:NAME"),
+        ({"new": "agent.py:build"}, "no such file.\nA relative path starts from"),
+        ({"new": "gone.jsonl"}, "Cannot read the run"),
+        ({"new": None}, "NEW is not set"),
+        ({"cases": None}, "needs cases"),
+        ({"scorers": "scorers.py:mine"}, "SCORERS: Cannot import"),
+    ],
+)
+def test_a_slip_is_named_before_anything_runs(project, slip, message):
+    with pytest.raises(cf.EvalError, match=message):
+        two_runs(**slip)
+    assert not (project / "calls").exists()
