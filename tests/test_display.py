@@ -138,6 +138,12 @@ def test_a_long_text_folds_and_a_huge_one_says_where_the_rest_is():
     assert "500 more characters are in the run's file" in shown
 
 
+def test_a_long_example_is_shown_from_where_it_differs():
+    cases = [cf.Case("a", "word " * 200, "word " * 200 + "old")]
+    diff = cf.compare(*(run(echo(lambda text, end=end: text + end), cases, end) for end in ("old", "new")))
+    assert re.search(r"new …(word ){12}new All 1,003 characters", words(diff._repr_html_()))
+
+
 def test_a_display_stops_growing_and_says_what_it_left_out():
     small, large = (shown_runs.multiplied(shown_runs.golden(), n)._repr_html_() for n in (600, 1_800))
     assert len(large) < 1.01 * len(small)

@@ -1,6 +1,7 @@
 """The parts that displays are made of. A plain `str` is escaped wherever it goes in; only Markup is not."""
 
 import functools
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from caseflip._plaintext import as_text, visible
 NOTHING = Markup()
 
 _UNFOLDED_TEXT, _UNFOLDED_LINES, _LONGEST_TEXT = 240, 5, 10_000
+_LEAD_IN = 60
 
 
 @dataclass(frozen=True)
@@ -60,17 +62,22 @@ def fold(summary: str, *content: str, kind: str = "") -> Markup:
     return tag("details", tag("summary", summary), *content, kind=kind)
 
 
-def text(value: Json) -> Markup:
-    """A user's value as it is. The end of a long one is folded."""
+def text(value: Json, start: int = 0) -> Markup:
+    """A user's value as it is. Of a long one, a stretch from `start` is shown and the whole is folded."""
     whole = as_text(value)
-    start = "\n".join(whole[:_UNFOLDED_TEXT].split("\n")[:_UNFOLDED_LINES])
-    if len(start) == len(whole):
+    if len(whole) <= _UNFOLDED_TEXT and whole.count("\n") < _UNFOLDED_LINES:
         return _verbatim(whole or '""')
+    stretch = "\n".join(whole[start : start + _UNFOLDED_TEXT].split("\n")[:_UNFOLDED_LINES])
+    shown = ("…" if start else "") + stretch + ("…" if start + len(stretch) < len(whole) else "")
     beyond = len(whole) - _LONGEST_TEXT
     cut = note(f"{beyond:,} more characters are in the run's file.") if beyond > 0 else NOTHING
-    return _verbatim(start + "…") + fold(
-        f"All {len(whole):,} characters", _verbatim(whole[:_LONGEST_TEXT]), cut
-    )
+    return _verbatim(shown) + fold(f"All {len(whole):,} characters", _verbatim(whole[:_LONGEST_TEXT]), cut)
+
+
+def parting_point(old: Json, new: Json) -> int:
+    """Where to `start` two long texts, such as conversations, so that their difference is in sight."""
+    common = os.path.commonprefix([as_text(old), as_text(new)])
+    return max(len(common) - _LEAD_IN, common.rfind("\n") + 1) if len(common) > _LEAD_IN else 0
 
 
 def _verbatim(characters: str) -> Markup:

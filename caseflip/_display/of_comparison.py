@@ -12,7 +12,7 @@ from caseflip._compare import Comparison
 from caseflip._display.case_tables import case_name, pair_table
 from caseflip._display.figures import ESTIMATED, estimated_tokens, section, tile
 from caseflip._display.frames import frame_table
-from caseflip._display.markup import Room, fold, join, left_out, note, tag, text
+from caseflip._display.markup import Room, fold, left_out, note, parting_point, tag, text
 from caseflip._display.movement import node_section, path_section
 from caseflip._errors import counted
 from caseflip._jsonform import Json
@@ -102,31 +102,35 @@ def _causes(comparison: Comparison, room: Room) -> Iterator[Markup]:
 def _cause(comparison: Comparison, cause: Cause, broken: dict[str, Pair], room: Room) -> Markup:
     cases = counted(len(cause.ids), "case")
     share = Markup('<div style="width: {:.1%}"></div>').format(len(cause.ids) / len(broken))
-    values = (
-        tag("div", tag("span", name, kind="note"), " ", tag("div", _example_value(cause, value)))
-        for name, value in zip(comparison._names, (cause.old, cause.new), strict=True)
-    )
-    example = tag(
-        "div", "For example: ", case_name(cause.example, broken[cause.example].new[:1]), kind="note"
-    )
     return tag(
         "div",
         tag("p", tag("span", cases, kind="worse"), ": ", tag("b", cause_sentence(cause))),
         tag("div", share, kind="share"),
         note(rates_sentence(cause)),
-        tag("div", example, *values, kind="example"),
+        _example(comparison, cause, broken[cause.example]),
         fold(f"Show {cases}", pair_table(comparison, [broken[id] for id in cause.ids], room)),
         kind="cause",
     )
 
 
-def _example_value(cause: Cause, value: Json) -> Markup:
+def _example(comparison: Comparison, cause: Cause, pair: Pair) -> Markup:
+    old, new = _bare(cause, cause.old), _bare(cause, cause.new)
+    start = parting_point(old, new)
+    values = (
+        tag("div", tag("span", name, kind="note"), " ", tag("div", text(value, start)))
+        for name, value in zip(comparison._names, (old, new), strict=True)
+    )
+    case = tag("div", "For example: ", case_name(pair.id, pair.new[:1]), kind="note")
+    return tag("div", case, *values, kind="example")
+
+
+def _bare(cause: Cause, value: Json) -> Json:
     """Without the brackets and the key that the sentence above it has already explained."""
     if cause.kind == "route" and isinstance(value, list):
-        return text(" + ".join(value) or "no route")
+        return " + ".join(value) or "no route"
     if cause.kind == "error" and value is None:
-        return join(["no error"])
-    return text(value[cause.keys[0]] if cause.kind == "wrote" and len(cause.keys) == 1 else value)
+        return "no error"
+    return value[cause.keys[0]] if cause.kind == "wrote" and len(cause.keys) == 1 else value
 
 
 def _breakdowns(comparison: Comparison, room: Room) -> Iterator[Markup]:

@@ -33,10 +33,8 @@ def run_sections(run: Run, room: Room) -> Iterator[Markup]:
     if run._header["repeats"] > 1:
         yield note("The table counts every repeat. The picture shows one pass over the cases.")
     ledger = views.ledger(run)
-    ledger = ledger[
-        [name for name in ledger if name == "calls" or not ledger[name].eq(0).fillna(False).all()]
-    ]
-    table = frame_table(ledger, room, "caseflip.views.ledger", unfolded=15)
+    unused = [name for name in ledger.columns[1:] if ledger[name].eq(0).fillna(False).all()]
+    table = frame_table(ledger.drop(columns=unused), room, "caseflip.views.ledger", unfolded=15)
     yield tag("div", graph_picture(run), tag("div", table), kind="beside")
     yield tag("h3", "More")
     passing = [results for results in cases if all(result.passed for result in results)]

@@ -17,7 +17,7 @@ from caseflip.views._costs import by_node
 from caseflip.views._frames import require_choice
 from caseflip.views._outcomes import by_label, by_tag
 
-_LINE, _LONGEST_NAME = 36, 72
+_LINE, _LONGEST_NAME = 42, 84
 
 
 def plot_by_node(
