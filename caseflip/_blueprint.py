@@ -1,5 +1,6 @@
 """What can be known of a compiled graph without running it."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -86,6 +87,15 @@ def _subgraphs(graph: Graph) -> dict[str, Graph]:
     found = dict(graph.get_subgraphs())
     found |= {name: node.bound for name, node in graph.nodes.items() if isinstance(node.bound, Pregel)}
     return {name: subgraph for name, subgraph in found.items() if isinstance(subgraph, Pregel)}
+
+
+def sees_only_state(graph: Graph) -> bool:
+    """Whether there is no checkpointer, and every node and router is a function of the state alone."""
+    functions = [getattr(part, "func", None) or getattr(part, "afunc", None) for part in _parts(graph)]
+    return not graph.checkpointer and all(
+        isinstance(function, FunctionType) and len(inspect.signature(function).parameters) == 1
+        for function in functions
+    )
 
 
 def needs_async(graph: Graph) -> bool:

@@ -12,7 +12,7 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
-from caseflip._blueprint import Blueprint, Graph, needs_async
+from caseflip._blueprint import Blueprint, Graph, needs_async, sees_only_state
 from caseflip._cases import Case
 from caseflip._errors import EvalError
 from caseflip._jsonform import describe_error, json_form
@@ -25,7 +25,6 @@ from caseflip._target import Target, for_case
 RECURSION_LIMIT = 200
 # create_agent binds this limit itself, so it is not the user's choice.
 _PREBUILT_LIMIT = 9_999
-_INTERRUPT = "__interrupt__"
 _FINISHED = object()
 
 _HAS_NODE_CACHE = hasattr(Pregel, "clear_cache")
@@ -46,6 +45,8 @@ class BuiltTarget:
         if not graph.checkpointer and (self.has_static_pauses or target.replies is not None):
             graph = graph.copy({"checkpointer": MemorySaver()})
         self.graph = graph
+        # LangGraph copies a thread id into every task's metadata, which is 6% of a cheap graph's time.
+        self.needs_thread = not sees_only_state(graph)
         if target.context is not None and "context" not in inspect.signature(graph.stream).parameters:
             raise EvalError("This langgraph has no run context. Upgrade it, or pass the values in config.")
 
@@ -70,13 +71,12 @@ def _build(source: Any) -> Graph:
 
 
 class Drive:
-    """One case on its way. `state` is the latest that the graph showed, so it outlives an error."""
+    """One case on its way. The graph is streamed with no mode: the recorder hears all, and `invoke` costs more."""
 
     def __init__(self, built: BuiltTarget, case: Case, recorder: Recorder) -> None:
         self._built = built
         self._case = case
         self._recorder = recorder
-        self.state: Any = None
         # What the graph was waiting for, if it stayed paused.
         self.pause: str | None = None
         self._task: asyncio.Task[Any] | None = None
@@ -92,8 +92,8 @@ class Drive:
         given = self._start()
         try:
             while given is not _FINISHED:
-                for state in graph.stream(given, self._config, **self._options):
-                    self._keep(state)
+                for _ in graph.stream(given, self._config, **self._options):
+                    pass
                 given = self._go_on(graph.get_state(self._config) if self._built.has_static_pauses else None)
         finally:
             self._forget_thread()
@@ -104,8 +104,8 @@ class Drive:
         given = self._start()
         try:
             while given is not _FINISHED:
-                async for state in graph.astream(given, self._config, **self._options):
-                    self._keep(state)
+                async for _ in graph.astream(given, self._config, **self._options):
+                    pass
                 given = self._go_on(
                     await graph.aget_state(self._config) if self._built.has_static_pauses else None
                 )
@@ -119,7 +119,7 @@ class Drive:
         if not isinstance(replies, list | tuple):
             raise EvalError(f"replies must be a list, not {type(replies).__name__}.")
         self._replies = deque(copy.deepcopy(replies) if replies else ())
-        self._options: dict[str, Any] = {"stream_mode": "values", "output_keys": graph.output_channels}
+        self._options: dict[str, Any] = {"stream_mode": [], "output_keys": graph.output_channels}
         if target.context is not None:
             self._options["context"] = for_case(target.context, self._case)
         return self._built.ports.input_for(self._case)
@@ -129,7 +129,8 @@ class Drive:
         bound = graph.config or {}
         # 0.2.60 drops the graph's bound values when the caller brings any.
         configurable = {**bound.get("configurable", {}), **given.get("configurable", {})}
-        configurable["thread_id"] = str(uuid.uuid4())
+        if self._built.needs_thread or "thread_id" in configurable or "thread_id" in given:
+            configurable["thread_id"] = str(uuid.uuid4())
         if _HAS_NODE_CACHE:
             configurable["__pregel_cache"] = CaseCache(self._recorder, getattr(graph.cache, "serde", None))
         limit = given.get("recursion_limit") or bound.get("recursion_limit")
@@ -138,11 +139,6 @@ class Drive:
         config = {**given, "configurable": configurable, "recursion_limit": limit}
         config.pop("thread_id", None)
         return config
-
-    def _keep(self, state: Any) -> None:
-        if isinstance(state, dict) and _INTERRUPT in state:
-            state = {key: value for key, value in state.items() if key != _INTERRUPT} or self.state
-        self.state = state
 
     def _go_on(self, snapshot: Any) -> Any:
         """What to start the graph with next, or _FINISHED."""

@@ -125,9 +125,9 @@ class Runner:
             recorder.abandoned = True
             recording.reset(token)
             self._under_way.discard(drive)
-        state = row["state"] = json_form(drive.state)
+        state = row["state"] = json_form(recorder.state)
         if row["status"] == "ok":
-            row |= self._answer(drive.state, state)
+            row |= self._answer(recorder.state, state)
         row |= Flattened(recorder.root).fields()
         if not row.get("input_tokens") and (estimate := estimate_tokens(state)) is not None:
             row["estimated_tokens"] = estimate

@@ -3,13 +3,15 @@
 Needs a langgraph that has node caching; 0.2.60 has none.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
+from langgraph.cache.base import BaseCache
 from langgraph.cache.memory import InMemoryCache
 from langgraph.types import Send
 
-from caseflip._calls import NodeCall
+from caseflip._calls import Invocation, NodeCall
 from caseflip._jsonform import json_form
 from caseflip._recorder import Recorder
 from caseflip._records import RETURNED
@@ -17,23 +19,50 @@ from caseflip._records import RETURNED
 _GO_TO = "branch:to:"
 
 
-class CaseCache(InMemoryCache[Any]):
+class CaseCache(BaseCache[Any]):
+    """Stands in for the graph's cache. Every case gets one, so it makes nothing until it is used."""
+
     def __init__(self, recorder: Recorder, serde: Any) -> None:
-        super().__init__(serde=serde)
         self._recorder = recorder
+        self._serde = serde
+
+    @cached_property
+    def _entries(self) -> InMemoryCache[Any]:
+        return InMemoryCache(serde=self._serde)
 
     def get(self, keys: Sequence[Any]) -> dict[Any, Any]:
         parent = self._recorder.caller()
-        hits = {
-            key: writes
-            for key, writes in super().get(keys).items()
-            if _was_given_a_cache(parent, _is_task(key))
-        }
+        found = self._entries.get(keys)
+        hits = {key: writes for key, writes in found.items() if _was_given_a_cache(parent, _is_task(key))}
         # The cache is asked once a superstep, before its nodes start, so the latest call is of the one before.
-        latest = parent.children[-1] if parent.children else parent
+        if parent.children:
+            invocation, step = parent.children[-1].invocation, parent.children[-1].step
+        else:
+            invocation, step = Invocation(parent.inner_blueprint, ("", -1)), 0
         for key, writes in hits.items():
-            _note_hit(parent, latest, key, writes)
+            if _is_task(key):
+                # Tasks share a superstep, and this one was asked for after all those so far.
+                index = max((child.index for child in parent.children), default=())
+                call = NodeCall(key[0][-1].rpartition(".")[2], None, parent, invocation, step, index)
+            else:
+                call = NodeCall(key[0][-1], None, parent, invocation, step + 1)
+            _note_hit(call, writes)
         return hits
+
+    def set(self, pairs: Mapping[Any, Any]) -> None:
+        self._entries.set(pairs)
+
+    def clear(self, namespaces: Sequence[Any] | None = None) -> None:
+        self._entries.clear(namespaces)
+
+    async def aget(self, keys: Sequence[Any]) -> dict[Any, Any]:
+        return self.get(keys)
+
+    async def aset(self, pairs: Mapping[Any, Any]) -> None:
+        self.set(pairs)
+
+    async def aclear(self, namespaces: Sequence[Any] | None = None) -> None:
+        self.clear(namespaces)
 
 
 def _is_task(key: Any) -> bool:
@@ -47,15 +76,13 @@ def _was_given_a_cache(parent: NodeCall, is_task: bool) -> bool:
     return blueprint is None or blueprint.caches
 
 
-def _note_hit(parent: NodeCall, latest: NodeCall, key: Any, writes: Any) -> None:
-    name = key[0][-1].rpartition(".")[2] if _is_task(key) else key[0][-1]
-    call = NodeCall(name, None, parent, latest.invocation, latest.step + (not _is_task(key)))
+def _note_hit(call: NodeCall, writes: Any) -> None:
     call.wrote = json_form(
         {channel: value for channel, value in writes if channel == RETURNED or _is_state(channel)}
     )
     route = [value.node for _, value in writes if isinstance(value, Send)]
     route += [channel.removeprefix(_GO_TO) for channel, _ in writes if channel.startswith(_GO_TO)]
-    fixed = call.blueprint.fixed_edges.get(name, []) if call.blueprint else []
+    fixed = call.blueprint.fixed_edges.get(call.name, []) if call.blueprint else []
     call.route = tuple(node for node in route if node not in fixed)
 
 

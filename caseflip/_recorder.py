@@ -36,6 +36,9 @@ class Recorder(BaseCallbackHandler):
     def __init__(self, blueprint: Blueprint, is_async: bool) -> None:
         self.root = NodeCall("", None, None, Invocation(blueprint, ("", 0)), 0)
         self.abandoned = False
+        # What the graph returned; until then, the state as the latest node was given it.
+        self.state: Any = None
+        self._graph_run: int | None = None
         # Since the graph was last started or resumed: whether it paused, and each question with its asker.
         self.paused = False
         self.questions: dict[Any, tuple[NodeCall, Any]] = {}
@@ -86,6 +89,8 @@ class Recorder(BaseCallbackHandler):
                 self._attempt(owner, run_id.int, inputs)
             elif parent_run_id.int in self._open_nodes and _FIRST_IN_NODE not in (tags or ()):
                 self._note_router(owner, run_id.int, name, tags or [])
+        elif owner is self.root and self._graph_run is None:
+            self._graph_run = run_id.int
         self._owners[run_id.int] = owner
 
     def _new_call(
@@ -116,8 +121,10 @@ class Recorder(BaseCallbackHandler):
         call.attempts += 1
         if call.attempts > 1:
             call.error, call.raised, call.route = None, None, ()
-        if call.parent is not self.root and call.name != START:
-            call.invocation.shown_keys.update(_returns.keys_of(inputs))
+        if call.parent is not self.root:
+            call.invocation.shown_keys.update(_returns.keys_of(inputs) if call.name != START else ())
+        elif not call.index:
+            self.state = inputs
         call.inputs = inputs
         call.thread = get_ident()
         call.started = perf_counter_ns()
@@ -138,6 +145,8 @@ class Recorder(BaseCallbackHandler):
             _note_return(call, outputs)
         elif router := self._open_routers.pop(run, None):
             router[0].route += _returns.destinations(outputs, router[1])
+        elif run == self._graph_run:
+            self.state, self._graph_run = outputs, None
         elif invocation := self._invocations.get(run):
             invocation.shown_keys.update(_returns.keys_of(outputs))
 

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import orjson
+
 from caseflip._errors import EvalError, counted
 from caseflip._files import StrPath, check_format, replacing, utf8
 from caseflip._records import Result, Row
@@ -32,8 +34,6 @@ _ROW_FIELDS = {
     "steps": list,
     "microseconds": list,
 }
-
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 class Run:
@@ -90,7 +90,11 @@ class Run:
 
 
 def line(record: Row) -> bytes:
-    return utf8(_encode(record) + "\n")
+    try:
+        return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+    except TypeError:
+        # orjson is ten times as fast, but a state may hold what it refuses: a huge integer, or half a character.
+        return utf8(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
 
 
 def closing_line(results: int) -> bytes:

@@ -81,6 +81,18 @@ def test_cases_cannot_affect_each_other():
     assert list(saver.list(None)) == []
 
 
+def test_a_node_that_can_read_its_thread_id_gets_a_new_one_for_each_case():
+    from langchain_core.runnables.config import ensure_config
+
+    def by_argument(state, config):
+        return {"out": config["configurable"]["thread_id"]}
+
+    named = {"configurable": {"thread_id": "any"}}
+    for node, config in ((by_argument, None), (lambda state: by_argument(state, ensure_config()), named)):
+        target = cf.Target(chain(read=node).compile(), input="text", answer="out", config=config)
+        assert len({result.answer for result in cf.evaluate(target, cases_of(*"ab")).results} - {None}) == 2
+
+
 def endless():
     return chain(spin=lambda state: {"log": [1]}).add_edge("spin", "spin").compile()
 

@@ -278,6 +278,36 @@ def test_the_node_cache_serves_within_a_case_and_never_across(nested, use_async)
     assert entries["dear"] == 5, "a policy without a cache must stay without effect"
 
 
+@from_langgraph_1
+def test_cache_hits_that_open_a_subgraph_or_answer_a_task():
+    from langgraph.cache.memory import InMemoryCache as NodeCache
+    from langgraph.types import CachePolicy
+
+    always_the_same = CachePolicy(key_func=lambda *given: "same")
+    inner = StateGraph(State).add_node("dear", lambda state: {"n": 1}, cache_policy=always_the_same)
+    inner = inner.add_edge(START, "dear").compile(cache=NodeCache())
+    steps = run_once(chain(a=inner, b=inner).compile()).steps
+    assert [(s.node, s.attempts, s.wrote) for s in steps[1::2]] == [
+        ("a/dear", 1, {"n": 1}),
+        ("b/dear", 0, {"n": 1}),
+    ]
+
+    @task(cache_policy=always_the_same)
+    def dear(number):
+        return number
+
+    @entrypoint(cache=NodeCache())
+    def flow(given):
+        return [(dear(number).result(), threading.Event().wait(0.1))[0] for number in (1, 2)]
+
+    result = run_once(flow)
+    assert (result.answer, result.path, tally(result, "attempts")["flow/dear"]) == (
+        [1, 1],
+        ["flow", *["flow/dear"] * 2],
+        1,
+    )
+
+
 @sync_and_async
 def test_the_functional_api(use_async):
     entries = Entries()

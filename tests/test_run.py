@@ -19,6 +19,7 @@ def test_a_fresh_run_equals_the_loaded_one(tmp_path):
         "when": datetime.date(2026, 1, 2),
         "nan": float("nan"),
         "half": "\ud800",
+        "huge": 10**30,
         "lines": "a\u2028b\r\n",
         1: (2,),
     }
