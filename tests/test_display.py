@@ -59,6 +59,11 @@ def test_the_verdict_is_first_then_the_causes_then_the_cases():
     assert [shown.index(part) for part in order] == sorted(shown.index(part) for part in order)
 
 
+def test_failures_are_stressed_only_at_a_node_that_sets_them_apart():
+    assert "shipping +1 (+50%) 2 → 3 +1 0 → 1" in words(shown_runs.golden()._repr_html_())
+    assert "docs 3 0 → 1" in words(shown_runs.agents()._repr_html_())
+
+
 def test_every_outcome_has_its_list():
     shown = words(shown_runs.every_outcome()._repr_html_())
     for title in [

@@ -35,10 +35,14 @@ def node_section(comparison: Comparison, room: Room) -> Iterator[Markup]:
     )
     shared = comparison._shared
     all_failing = sum(1 - pair.old_rate for pair in shared), sum(1 - pair.new_rate for pair in shared)
-    rows = (
-        [node, *(_change(*changes[name][node], name, all_failing) for name in counters)]
-        for node in changes["calls"]
-    )
+
+    def row(node: str) -> list[str]:
+        # A node that every failing case comes through, where it runs at all, points nowhere.
+        sides = zip(changes["calls"][node], changes["failing"][node], all_failing, strict=True)
+        tells = any(calls and not math.isclose(through or 0, failing) for calls, through, failing in sides)
+        return [node, *(_change(*changes[name][node], name, tells or name != "failing") for name in counters)]
+
+    rows = map(row, changes["calls"])
     yield tag("h3", "What moved, node by node")
     yield note(
         "A total can hide one node's rise behind another's fall. Edges show new traffic and its change."
@@ -51,12 +55,11 @@ def node_section(comparison: Comparison, room: Room) -> Iterator[Markup]:
     )
 
 
-def _change(old: Count, new: Count, counter: str, all_failing: tuple[float, float]) -> Markup:
+def _change(old: Count, new: Count, counter: str, stressed: bool) -> Markup:
     if old == new:
         return join([amount(new)])
     figures = tag("div", f"{amount(old)} → {amount(new)}", kind="note")
-    # A node that every failing case comes through points nowhere, so it is not stressed.
-    if old is None or new is None or (counter == "failing" and math.dist((old, new), all_failing) < 1e-6):
+    if old is None or new is None or not stressed:
         return figures
     tone = ("worse" if new > old else "better") if counter in ("failing", "errors") else ""
     growth = f" ({new / old - 1:+.0%})" if old else ""

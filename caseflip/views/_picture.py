@@ -21,7 +21,7 @@ from caseflip._sentences import amount
 from caseflip.views import _canvas
 from caseflip.views._edges import edges
 from caseflip.views._frames import Source
-from caseflip.views._layout import Layout, Point, lay_out
+from caseflip.views._layout import Edge, Layout, Point, lay_out
 
 _FONT, _LABEL_FONT = 10, 8.5
 _BOX_HEIGHT, _LAYER, _MARGIN, _LOOP = 22, 31, 16, 22
@@ -130,11 +130,25 @@ class Picture:
         left: float = _MARGIN
         for layout in self._layouts:
             pen.origin = (left, _MARGIN)
-            for edge, points in layout.edges.items():
+            for edge, points in self._between_rims(layout).items():
                 pen.edge(_curve(points), _at(layout.labels[edge]), self.flows[edge], busiest)
             for node, point in layout.nodes.items():
                 self._draw_node(pen, node, _at(point), busiest)
             left += layout.width + _MARGIN
+
+    def _between_rims(self, layout: Layout) -> dict[Edge, list[Point]]:
+        """The edges that meet one side of a box are spread along it, so that none hides another's head."""
+        lines = {edge: list(map(_at, points)) for edge, points in layout.edges.items()}
+        sides: dict[tuple[str, bool], list[tuple[float, Edge, int]]] = defaultdict(list)
+        for edge, line in lines.items():
+            for end, (x, y) in ((0, line[1]), (-1, line[-2])):
+                sides[edge[end], y > line[end][1]].append((x, edge, end))
+        for (node, below), meeting in sides.items():
+            x, y = _at(layout.nodes[node])
+            step, rim = self._box_width(node) / (len(meeting) + 1), _BOX_HEIGHT / (2 if below else -2)
+            for place, (_, edge, end) in enumerate(sorted(meeting)):
+                lines[edge][end] = x + step * (place - (len(meeting) - 1) / 2), y + rim
+        return lines
 
     def _draw_node(self, pen: "_Pen", node: str, point: Point, busiest: float) -> None:
         is_terminal = node.endswith((START, END))
@@ -156,16 +170,13 @@ def _at(point: Point) -> Point:
     return point[0], point[1] * _LAYER
 
 
-def _curve(points: list[Point]) -> list[Point]:
-    """The control points of a curve from the rim of one box to the rim of another."""
-    places = list(map(_at, points))
-    for end, near in ((0, 1), (-1, -2)):
-        (x, y), (near_x, near_y) = places[end], places[near]
-        # Edges meet a box a little apart, so that their arrowheads do not cover each other.
-        places[end] = x + max(-14, min(14, (near_x - x) / 4)), y + _BOX_HEIGHT / 2 * (1 if near_y > y else -1)
+def _curve(places: list[Point]) -> list[Point]:
+    """The control points of a smooth curve through `places`."""
     # At each point the curve heads from the point before to the point after.
     around = zip([places[0], *places[:-1]], [*places[1:], places[-1]], strict=True)
     slopes = [(after[0] - before[0]) / (after[1] - before[1]) for before, after in around]
+    # Steeper at a box, or the arrowhead would lie along its rim.
+    slopes[0], slopes[-1] = slopes[0] / 3, slopes[-1] / 3
     controls = places[:1]
     for ((x, y), slope), ((next_x, next_y), next_slope) in pairwise(zip(places, slopes, strict=True)):
         third = (next_y - y) / 3
