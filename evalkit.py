@@ -443,8 +443,7 @@ def _cases(kind: _Prose, pairs: list[_Pair]) -> _Prose:
     if not pairs:
         return _Prose(f"{kind.korean}는 없다.", f"{kind.english}: none.")
     details = ", ".join(
-        f"{_name(was)}(정답 {_code(was.gold)}, v1 {_code(was.got)}, v2 {_code(now.got)})"
-        for was, now in pairs
+        f"{_name(was)}(정답 {_code(was.gold)}, v1 {_code(was.got)}, v2 {_code(now.got)})" for was, now in pairs
     )
     return _Prose(f"**{kind.korean}는 {len(pairs)}건**이다: {details}.", f"{kind.english}: {_names(pairs)}.")
 
@@ -478,8 +477,7 @@ def _on_paths(difference: _Difference) -> list[_Prose]:
     if not rerouted:
         return [_Prose("경로도 문의마다 비교했으나 바뀐 문의는 없다.", "No case changed its path.")]
     details = ", ".join(
-        f"{_name(was)}(v1 {_code(' → '.join(was.trace))}, v2 {_code(' → '.join(now.trace))})"
-        for was, now in rerouted
+        f"{_name(was)}(v1 {_code(' → '.join(was.trace))}, v2 {_code(' → '.join(now.trace))})" for was, now in rerouted
     )
     return [
         _Prose(
@@ -515,9 +513,7 @@ def _on_shipping(difference: _Difference, delta: int) -> list[_Prose]:
     ship = _Prose("**결정: v2를 배포한다.**", "**Decision: ship v2.**")
     broken, fixed = len(difference.broken), len(difference.fixed)
     if not difference.old:
-        reason = _Prose(
-            "잰 것이 없으니 바꿀 근거도 없다.", "Nothing was measured that could justify a change."
-        )
+        reason = _Prose("잰 것이 없으니 바꿀 근거도 없다.", "Nothing was measured that could justify a change.")
         return _paragraph(keep, reason)
     if broken:
         reason = _Prose(

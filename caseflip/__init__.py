@@ -7,15 +7,15 @@ if TYPE_CHECKING:
     from caseflip import notebook, scorers, views
     from caseflip._cases import Case
     from caseflip._cassette import Cassette
-    from caseflip._compare import Comparison, compare
+    from caseflip._comparing.compare import Comparison, compare
     from caseflip._errors import EvalError
     from caseflip._evalset import EvalSet
-    from caseflip._evaluate import aevaluate, evaluate
     from caseflip._records import Score
-    from caseflip._rescore import rescore
     from caseflip._run import Run
+    from caseflip._running.evaluate import aevaluate, evaluate
+    from caseflip._running.rescore import rescore
+    from caseflip._running.target import Target
     from caseflip._scripted import ScriptedModel
-    from caseflip._target import Target
 
 __all__ = [
     "Case",
@@ -40,17 +40,17 @@ __all__ = [
 _HOMES = {
     "Case": "_cases",
     "Cassette": "_cassette",
-    "Comparison": "_compare",
+    "Comparison": "_comparing.compare",
     "EvalError": "_errors",
     "EvalSet": "_evalset",
     "Run": "_run",
     "Score": "_records",
     "ScriptedModel": "_scripted",
-    "Target": "_target",
-    "aevaluate": "_evaluate",
-    "compare": "_compare",
-    "evaluate": "_evaluate",
-    "rescore": "_rescore",
+    "Target": "_running.target",
+    "aevaluate": "_running.evaluate",
+    "compare": "_comparing.compare",
+    "evaluate": "_running.evaluate",
+    "rescore": "_running.rescore",
 }
 
 if not TYPE_CHECKING:

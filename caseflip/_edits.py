@@ -101,6 +101,5 @@ def _apply(old: Json, edit: Json) -> Json:
         start, middle, end = edit
         return old[:start] + middle + old[len(old) - end :]
     return old | {
-        key: _apply(old[key], change["edit"]) if "edit" in change else change["value"]
-        for key, change in edit.items()
+        key: _apply(old[key], change["edit"]) if "edit" in change else change["value"] for key, change in edit.items()
     }

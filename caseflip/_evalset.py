@@ -165,9 +165,7 @@ def parse_set(
         raise EvalError(f'{option("columns")} takes a list of names, such as ["text", "label"].')
     choices = Choices(**fields)
     with collector_paused():
-        records = read_records(
-            content, path, choices.header_score, source=source, encoding=encoding, columns=columns
-        )
+        records = read_records(content, path, choices.header_score, source=source, encoding=encoding, columns=columns)
         cases = build_cases(records, choices, on_repeat)
     evalset = EvalSet(cases, name=records.name or path.stem, version=records.version, pins=records.pins)
     evalset._folder = Path(os.path.abspath(path)).parent

@@ -25,9 +25,7 @@ _MAX_OBJECT_DEPTH = 3
 # Python refuses to write or read a longer integer in decimal.
 _MAX_INT_BITS = 14_000
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_SECRET_NAME = re.compile(
-    r"(^|_)(key|apikey|token|secret|password|credentials?|auth|headers)$", re.IGNORECASE
-)
+_SECRET_NAME = re.compile(r"(^|_)(key|apikey|token|secret|password|credentials?|auth|headers)$", re.IGNORECASE)
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
 _FRESH_IDS = frozenset({"id", "tool_call_id", "tool_use_id", "call_id"})
 
@@ -138,9 +136,7 @@ def _simplify(value: Any) -> Any:
         return f"<{type(value).__name__}>"
     if _is_instance(value, "pydantic.root_model", "RootModel"):
         return value.root
-    if _is_instance(value, "pydantic.main", "BaseModel") or _is_instance(
-        value, "pydantic.v1.main", "BaseModel"
-    ):
+    if _is_instance(value, "pydantic.main", "BaseModel") or _is_instance(value, "pydantic.v1.main", "BaseModel"):
         return dict(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}

@@ -13,23 +13,15 @@ def messages_in(state: Json) -> list[dict[str, Any]]:
     held = state.get("messages") if isinstance(state, dict) else state
     if not isinstance(held, list):
         return []
-    return [
-        {"role": item[0], "content": item[1]} if _is_pair(item) else item for item in held if is_message(item)
-    ]
+    return [{"role": item[0], "content": item[1]} if _is_pair(item) else item for item in held if is_message(item)]
 
 
 def is_message(form: Json) -> bool:
-    return _is_pair(form) or (
-        isinstance(form, dict) and "content" in form and ("type" in form or "role" in form)
-    )
+    return _is_pair(form) or (isinstance(form, dict) and "content" in form and ("type" in form or "role" in form))
 
 
 def _is_pair(form: Json) -> bool:
-    return (
-        isinstance(form, list)
-        and len(form) == 2
-        and form[0] in ("ai", "assistant", "human", "user", "system")
-    )
+    return isinstance(form, list) and len(form) == 2 and form[0] in ("ai", "assistant", "human", "user", "system")
 
 
 def text_of(message: dict[str, Any]) -> str:
@@ -59,7 +51,5 @@ def estimate_tokens(state: Json) -> int | None:
         characters += len(text_of(message))
         for call in message.get("tool_calls") or ():
             if isinstance(call, dict):
-                characters += len(str(call.get("name", ""))) + len(
-                    json.dumps(call.get("args", {}), ensure_ascii=False)
-                )
+                characters += len(str(call.get("name", ""))) + len(json.dumps(call.get("args", {}), ensure_ascii=False))
     return characters // _CHARACTERS_PER_TOKEN

@@ -26,8 +26,7 @@ def pin_differences(old: Row, new: Row) -> list[str]:
 
 def shape_differences(old: Row, new: Row) -> list[str]:
     old_edges, new_edges = (
-        {f"{source} → {target}": chosen for source, target, chosen in header["graph"]["edges"]}
-        for header in (old, new)
+        {f"{source} → {target}": chosen for source, target, chosen in header["graph"]["edges"]} for header in (old, new)
     )
     nodes = named_differences("nodes", old["graph"]["nodes"], new["graph"]["nodes"])
     return nodes + named_differences("edges", old_edges, new_edges)

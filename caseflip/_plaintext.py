@@ -4,14 +4,12 @@ import json
 import re
 
 # Controls, line separators, direction overrides, lone surrogates, and the two code points that XML forbids.
-_UNPRINTABLE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def visible(text: str, keep: str = "") -> str:
     """`text` with each unprintable character spelled as its escape, except those in `keep`."""
-    return _UNPRINTABLE.sub(
+    return UNPRINTABLE.sub(
         lambda found: found[0] if found[0] in keep else found[0].encode("unicode_escape").decode(), text
     )
 

@@ -134,9 +134,7 @@ def _read(file: BinaryIO, path: Path) -> tuple[Row, list[Row], bool]:
             closing = record
             if closing["results"] != len(rows):
                 found = counted(len(rows), "result")
-                raise _damaged(
-                    path, number, f"the run had {closing['results']:,}, but the file holds {found}"
-                )
+                raise _damaged(path, number, f"the run had {closing['results']:,}, but the file holds {found}")
         else:
             raise _damaged(path, number, "it is not a result")
     return header, list(rows.values()), closing is not None

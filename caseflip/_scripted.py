@@ -85,9 +85,7 @@ def _next_reply() -> Reply:
 
 
 def _whole(reply: Reply) -> ChatResult:
-    return ChatResult(
-        generations=[ChatGeneration(message=AIMessage(reply.text, tool_calls=reply.tool_calls))]
-    )
+    return ChatResult(generations=[ChatGeneration(message=AIMessage(reply.text, tool_calls=reply.tool_calls))])
 
 
 def _chunk(reply: Reply) -> ChatGenerationChunk:

@@ -7,11 +7,11 @@ import os
 from pathlib import Path
 
 from caseflip._errors import EvalError
-from caseflip._export_cells import executed_notebook
-from caseflip._export_page import render
-from caseflip._export_recorder import Recorder
 from caseflip._files import StrPath, cannot_write, write_text
-from caseflip._notebook_runs import table, two_runs
+from caseflip._notebook.cells import executed_notebook
+from caseflip._notebook.outputs import Recorder
+from caseflip._notebook.page import render
+from caseflip._notebook.runs import table, two_runs
 from caseflip._plaintext import visible
 
 __all__ = ["export", "launch_folder", "start", "table", "two_runs"]
@@ -27,9 +27,7 @@ def start(page: str, *, folder: StrPath) -> Path:
     """
     global _current
     if Path(page).name != page or Path(page).suffix.lower() != ".html":
-        raise EvalError(
-            f'The page "{page}" must be a file name that ends in .html. Its place goes in folder=.'
-        )
+        raise EvalError(f'The page "{page}" must be a file name that ends in .html. Its place goes in folder=.')
     if _current is not None:
         _current[0].stop()
         _current = None

@@ -1,7 +1,7 @@
 """Built-in scorers. `exact` is a scorer; each of the others is called with its options and returns one."""
 
-from caseflip._judge import judge
 from caseflip._scorers.equality import exact
+from caseflip._scorers.judge import judge
 from caseflip._scorers.sequences import path, tools
 from caseflip._scorers.sources import citations, covers_points, must_cite
 from caseflip._scorers.texts import contains, matches, well_formed

@@ -40,9 +40,7 @@ def browser(chromium):
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-gpu", "--disable-quic"]
-        )
+        launched = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
         yield launched
         launched.close()
 
@@ -100,9 +98,7 @@ def run_notebook(tmp_path_factory, jupyter_env):
     def run_notebook(name, folder=None, *, env=None, to="notebook", check=True):
         if folder is None:
             folder = tmp_path_factory.mktemp("project")
-            subprocess.run(
-                [sys.executable, "-m", "caseflip", "init", folder], check=True, capture_output=True
-            )
+            subprocess.run([sys.executable, "-m", "caseflip", "init", folder], check=True, capture_output=True)
         done = subprocess.run(
             [sys.executable, "-m", "nbconvert", "--execute", "--to", to, str(name)],
             cwd=folder,

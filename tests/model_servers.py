@@ -135,9 +135,7 @@ def _responses(model, text, calls, read, written):
 
 def _anthropic(model, text, calls, read, written):
     blocks = [{"type": "text", "text": text}] if text else []
-    blocks += [
-        {"type": "tool_use", "id": uuid.uuid4().hex, "name": name, "input": args} for name, args in calls
-    ]
+    blocks += [{"type": "tool_use", "id": uuid.uuid4().hex, "name": name, "input": args} for name, args in calls]
     usage = {"input_tokens": read, "output_tokens": written}
     stop = {"stop_reason": "tool_use" if calls else "end_turn", "stop_sequence": None}
     head = {"id": uuid.uuid4().hex, "type": "message", "role": "assistant", "model": model, "usage": usage}
@@ -169,11 +167,7 @@ def saying(function):
     async def later(state):
         return {"said": [await function(state["question"])]}
 
-    return (
-        later
-        if inspect.iscoroutinefunction(function)
-        else lambda state: {"said": [function(state["question"])]}
-    )
+    return later if inspect.iscoroutinefunction(function) else lambda state: {"said": [function(state["question"])]}
 
 
 def target(function=None, *, parallel=False, **functions):

@@ -15,8 +15,7 @@ def plant(seed):
     healthy = RandomGraph(seed)
     texts = [f"question {number}" for number in range(CASES)]
     cases = [
-        cf.Case(text, text, healthy.graph.invoke({"text": text}, {"recursion_limit": 200})["answer"])
-        for text in texts
+        cf.Case(text, text, healthy.graph.invoke({"text": text}, {"recursion_limit": 200})["answer"]) for text in texts
     ]
     old = cf.evaluate(cf.Target(healthy.graph, input="text", answer="answer"), cases)
     faults = [(node, kind) for node in healthy.workers for kind in ("wrote", "wrote", "error")]
@@ -27,8 +26,6 @@ def plant(seed):
     while True:
         fault = chance.choice(faults)
         faulty = RandomGraph(seed, fault=fault, noise=noise)
-        causes = cf.compare(
-            old, cf.evaluate(cf.Target(faulty.graph, input="text", answer="answer"), cases)
-        ).causes
+        causes = cf.compare(old, cf.evaluate(cf.Target(faulty.graph, input="text", answer="answer"), cases)).causes
         if causes:
             return fault[0], causes[0].node

@@ -26,8 +26,7 @@ def project(tmp_path):
 def rows(page, word):
     table = page.locator("table", has_text=word)
     return [
-        [cell.inner_text().strip() for cell in row.locator("th, td").all()]
-        for row in table.locator("tbody tr").all()
+        [cell.inner_text().strip() for cell in row.locator("th, td").all()] for row in table.locator("tbody tr").all()
     ]
 
 
@@ -56,9 +55,7 @@ def test_it_runs_on_cases_that_do_not_differ(project, run_notebook):
     setup.source += '\nevalkit.GOLDEN = [["<b>환불", "환불"]]'
     nbformat.write(saved, project / NOTEBOOK)
     run_notebook(NOTEBOOK, project, to="html", env={"CASEFLIP_OUT": project / "elsewhere"})
-    assert "Still passing (1)<br/>&lt;b&gt;환불" in (project / "elsewhere/eval_report.html").read_text(
-        "utf-8"
-    )
+    assert "Still passing (1)<br/>&lt;b&gt;환불" in (project / "elsewhere/eval_report.html").read_text("utf-8")
     assert json.loads((project / "elsewhere/eval_report.json").read_bytes())["total_calls"] == 3
 
 
@@ -67,9 +64,7 @@ def test_what_is_committed_was_executed_and_holds_no_local_path():
     assert all(cell.execution_count for cell in cells)
     assert cells[-1].outputs[0].text.startswith("Wrote ")
     for path in [CHECKOUT / NOTEBOOK, *(CHECKOUT / "reports").glob("eval_report.*")]:
-        assert not re.search(
-            r"(?<![\w+/])/(home|Users|root|tmp|work)/|site-packages", path.read_text("utf-8")
-        )
+        assert not re.search(r"(?<![\w+/])/(home|Users|root|tmp|work)/|site-packages", path.read_text("utf-8"))
 
 
 @pytest.fixture
@@ -89,9 +84,7 @@ def lab(chromium, project, jupyter_env):
         "--LabApp.extension_manager=readonly",
     ]
     environment = jupyter_env | {"JUPYTER_RUNTIME_DIR": str(runtime)}
-    with subprocess.Popen(
-        [sys.executable, "-m", "jupyterlab", *options], cwd=project, env=environment
-    ) as server:
+    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=project, env=environment) as server:
         try:
             # The server writes this page once its .json twin is whole.
             for _ in range(1200):
@@ -109,9 +102,7 @@ def test_run_all_in_jupyterlab_with_an_unsaved_edit(lab, project, browser, open_
     live = browser.new_page(viewport={"width": 1300, "height": 6000})
     live.set_default_timeout(120_000)
     live.goto(lab)
-    live.wait_for_function(
-        "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-    )
+    live.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'")
     live.locator(".jp-CodeCell .cm-content", has_text="MINE = [").fill(f'MINE = [("{AWKWARD}", "환불")]')
     live.get_by_role("menuitem", name="Run", exact=True).click()
     live.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()

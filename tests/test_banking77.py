@@ -53,9 +53,7 @@ def test_the_lists_equal_those_of_a_plain_loop(shared_data, run_notebook, tmp_pa
         graphs = [router[version]() for version in ("v1", "v2")]
         old, new = ([graph.invoke({"text": row["text"]})["label"] for row in rows] for graph in graphs)
     assert [result.case.input.strip() for result in diff.new.results] == [row["text"].strip() for row in rows]
-    seen = list(
-        zip([r.id for r in diff.new.results], [row["category"] for row in rows], old, new, strict=True)
-    )
+    seen = list(zip([r.id for r in diff.new.results], [row["category"] for row in rows], old, new, strict=True))
 
     report = json.loads((tmp_path / "out/eval_report.json").read_bytes())
     assert report["newly_broken"] == sorted(id for id, gold, was, now in seen if was == gold != now)

@@ -147,9 +147,7 @@ def test_an_agent_replays_and_its_tools_really_run(make, run, server, recorded_a
     def agent(streaming):
         model = make(streaming=streaming).bind_tools([weather])
         graph = StateGraph(MessagesState)
-        graph.add_node(
-            "agent", lambda state: {"messages": [model.invoke(state["messages"], stream=streaming)]}
-        )
+        graph.add_node("agent", lambda state: {"messages": [model.invoke(state["messages"], stream=streaming)]})
         graph.add_node("tools", ToolNode([weather]))
         graph.add_edge(START, "agent").add_edge("tools", "agent")
         return graph.add_conditional_edges("agent", tools_condition).compile()
@@ -175,9 +173,7 @@ def test_a_graph_that_streams_an_inner_graphs_tokens(make, round_trip):
     inner = asking(make()).graph
 
     def tokens(question):
-        return "".join(
-            text(chunk) for chunk, _ in inner.stream({"question": question}, stream_mode="messages")
-        )
+        return "".join(text(chunk) for chunk, _ in inner.stream({"question": question}, stream_mode="messages"))
 
     assert answers(round_trip(target(tokens), cases(1))) == [["reply number 1 to question 0"]]
 
@@ -306,9 +302,7 @@ def test_a_stream_left_early_replays_only_that_far(run, round_trip, server, way)
 
 def test_a_call_between_two_chunks_is_recorded(round_trip, server):
     model = server.openai()
-    round_trip(
-        target(lambda question: [text(model.invoke(c.content)) for c in model.stream(question)]), cases(1)
-    )
+    round_trip(target(lambda question: [text(model.invoke(c.content)) for c in model.stream(question)]), cases(1))
     assert len(server.requests) > 5
 
 
@@ -410,9 +404,7 @@ def test_a_cassette_imports_and_runs_nothing(run, server, path, tmp_path, monkey
     document = json.loads(path.read_bytes())
     document["cases"]["q0"][0]["error"] = {"classes": ["not_loaded.Trouble", "os.system"], "text": "gone"}
     reference = {"lc": 1, "type": "secret", "id": ["PRIVATE"]}
-    document["cases"]["q1"] = [
-        {"request": document["cases"]["q1"][0]["request"], "reply": [{"content": [reference]}]}
-    ]
+    document["cases"]["q1"] = [{"request": document["cases"]["q1"][0]["request"], "reply": [{"content": [reference]}]}]
     path.write_text(json.dumps(document))
     model = server.openai()
     first, second = run(target(lambda question: model.invoke(question).content)).results
@@ -434,9 +426,7 @@ def test_delivery_settings_and_fresh_ids_do_not_count(make, run):
 
     recorded = run(graph(make()), "record")
     with Provider() as other:
-        moved = make(
-            base_url=other.url, api_key="unused", max_retries=5, timeout=9, default_headers={"A": "b"}
-        )
+        moved = make(base_url=other.url, api_key="unused", max_retries=5, timeout=9, default_headers={"A": "b"})
         assert run(graph(moved)).results == recorded.results
         assert other.requests == []
 
@@ -495,10 +485,7 @@ def test_a_changed_output_schema_is_a_miss(run, server):
 
     server.respond = lambda body, number: '{"url": "here", "key": 1}'
     run(target(server.openai().with_structured_output(globals()["Link"]).invoke), "record")
-    assert (
-        "response_format"
-        in run(target(server.openai().with_structured_output(Link).invoke)).results[0].unmeasured
-    )
+    assert "response_format" in run(target(server.openai().with_structured_output(Link).invoke)).results[0].unmeasured
 
 
 def test_a_swallowed_miss_is_unmeasured_and_shows_the_difference(run, server, path):
@@ -806,9 +793,7 @@ def test_recording_one_case_again_changes_only_its_lines(run, server, path):
     assert path.read_text() == before
     run(graph, "record", cases(5)[2:3])
     assert [id for id, now in stored(path).items() if now != calls[id]] == ["q2"]
-    matcher = difflib.SequenceMatcher(
-        None, before.splitlines(), path.read_text().splitlines(), autojunk=False
-    )
+    matcher = difflib.SequenceMatcher(None, before.splitlines(), path.read_text().splitlines(), autojunk=False)
     same = sum(block.size for block in matcher.get_matching_blocks())
     # The text, two ids, and three counts of tokens twice over.
     assert len(before.splitlines()) - same <= 9

@@ -36,29 +36,18 @@ def test_the_planted_node_comes_first_in_random_graphs():
 def test_a_change_that_every_case_shows_does_not_hide_a_later_one():
     (cause,) = causes(
         chain(note=lambda state: {"log": ["old words"]}, decide=right),
-        chain(
-            note=lambda state: {"log": ["new words"]}, decide=lambda state: sometimes_wrong(state) | {"n": 1}
-        ),
+        chain(note=lambda state: {"log": ["new words"]}, decide=lambda state: sometimes_wrong(state) | {"n": 1}),
     )
     assert (cause.node, cause.keys, cause.ids) == ("decide", ["out"], BROKEN)
-    assert (cause.old, cause.new, cause.broken_rate, cause.passing_rate) == (
-        {"out": "yes"},
-        {"out": "no"},
-        1,
-        0,
-    )
+    assert (cause.old, cause.new, cause.broken_rate, cause.passing_rate) == ({"out": "yes"}, {"out": "no"}, 1, 0)
 
 
 def test_a_moved_confidence_leaves_the_route_as_the_cause():
     def router(threshold, confidence):
-        builder = StateGraph(State).add_node(
-            "score", lambda state: {"n": confidence + IDS.index(state["text"])}
-        )
+        builder = StateGraph(State).add_node("score", lambda state: {"n": confidence + IDS.index(state["text"])})
         builder.add_node("answer", right).add_node("escalate", lambda state: {"out": "person"})
         builder.add_edge(START, "score")
-        return builder.add_conditional_edges(
-            "score", lambda state: "answer" if state["n"] >= threshold else "escalate"
-        )
+        return builder.add_conditional_edges("score", lambda state: "answer" if state["n"] >= threshold else "escalate")
 
     (cause,) = causes(router(0, 0), router(4, 1))
     assert (cause.node, cause.kind, cause.old, cause.new) == ("score", "route", ["answer"], ["escalate"])
@@ -79,9 +68,7 @@ def test_groups_come_largest_first_and_name_the_inner_node():
 
 
 def test_a_new_node_is_named_for_what_it_changes_and_not_for_being_new():
-    (cause,) = causes(
-        chain(decide=right), chain(greet=lambda state: {"n": 1}, decide=right, tidy=sometimes_wrong)
-    )
+    (cause,) = causes(chain(decide=right), chain(greet=lambda state: {"n": 1}, decide=right, tidy=sometimes_wrong))
     assert (cause.node, cause.keys) == ("tidy", ["out"])
 
 

@@ -53,12 +53,7 @@ def test_json_and_the_written_report_agree(project, tmp_path):
 
 
 def test_rescore_uses_other_scorers(in_project, tmp_path):
-    assert (
-        main(
-            ["rescore", "run.jsonl", "set.csv", "-o", str(tmp_path / "new"), "--scorers", "agent.py:lenient"]
-        )
-        == 0
-    )
+    assert main(["rescore", "run.jsonl", "set.csv", "-o", str(tmp_path / "new"), "--scorers", "agent.py:lenient"]) == 0
     assert cf.Run.load(tmp_path / "new").accuracy == 1
 
 
@@ -96,9 +91,7 @@ def test_a_hung_parallel_branch_does_not_hold_up_the_exit(tmp_path):
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
-    subprocess.run(
-        [sys.executable, "-m", "caseflip", *write_project(tmp_path, "ab")], cwd=tmp_path, stderr=terminal
-    )
+    subprocess.run([sys.executable, "-m", "caseflip", *write_project(tmp_path, "ab")], cwd=tmp_path, stderr=terminal)
     os.close(terminal)
     shown = b""
     with suppress(OSError), open(screen, "rb", buffering=0) as reader:

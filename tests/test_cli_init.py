@@ -24,16 +24,12 @@ LEFTOVERS = [
 
 
 def contents(folder):
-    return {
-        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
-    }
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_the_notebooks_arrive_unrun(tmp_path):
     assert main(["init", str(tmp_path / "new/project")]) == 0
-    copied, original = (
-        json.loads((root / NOTEBOOK).read_bytes()) for root in (tmp_path / "new/project", CHECKOUT)
-    )
+    copied, original = (json.loads((root / NOTEBOOK).read_bytes()) for root in (tmp_path / "new/project", CHECKOUT))
     assert [cell["source"] for cell in copied["cells"]] == [cell["source"] for cell in original["cells"]]
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in copied["cells"])
 

@@ -55,9 +55,7 @@ def test_every_id_lands_in_the_list_that_it_was_made_for(plan):
         if fate != "missing"
     ]
     old, new = (
-        cf.evaluate(
-            answering(lambda id, side=side: answers.get(plan[id], ["yes"] * 2)[side]), cases, [crashes_on_cue]
-        )
+        cf.evaluate(answering(lambda id, side=side: answers.get(plan[id], ["yes"] * 2)[side]), cases, [crashes_on_cue])
         for side, cases in enumerate([old_cases, new_cases])
     )
     found = cf.compare(old, new)
@@ -147,9 +145,7 @@ def run_of(builder):
 def test_parallel_to_sequence_is_a_path_change():
     nodes = {"a": lambda state: None, "b": lambda state: None}
     found = cf.compare(run_of(in_parallel(**nodes)), run_of(chain(**nodes)))
-    assert [(change.id, change.old, change.new) for change in found.path_changes] == [
-        ("a", ["a", "b"], ["a", "b"])
-    ]
+    assert [(change.id, change.old, change.new) for change in found.path_changes] == [("a", ["a", "b"], ["a", "b"])]
     assert (found.verdict().status, found.verdict(same_paths=True).status) == ("pass", "fail")
 
 
@@ -164,11 +160,7 @@ def test_repeats_tell_broken_from_flaky():
     old = repeated({"gone": 10, "clear": 10, "wobbly": 10, "up": 1, "same": 5, "fine": 10}, 10)
     new = repeated({"gone": 0, "clear": 1, "wobbly": 7, "up": 10, "same": 5, "fine": 10}, 10)
     found = cf.compare(old, new)
-    assert (found.newly_broken, found.newly_fixed, found.flaky) == (
-        ["clear", "gone"],
-        ["up"],
-        ["same", "wobbly"],
-    )
+    assert (found.newly_broken, found.newly_fixed, found.flaky) == (["clear", "gone"], ["up"], ["same", "wobbly"])
     assert "10/10 → 7/10" in str(found) and "sign-flip" in found.method
     assert found.cost["calls"] == {"old": 6, "new": 6, "delta": 0}
     assert found.verdict(allow_broken=found.newly_broken).status == "pass"

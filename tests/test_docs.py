@@ -21,9 +21,7 @@ with open("cases.csv", "w", encoding="utf-8", newline="") as file:
 
 
 def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
-    )
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def each(pages):
@@ -35,9 +33,7 @@ def test_python_examples_run(page, tmp_path, jupyter_env):
     assert main(["init", str(tmp_path)]) == 0
     given = [WHAT_THE_READER_BRINGS] if page == ROOT / "README.md" else []
     (tmp_path / "example.py").write_text("\n".join(given + blocks(page, "python")), encoding="utf-8")
-    done = subprocess.run(
-        [sys.executable, "example.py"], cwd=tmp_path, env=jupyter_env, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, env=jupyter_env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -59,6 +55,4 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
-            ]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -12,9 +12,7 @@ from caseflip._edits import History
 
 # Few and long, so that successive values share enough to be stored as edits.
 atoms = st.sampled_from(["x" * 70, "x" * 70 + "y", "z" + "x" * 70, "", 1, 1.0, True, None])
-values = st.recursive(
-    atoms, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab"), inner)
-)
+values = st.recursive(atoms, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("ab"), inner))
 
 
 @given(st.lists(st.tuples(st.sampled_from("mn"), st.dictionaries(st.sampled_from("kl"), values))))

@@ -42,9 +42,7 @@ TRUTH = {
     ("배송", "반품"): ("배송", "배송"),
     ("환불", "배송", "반품"): ("환불", "배송"),
 }
-inquiries = st.lists(st.sampled_from(["환불", "배송", "반품", "환", "불", " ", "\n", "\u3000", "a"])).map(
-    "".join
-)
+inquiries = st.lists(st.sampled_from(["환불", "배송", "반품", "환", "불", " ", "\n", "\u3000", "a"])).map("".join)
 labelled_sets = st.lists(st.tuples(inquiries, st.sampled_from(list(NODES))), min_size=1, max_size=8)
 
 
@@ -174,9 +172,7 @@ def test_any_labelled_set(kit, golden):
         "newly_fixed": sorted(text for text, gold, old, new in rows if old != gold == new),
     }
     assert kit.path_changes() == [
-        {"text": text, "old": trace_of(old), "new": trace_of(new)}
-        for text, _, old, new in sorted(rows)
-        if old != new
+        {"text": text, "old": trace_of(old), "new": trace_of(new)} for text, _, old, new in sorted(rows) if old != new
     ]
     calls = Counter(node for *_, new in rows for node in trace_of(new))
     assert kit.hotspots((text for text, _ in golden), "v2") == {

@@ -52,9 +52,7 @@ def test_equality_and_repr():
     cases = [Case("a", "x"), Case("b", "y", retired=True)]
     assert EvalSet(cases, name="one") == EvalSet(cases, name="two")
     assert EvalSet(cases) not in (EvalSet(cases, version="2"), EvalSet(cases[:1]), EvalSet(cases, pins="p"))
-    assert (
-        repr(EvalSet(cases, name="s", version="2")) == "<EvalSet 's' version '2': 2 cases, 1 of them retired>"
-    )
+    assert repr(EvalSet(cases, name="s", version="2")) == "<EvalSet 's' version '2': 2 cases, 1 of them retired>"
 
 
 def test_a_frame_keeps_its_types_and_cleans_its_texts():
@@ -105,9 +103,7 @@ def test_banking77_loads_as_it_is(shared_data):
 
 
 def test_a_sample_has_every_label_and_then_keeps_proportions():
-    rows = [
-        (f"{label}{n}", label) for label, size in {"a": 900, "b": 99, "c": 1}.items() for n in range(size)
-    ]
+    rows = [(f"{label}{n}", label) for label, size in {"a": 900, "b": 99, "c": 1}.items() for n in range(size)]
     whole = from_rows(rows)
     assert sorted(case.expected for case in whole.select(sample=3)) == ["a", "b", "c"]
     assert Counter(case.expected for case in whole.select(sample=101)) == {"a": 90, "b": 10, "c": 1}
@@ -158,7 +154,5 @@ def test_line_ends_matter_only_in_a_binary_pin(tmp_path):
 def test_reading_a_csv_imports_nothing_heavy(tmp_path):
     (tmp_path / "a.csv").write_text("text\nhello\n")
     code = "import sys, caseflip as cf; cf.EvalSet.load('a.csv'); cf.scorers.exact; print(*sys.modules)"
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
-    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert not {"pandas", "openpyxl", "yaml", "langgraph", "langchain_core"} & set(done.stdout.split())

@@ -34,12 +34,8 @@ import evalkit
 
 pytestmark = [pytest.mark.both_versions, pytest.mark.filterwarnings("ignore:create_react_agent")]
 
-inquiries = st.lists(st.sampled_from(["환불", "배송", "반품", "영수증", " "]), min_size=1, max_size=3).map(
-    "".join
-)
-labelled = st.dictionaries(
-    inquiries.filter(str.strip), st.sampled_from(evalkit.LABELS), min_size=1, max_size=8
-)
+inquiries = st.lists(st.sampled_from(["환불", "배송", "반품", "영수증", " "]), min_size=1, max_size=3).map("".join)
+labelled = st.dictionaries(inquiries.filter(str.strip), st.sampled_from(evalkit.LABELS), min_size=1, max_size=8)
 
 
 @settings(max_examples=15)
@@ -55,14 +51,10 @@ def test_caseflip_and_evalkit_agree(labels):
         patch.setattr(evalkit, "GOLDEN", list(labels.items()))
         assert {key: getattr(found, key) for key in evalkit.compare()} == evalkit.compare()
         assert list(found.cost["calls"].values()) == list(evalkit.cost_delta().values())
-        assert [
-            {"text": c.id, "old": c.old, "new": c.new} for c in found.path_changes
-        ] == evalkit.path_changes()
+        assert [{"text": c.id, "old": c.old, "new": c.new} for c in found.path_changes] == evalkit.path_changes()
         evalkit.hotspots(labels)
     ledger = cf.views.ledger(old).query("calls > 0")[["calls", "written"]].to_dict("index")
-    assert ledger == {
-        node: {"calls": n["calls"], "written": n["written"]} for node, n in evalkit.PROFILE.items()
-    }
+    assert ledger == {node: {"calls": n["calls"], "written": n["written"]} for node, n in evalkit.PROFILE.items()}
 
 
 def test_cases_cannot_affect_each_other():
@@ -120,9 +112,7 @@ def test_a_case_that_raises_fails_alone(error, use_async):
             raise error
         return "yes"
 
-    run = cf.evaluate(
-        dataclasses.replace(answering(reply), use_async=use_async), cases_of(*"abc"), timeout=60
-    )
+    run = cf.evaluate(dataclasses.replace(answering(reply), use_async=use_async), cases_of(*"abc"), timeout=60)
     assert [result.status for result in run.results] == ["ok", "error", "ok"]
     assert run.results[1].scores["exact"].value == 0
     assert run.accuracy == 2 / 3
@@ -138,10 +128,7 @@ def test_bound_settings_and_callbacks_survive():
     listener = Listener()
     graph = chain(read=lambda state, config: {"out": [config["configurable"][key] for key in "ab"]}).compile()
     graph = graph.with_config(configurable={"a": 1}, callbacks=[listener])
-    assert run_once(graph, answer="out", config=lambda case: {"configurable": {"b": case.id}}).answer == [
-        1,
-        "one",
-    ]
+    assert run_once(graph, answer="out", config=lambda case: {"configurable": {"b": case.id}}).answer == [1, "one"]
     assert listener.heard
 
 
@@ -251,9 +238,7 @@ def test_results_are_the_same_at_any_concurrency(use_async, tmp_path):
     cases = cases_of(*map(str, range(20)))
     alone = cf.evaluate(target, cases, repeats=2)
     together = cf.evaluate(target, cases, repeats=2, concurrency=8, out=tmp_path / "run")
-    assert [(result.id, result.repeat) for result in alone.results] == [
-        (c.id, r) for c in cases for r in (0, 1)
-    ]
+    assert [(result.id, result.repeat) for result in alone.results] == [(c.id, r) for c in cases for r in (0, 1)]
     assert alone == together == cf.Run.load(tmp_path / "run")
 
 
@@ -301,9 +286,7 @@ def test_the_same_early_error_is_warned_of_at_once_and_the_run_goes_on(recwarn):
     assert warned_by_then == [False, False, False, True, True]
 
 
-@pytest.mark.parametrize(
-    "given", ["hi", [{"role": "user", "content": "hi"}], [HumanMessage("hi")], [["user", "hi"]]]
-)
+@pytest.mark.parametrize("given", ["hi", [{"role": "user", "content": "hi"}], [HumanMessage("hi")], [["user", "hi"]]])
 def test_a_text_or_a_conversation_goes_to_messages(given):
     def echo(state):
         return {"messages": [AIMessage([{"type": "text", "text": state["messages"][-1].content + "!"}])]}
@@ -316,9 +299,7 @@ def test_answers_by_path_by_function_or_the_whole_state():
     assert run_once(graph, answer="out.items.-1").answer == "b"
     assert run_once(graph, answer=lambda state: set(state["out"]["items"])).answer == ["a", "b"]
     assert run_once(graph).answer["text"] == "hi"
-    assert (
-        run_once(graph, answer=lambda state: state["n"]).error == "The answer function raised KeyError: 'n'"
-    )
+    assert run_once(graph, answer=lambda state: state["n"]).error == "The answer function raised KeyError: 'n'"
 
 
 class Verdict(TypedDict):
@@ -344,9 +325,7 @@ def test_a_wrong_key_is_refused_before_any_case_runs(settings, message, tmp_path
     entries = Entries()
     with pytest.raises(cf.EvalError, match=message):
         cf.evaluate(
-            cf.Target(chain(Typed, a=entries.node("a")).compile(), **settings),
-            cases_of("a"),
-            out=tmp_path / "r",
+            cf.Target(chain(Typed, a=entries.node("a")).compile(), **settings), cases_of("a"), out=tmp_path / "r"
         )
     assert (entries, list(tmp_path.iterdir())) == ({}, [])
 
@@ -405,9 +384,5 @@ def test_scorers_are_named_and_all_must_pass():
 
     (result,) = run_passing("a", cases_of("a"), [always, always, slow]).results
     passing = cf.Score(1, passed=True)
-    assert result.scores == {
-        "always": passing,
-        "always_2": passing,
-        "slow": cf.Score(0.5, passed=False, note="half"),
-    }
+    assert result.scores == {"always": passing, "always_2": passing, "slow": cf.Score(0.5, passed=False, note="half")}
     assert not result.passed

@@ -6,8 +6,8 @@ import pytest
 from small_graphs import cases_of, run_passing
 
 import caseflip as cf
-from caseflip._identity import identify
-from caseflip._loading import load_object
+from caseflip._running.identity import identify
+from caseflip._running.loading import load_object
 
 BASE = """
 import re

@@ -61,26 +61,19 @@ def test_a_leftover_is_not_overwritten_and_the_earlier_run_stays_whole(tmp_path)
         ({"evalset": cases_of(*"abcd")}, "with 5 cases"),
         ({"scorers": [always]}, 'scorers removed: "exact"'),
         ({"repeats": 2}, "repeats was 1"),
-        (
-            {"target": cf.Target(chain(other=always).compile(), input="text", answer="out")},
-            'nodes added: "other"',
-        ),
+        ({"target": cf.Target(chain(other=always).compile(), input="text", answer="out")}, 'nodes added: "other"'),
         ({"target": cf.Target(answering(str).graph, input="text", answer="n")}, 'changed: "answer"'),
     ],
 )
 def test_resuming_something_else_is_refused_by_name(change, message, tmp_path):
     interrupted_at("c", tmp_path / "run")
     with pytest.raises(cf.EvalError, match=message):
-        cf.evaluate(
-            **{"target": answering(str), "evalset": CASES} | change, out=tmp_path / "run", resume=True
-        )
+        cf.evaluate(**{"target": answering(str), "evalset": CASES} | change, out=tmp_path / "run", resume=True)
     assert len(cf.Run.load(tmp_path / "run.partial").results) == 2
 
 
 def test_errors_run_again_only_on_request(tmp_path):
-    cf.evaluate(
-        answering(lambda text: {"a": "yes", "c": "no", "e": "yes"}[text]), CASES, out=tmp_path / "run"
-    )
+    cf.evaluate(answering(lambda text: {"a": "yes", "c": "no", "e": "yes"}[text]), CASES, out=tmp_path / "run")
     asked = []
     mended = answering(lambda text: asked.append(text) or "yes")
     cf.evaluate(mended, CASES, out=tmp_path / "run", resume=True)
@@ -91,8 +84,7 @@ def test_errors_run_again_only_on_request(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("out", "message"),
-    [("", "is a folder"), ("set.csv", "not a caseflip run"), ("set.csv/run", "not a folder")],
+    ("out", "message"), [("", "is a folder"), ("set.csv", "not a caseflip run"), ("set.csv/run", "not a folder")]
 )
 def test_a_bad_output_is_refused_before_any_case(out, message, tmp_path):
     (tmp_path / "set.csv").write_text("text\nprecious\n")
@@ -128,18 +120,14 @@ def test_a_killed_process_is_resumed_and_holds_its_file_until_then(how, flags, t
         said = process.communicate(timeout=60)[1]
     finally:
         process.kill()
-    assert how == signal.SIGKILL or (
-        process.returncode == 130 and "--resume" in said and "Traceback" not in said
-    )
+    assert how == signal.SIGKILL or (process.returncode == 130 and "--resume" in said and "Traceback" not in said)
     assert "4 of 4 passed" in caseflip(tmp_path, *command, "--resume").stdout
     assert sorted((tmp_path / "asked").read_text().split()) == ["a", "b", "d", "hang", "hang"]
 
 
 def test_a_full_disk_keeps_what_fitted(tmp_path):
     command = write_project(tmp_path, [f"q{number}" for number in range(30)])
-    full = caseflip(
-        tmp_path, *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))
-    )
+    full = caseflip(tmp_path, *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)))
     assert full.returncode == 2 and "Cannot write" in full.stderr and "--resume" in full.stderr
     assert "30 of 30 passed" in caseflip(tmp_path, *command, "--resume").stdout
     assert len((tmp_path / "asked").read_text().split()) == 31
@@ -157,16 +145,11 @@ print(cf.evaluate(target, cf.EvalSet.load("set.csv"), out="run", resume=True).ac
 """
     shown = []
     try:
-        threading.Thread(
-            target=lambda: (wait_for((tmp_path / "hanging").exists), manager.interrupt_kernel())
-        ).start()
+        threading.Thread(target=lambda: (wait_for((tmp_path / "hanging").exists), manager.interrupt_kernel())).start()
         assert (
-            client.execute_interactive(cell, timeout=120, output_hook=list)["content"]["ename"]
-            == "KeyboardInterrupt"
+            client.execute_interactive(cell, timeout=120, output_hook=list)["content"]["ename"] == "KeyboardInterrupt"
         )
-        client.execute_interactive(
-            cell, timeout=120, output_hook=lambda message: shown.append(message["content"])
-        )
+        client.execute_interactive(cell, timeout=120, output_hook=lambda message: shown.append(message["content"]))
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

@@ -48,9 +48,6 @@ def test_the_readme_reports_what_comes_out(runs):
         old, new = (sum(map(count, run.results)) for run in runs.values())
         assert f"| {label} | {old:,}{unit} | {new:,}{unit} |" in readme
     diff = cf.compare(*runs.values())
-    assert (
-        f"break {len(diff.newly_broken)} cases, all negative reviews, and fix {len(diff.newly_fixed)},"
-        in readme
-    )
+    assert f"break {len(diff.newly_broken)} cases, all negative reviews, and fix {len(diff.newly_fixed)}," in readme
     assert {one.case.expected for one in runs["v2"].results if one.id in diff.newly_broken} == {"negative"}
     assert f"p = {diff.p_value:.2f}" in readme and diff.verdict().status == "fail"

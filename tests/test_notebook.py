@@ -24,9 +24,7 @@ def save(path, *cells):
 
 
 def printed(page):
-    return re.findall(
-        r'data-mime-type="text/plain"[^>]*>\s*<pre>(.*?)\s*</pre>', page.read_text("utf-8"), re.S
-    )
+    return re.findall(r'data-mime-type="text/plain"[^>]*>\s*<pre>(.*?)\s*</pre>', page.read_text("utf-8"), re.S)
 
 
 def test_every_kind_of_output_in_a_browser(tmp_path, run_notebook, open_page):

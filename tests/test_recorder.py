@@ -114,9 +114,7 @@ def test_written_counts_only_state_keys_whatever_is_returned():
 
     builder = chain(nothing=lambda state: None, unknown=lambda state: {"n": 1, "typo": 2})
     builder.add_node("command", command)
-    builder.add_node(
-        "several", lambda state: [Command(update={"log": [1]}), Command(update={"log": [2], "n": 5})]
-    )
+    builder.add_node("several", lambda state: [Command(update={"log": [1]}), Command(update={"log": [2], "n": 5})])
     builder.add_edge("unknown", "command")
     result = run_once(builder.compile())
     assert result.path == ["nothing", "unknown", "command", "several"]
@@ -183,9 +181,7 @@ def test_subgraphs_run_on_a_pool_are_ordered_by_their_input():
 @sync_and_async
 def test_a_command_to_the_parent_is_one_call_and_no_error(use_async):
     entries = Entries()
-    jump = entries.node(
-        "sub/jump", lambda state: Command(graph=Command.PARENT, goto="landing", update={"n": 7})
-    )
+    jump = entries.node("sub/jump", lambda state: Command(graph=Command.PARENT, goto="landing", update={"n": 7}))
     inner = chain(jump=jump).compile()
 
     def sub(state) -> Command[Literal["landing"]]:
@@ -227,16 +223,12 @@ def test_an_error_is_charged_once_to_the_innermost_node(use_async):
 
     result = run_once(chain(first=lambda state: {"n": 1}, outer=wrapping).compile(), use_async=use_async)
     assert (result.status, result.error, result.state["n"]) == ("error", "RuntimeError: wrapped", 1)
-    assert {step.node: step.error for step in result.steps if step.error} == {
-        "outer/sub/bad": "ValueError: boom"
-    }
+    assert {step.node: step.error for step in result.steps if step.error} == {"outer/sub/bad": "ValueError: boom"}
 
 
 def test_a_routers_error_goes_to_the_node_that_it_follows():
     builder = chain(a=log).add_conditional_edges("a", boom, [END])
-    assert [(step.node, step.error) for step in run_once(builder.compile()).steps] == [
-        ("a", "ValueError: boom")
-    ]
+    assert [(step.node, step.error) for step in run_once(builder.compile()).steps] == [("a", "ValueError: boom")]
 
 
 def test_a_write_conflict_fails_the_case_with_no_failing_node():
@@ -258,9 +250,7 @@ def test_the_node_cache_serves_within_a_case_and_never_across(nested, use_async)
     # The cache is filled in the background, so give it a node's time.
     builder.add_node("wait", lambda state: {"out": threading.Event().wait(0.1)})
     builder.add_edge(START, "dear").add_edge("dear", "wait")
-    builder.add_conditional_edges(
-        "wait", lambda state: "dear" if len(state["log"]) < 3 else END, ["dear", END]
-    )
+    builder.add_conditional_edges("wait", lambda state: "dear" if len(state["log"]) < 3 else END, ["dear", END])
     graph = builder.compile(cache=NodeCache())
     prefix = "sub/" if nested else ""
     target = cf.Target(chain(sub=graph).compile() if nested else graph, use_async=use_async)
@@ -268,11 +258,7 @@ def test_the_node_cache_serves_within_a_case_and_never_across(nested, use_async)
     assert entries["dear"] == 2
     for result in run.results:
         assert result.path[nested:] == [f"{prefix}dear", f"{prefix}wait"] * 3
-        assert [(s.attempts, s.written) for s in result.steps if s.node.endswith("dear")] == [
-            (1, 1),
-            (0, 1),
-            (0, 1),
-        ]
+        assert [(s.attempts, s.written) for s in result.steps if s.node.endswith("dear")] == [(1, 1), (0, 1), (0, 1)]
 
     run_once(builder.compile())
     assert entries["dear"] == 5, "a policy without a cache must stay without effect"
@@ -287,10 +273,7 @@ def test_cache_hits_that_open_a_subgraph_or_answer_a_task():
     inner = StateGraph(State).add_node("dear", lambda state: {"n": 1}, cache_policy=always_the_same)
     inner = inner.add_edge(START, "dear").compile(cache=NodeCache())
     steps = run_once(chain(a=inner, b=inner).compile()).steps
-    assert [(s.node, s.attempts, s.wrote) for s in steps[1::2]] == [
-        ("a/dear", 1, {"n": 1}),
-        ("b/dear", 0, {"n": 1}),
-    ]
+    assert [(s.node, s.attempts, s.wrote) for s in steps[1::2]] == [("a/dear", 1, {"n": 1}), ("b/dear", 0, {"n": 1})]
 
     @task(cache_policy=always_the_same)
     def dear(number):
@@ -404,9 +387,7 @@ def test_a_prebuilt_agent_lists_its_tools_in_the_order_asked_for(use_async):
     calls = [{"id": f"c{n}", "name": "look_up", "args": {"city": city}} for n, city in enumerate(cities)]
     agent = create_react_agent(MeteredModel(replies=[AIMessage("", tool_calls=calls)]), [look_up])
     result = run_once(agent, "Weather?", use_async=use_async)
-    assert [(call.name, call.arguments) for call in result.tools] == [
-        ("look_up", {"city": c}) for c in cities
-    ]
+    assert [(call.name, call.arguments) for call in result.tools] == [("look_up", {"city": c}) for c in cities]
     assert (result.answer, result.model_calls, result.estimated_tokens) == ("ok", 2, None)
     assert tally(result, "tool_calls") == {"tools": 4}
     assert result.path == ["agent", *["tools"] * (1 if OLD_LANGGRAPH else 4), "agent"]
@@ -440,9 +421,7 @@ def test_replies_resume_each_pause_and_add_attempts(nested, use_async):
     twice = entries.node(f"{prefix}ask", lambda state: {"out": [interrupt("first?"), interrupt("second?")]})
     once = entries.node(f"{prefix}more", lambda state: {"n": interrupt("third?")})
     graph = chain(ask=twice, more=once).compile()
-    result = run_once(
-        chain(sub=graph).compile() if nested else graph, replies=["yes", False, 0], use_async=use_async
-    )
+    result = run_once(chain(sub=graph).compile() if nested else graph, replies=["yes", False, 0], use_async=use_async)
     assert (result.status, result.state["out"], result.state["n"]) == ("ok", ["yes", False], 0)
     assert result.path == ["sub"] * nested + [f"{prefix}ask", f"{prefix}more"]
     assert tally(result, "attempts") == {**entries, **({"sub": 4} if nested else {})}
@@ -456,17 +435,13 @@ def test_a_falsy_reply_reaches_a_pause_in_a_subgraph():
 
 
 def test_parallel_pauses_take_their_replies_in_path_order():
-    graph = fan(
-        **{name: lambda state, name=name: {"log": [name + interrupt(name)]} for name in "ba"}
-    ).compile()
+    graph = fan(**{name: lambda state, name=name: {"log": [name + interrupt(name)]} for name in "ba"}).compile()
     assert sorted(run_once(graph, replies=["1", "2"]).state["log"]) == ["a1", "b2"]
 
 
 @pytest.mark.parametrize("checkpointer", [None, MemorySaver()])
 def test_a_case_that_stays_paused_fails_with_its_question(checkpointer):
-    graph = chain(a=lambda state: {"n": 1}, ask=lambda state: {"out": interrupt("Refund?")}).compile(
-        checkpointer
-    )
+    graph = chain(a=lambda state: {"n": 1}, ask=lambda state: {"out": interrupt("Refund?")}).compile(checkpointer)
     result = run_once(graph)
     assert (result.status, result.passed, result.path) == ("paused", False, ["a", "ask"])
     assert '"ask" asks Refund?' in result.error

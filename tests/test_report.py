@@ -34,15 +34,11 @@ def read_csv(folder):
 
 def read_junit(folder):
     suite = ElementTree.parse(folder / "junit.xml").find("testsuite")
-    return suite.attrib, {
-        test.get("name"): next((c.tag for c in test), "") for test in suite.iter("testcase")
-    }
+    return suite.attrib, {test.get("name"): next((c.tag for c in test), "") for test in suite.iter("testcase")}
 
 
 def inline_markdown(folder):
-    blocks = (
-        MarkdownIt().enable(["table", "strikethrough"]).parse((folder / "eval_report.md").read_text("utf-8"))
-    )
+    blocks = MarkdownIt().enable(["table", "strikethrough"]).parse((folder / "eval_report.md").read_text("utf-8"))
     return [token for block in blocks for token in block.children or ()]
 
 
@@ -68,9 +64,7 @@ def test_every_outcome_in_each_file(tmp_path):
     assert [totals[key] for key in ("tests", "failures", "errors", "skipped")] == ["11", "2", "3", "3"]
     assert [name for name in tests if tests[name] == "failure"] == ["newly_broken", "raises"]
     rows = read_csv(tmp_path)
-    assert list(rows[0]) == list(views.cases(diff).reset_index()) and {row["id"] for row in rows} == set(
-        tests
-    )
+    assert list(rows[0]) == list(views.cases(diff).reset_index()) and {row["id"] for row in rows} == set(tests)
 
 
 def test_an_allowed_case_is_no_failure(tmp_path):

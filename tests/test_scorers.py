@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caseflip import Case, EvalError, Score, scorers
-from caseflip._identity import identify
 from caseflip._records import Result
+from caseflip._running.identity import identify
 
 CORPUS = {"doc-rag": "RAG 是检索增强生成，先检索。", "doc-half": "先检索。", "doc-cheese": "奶酪。"}
 RAG = {"expected_points": ["检索增强生成", "先检索"], "must_cite": ["doc-rag"]}
@@ -94,9 +94,7 @@ def test_the_options_of_citations():
 
 def test_the_other_two_close_the_gaps_of_citations():
     both = RAG | {"must_cite": ["doc-rag", "doc-half"]}
-    assert score(scorers.must_cite(), both, "[doc-rag]") == Score(
-        0.5, passed=False, note='does not cite "doc-half"'
-    )
+    assert score(scorers.must_cite(), both, "[doc-rag]") == Score(0.5, passed=False, note='does not cite "doc-half"')
     assert score(scorers.must_cite(), {"must_cite": '["doc-rag", "doc-half"]'}, "[doc-half][doc-rag]").passed
     assert score(scorers.covers_points(), RAG, "RAG is a cheese [doc-rag]").value == 0
     assert score(scorers.covers_points(), RAG, "检索增强生成要先检索").passed

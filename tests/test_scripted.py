@@ -125,9 +125,7 @@ def test_a_faulty_script_is_named(script, message):
 def test_an_llm_cache_does_not_mix_up_cases():
     set_llm_cache(InMemoryCache())
     try:
-        run = cf.evaluate(
-            graph_of(ask=lambda state: {"messages": [MODEL.invoke("same")]}), cases(["a"], ["b"])
-        )
+        run = cf.evaluate(graph_of(ask=lambda state: {"messages": [MODEL.invoke("same")]}), cases(["a"], ["b"]))
     finally:
         set_llm_cache(None)
     assert [result.answer for result in run.results] == ["a", "b"]

@@ -105,9 +105,7 @@ def test_fields_can_be_named_and_gathered(load):
     text = "Key,Q,context,a,b,label\nk,hi,,1,,x\n"
     loaded = load("a.csv", text, input=["q", "context"], expected=["a", "b"], id="key")
     assert loaded.cases == (Case("k", {"q": "hi", "context": ""}, {"a": "1"}, extra={"label": "x"}),)
-    assert load("a.csv", "hi;x\nyo, you;y", columns=["text", "label"]).cases[1] == Case(
-        "yo, you", "yo, you", "y"
-    )
+    assert load("a.csv", "hi;x\nyo, you;y", columns=["text", "label"]).cases[1] == Case("yo, you", "yo, you", "y")
 
 
 def test_a_table_holds_reasons_tags_retirement_and_scripts(load):
@@ -127,9 +125,7 @@ def test_a_table_holds_reasons_tags_retirement_and_scripts(load):
 
 def test_points_and_sources_are_one_expectation(load):
     expected = {"expected_points": ["p"], "must_cite": []}
-    assert load("a.json", json.dumps([{"question": " q ", **expected}])).cases == (
-        Case("q", " q ", expected),
-    )
+    assert load("a.json", json.dumps([{"question": " q ", **expected}])).cases == (Case("q", " q ", expected),)
 
 
 def test_yaml_has_the_types_of_json(load):
@@ -270,11 +266,7 @@ def test_a_misspelt_key_of_the_set_is_pointed_out(load):
 def test_a_damaged_file_loads_or_is_refused_in_words(load, kind, data):
     text = CLEAN if kind == ".csv" else json.dumps(RECORDS if kind != ".jsonl" else RECORDS[0])
     at = data.draw(st.integers(0, len(text)))
-    text = (
-        text[:at]
-        + data.draw(st.text('",:[]{}\n\t\0*&!1', max_size=3))
-        + text[at + data.draw(st.integers(0, 9)) :]
-    )
+    text = text[:at] + data.draw(st.text('",:[]{}\n\t\0*&!1', max_size=3)) + text[at + data.draw(st.integers(0, 9)) :]
     try:
         assert len(load(f"a{kind}", text)) > 0
     except EvalError as error:
@@ -289,9 +281,7 @@ def test_the_files_of_other_tools_load_as_they_are(shared_data):
     ]:
         path = folder / f"inspect/{name}.jsonl"
         records = map(json.loads, path.read_text("utf-8").splitlines())
-        assert [(c.input, c.expected) for c in EvalSet.load(path)] == [
-            (r[input], r[expected]) for r in records
-        ]
+        assert [(c.input, c.expected) for c in EvalSet.load(path)] == [(r[input], r[expected]) for r in records]
     ranges = EvalSet.load(folder / "pydantic-evals/time_range_v2.yaml")
     assert (len(ranges), ranges.cases[0].id) == (10, "Single day mention")
     assert ranges.cases[0].input["now"] == "2023-10-28T09:30:00Z"

@@ -3,9 +3,9 @@ import itertools
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy.stats import binomtest, ttest_1samp
 
-from caseflip import _stats
+from caseflip._comparing import stats
 
 counts = st.integers(0, 60)
 changes = st.lists(st.integers(-3, 3).map(lambda thirds: thirds / 3), min_size=2, max_size=9)
@@ -13,26 +13,24 @@ changes = st.lists(st.integers(-3, 3).map(lambda thirds: thirds / 3), min_size=2
 
 @given(counts, counts.filter(bool))
 def test_mcnemar_is_the_exact_binomial_test(broken, fixed):
-    assert _stats.mcnemar_exact(broken, fixed) == pytest.approx(
-        stats.binomtest(broken, broken + fixed).pvalue
-    )
+    assert stats.mcnemar_exact(broken, fixed) == pytest.approx(binomtest(broken, broken + fixed).pvalue)
 
 
 @given(counts, counts, counts, counts.filter(bool))
 def test_the_interval_holds_the_change_and_mirrors_when_the_runs_swap(both, broken, fixed, neither):
-    low, high = _stats.newcombe_interval(both, broken, fixed, neither)
+    low, high = stats.newcombe_interval(both, broken, fixed, neither)
     assert -1 <= low <= (fixed - broken) / (both + broken + fixed + neither) <= high <= 1
-    assert _stats.newcombe_interval(both, fixed, broken, neither) == pytest.approx((-high, -low))
+    assert stats.newcombe_interval(both, fixed, broken, neither) == pytest.approx((-high, -low))
 
 
 @given(changes)
 def test_the_sign_flip_test_matches_trying_every_sign(changes):
     sums = [sum(signed) for signed in itertools.product(*((change, -change) for change in changes))]
     exact = sum(abs(total) >= abs(sum(changes)) - 1e-9 for total in sums) / len(sums)
-    assert _stats.sign_flip_test(changes) == pytest.approx(exact, abs=0.015)
+    assert stats.sign_flip_test(changes) == pytest.approx(exact, abs=0.015)
 
 
 @given(changes.filter(lambda changes: len(set(changes)) > 1))
 def test_the_t_interval_matches_scipy(changes):
-    low, high = stats.ttest_1samp(changes, 0).confidence_interval()
-    assert _stats.paired_t_interval(changes) == pytest.approx((max(low, -1), min(high, 1)))
+    low, high = ttest_1samp(changes, 0).confidence_interval()
+    assert stats.paired_t_interval(changes) == pytest.approx((max(low, -1), min(high, 1)))

@@ -32,9 +32,7 @@ wait_for_all_tracers()
 """
 
 
-@pytest.mark.parametrize(
-    ("tracing", "legacy"), [("off", {}), ("off", {"LANGCHAIN_TRACING": "true"}), ("on", {})]
-)
+@pytest.mark.parametrize(("tracing", "legacy"), [("off", {}), ("off", {"LANGCHAIN_TRACING": "true"}), ("on", {})])
 def test_cases_are_uploaded_only_on_request(tracing, legacy):
     heard = []
 
@@ -57,11 +55,7 @@ def test_cases_are_uploaded_only_on_request(tracing, legacy):
         }
         command = [sys.executable, "-c", SCRIPT, tracing]
         subprocess.run(
-            command,
-            cwd=os.path.dirname(__file__),
-            env=os.environ | settings | legacy,
-            check=True,
-            timeout=120,
+            command, cwd=os.path.dirname(__file__), env=os.environ | settings | legacy, check=True, timeout=120
         )
         sink.shutdown()
     assert b"traced-afterwards" in b"".join(heard)

@@ -227,9 +227,7 @@ def test_edges_in_loops_joins_and_subgraphs(agents):
 
 
 def test_a_node_that_failed_and_the_node_around_it_take_no_edge():
-    graph = chain(
-        outer=chain(fine=lambda state: {"label": 1}, bad=lambda state: 1 / 0), after=lambda state: {}
-    )
+    graph = chain(outer=chain(fine=lambda state: {"label": 1}, bad=lambda state: 1 / 0), after=lambda state: {})
     taken = {edge for edge, count in traffic(run(graph, ONE)).items() if count}
     assert taken == {(START, "outer"), (f"outer/{START}", "outer/fine"), ("outer/fine", "outer/bad")}
 

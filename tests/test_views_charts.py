@@ -84,9 +84,7 @@ def test_nothing_overlaps_in_the_layout_of_any_graph(labels):
     layout = lay_out(boxes, labels, last="z")
     placed = [(*layout.nodes[node], boxes[node]) for node in boxes]
     placed += [(*layout.labels[edge], labels[edge]) for edge in labels]
-    placed += [
-        (*at, 0) for e, points in layout.edges.items() for at in points[1:-1] if at != layout.labels[e]
-    ]
+    placed += [(*at, 0) for e, points in layout.edges.items() for at in points[1:-1] if at != layout.labels[e]]
     for (x, layer, width), (other_x, other_layer, other_width) in combinations(placed, 2):
         assert layer != other_layer or abs(x - other_x) > (width + other_width) / 2
     for (source, target), points in layout.edges.items():

@@ -11,7 +11,7 @@ from command_line import caseflip, write_project
 from small_graphs import answering, cases_of
 
 import caseflip as cf
-from caseflip._loading import load_object
+from caseflip._running.loading import load_object
 
 TEXTS = [f"{'wrong' if number % 7 == 0 else 'q'}{number}" for number in range(120)]
 
@@ -40,15 +40,9 @@ def test_a_worker_that_dies_loses_no_case(tmp_path):
 
 
 def test_a_case_that_always_kills_its_worker_fails_alone_and_a_hung_one_holds_up_nothing(tmp_path):
-    done = caseflip(
-        tmp_path, *write_project(tmp_path, ["hang", "fatal", "c"]), "--workers", "1", "--timeout", "2"
-    )
+    done = caseflip(tmp_path, *write_project(tmp_path, ["hang", "fatal", "c"]), "--workers", "1", "--timeout", "2")
     assert done.returncode == 0
-    assert [result.status for result in cf.Run.load(tmp_path / "run.jsonl").results] == [
-        "timeout",
-        "error",
-        "ok",
-    ]
+    assert [result.status for result in cf.Run.load(tmp_path / "run.jsonl").results] == ["timeout", "error", "ok"]
 
 
 def test_a_pool_that_stays_broken_leaves_a_run_to_resume(tmp_path):
@@ -67,12 +61,7 @@ def test_dask_goes_on_when_one_of_two_workers_is_killed(tmp_path):
     from distributed import LocalCluster
 
     command = write_project(tmp_path, [*TEXTS[:60], "crash", *TEXTS[60:]])
-    settings = {
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "local_directory": tmp_path,
-    }
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
     with LocalCluster(n_workers=2, **settings) as cluster:
         done = caseflip(tmp_path, *command, "--dask", cluster.scheduler_address)
     assert done.returncode == 0, done.stderr
@@ -108,7 +97,8 @@ def build():
 
 cases = [cf.Case(number, "hi", [True, 200_000]) for number in range(30)]
 with loky.ProcessPoolExecutor(2) as pool:
-    run = cf.evaluate(cf.Target(build, input="text", answer="log"), cases, [lambda c, r: r.answer == c.expected], executor=pool)
+    scorers = [lambda case, result: result.answer == case.expected]
+    run = cf.evaluate(cf.Target(build, input="text", answer="log"), cases, scorers, executor=pool)
 assert run.accuracy == 1
 """
     nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)]), tmp_path / "n.ipynb")

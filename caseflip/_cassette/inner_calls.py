@@ -52,6 +52,4 @@ def announce(calls: list[Row]) -> None:
             run.on_llm_error(RuntimeError("This call failed when it was recorded."))
         else:
             reply = ChatGeneration(message=AIMessage("", usage_metadata=call.get("usage")))
-            run.on_llm_end(
-                LLMResult(generations=[[reply]], llm_output={"token_usage": call.get("token_usage")})
-            )
+            run.on_llm_end(LLMResult(generations=[[reply]], llm_output={"token_usage": call.get("token_usage")}))

@@ -64,8 +64,6 @@ def _excerpts(old: Json, new: Json) -> list[str]:
     texts = [_shown(old), _shown(new)]
     start = max(0, len(commonprefix(texts)) - _BEFORE) if max(map(len, texts)) > _WIDTH else 0
     return [
-        ("…" if start else "")
-        + visible(text[start : start + _WIDTH])
-        + ("…" if text[start + _WIDTH :] else "")
+        ("…" if start else "") + visible(text[start : start + _WIDTH]) + ("…" if text[start + _WIDTH :] else "")
         for text in texts
     ]

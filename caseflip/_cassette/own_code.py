@@ -82,9 +82,7 @@ def _constants(held: Any) -> Iterator[str | float]:
 def _arguments(code: CodeType, operation: str) -> frozenset[str]:
     """The names that one kind of instruction takes. A worker has a notebook's bytecode, not its source."""
     found = {
-        step.argval
-        for step in dis.get_instructions(code)
-        if step.opname == operation and isinstance(step.argval, str)
+        step.argval for step in dis.get_instructions(code) if step.opname == operation and isinstance(step.argval, str)
     }
     inner = (_arguments(held, operation) for held in code.co_consts if isinstance(held, CodeType))
     return frozenset(found.union(*inner))

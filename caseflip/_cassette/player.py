@@ -13,8 +13,8 @@ from caseflip._cassette.misses import why_missed
 from caseflip._cassette.places import Place, Places
 from caseflip._cassette.secrets import Secrets
 from caseflip._cassette.take import Take
-from caseflip._recorder import recording
 from caseflip._records import Row
+from caseflip._running.recorder import recording
 
 
 class NotRecorded(LookupError):
@@ -67,9 +67,7 @@ class Player(BaseCallbackHandler):
             recorded = [call for call in self._recorded if ("scorer" in call) == kind]
             left = [call for key, calls in self._unused.items() if key[0] == kind for call in calls]
         why = why_missed(asked, recorded, left)
-        raise self.miss(
-            asked, f'has no recording of this request.\n{why}\nRecord it with mode="update", or --update.'
-        )
+        raise self.miss(asked, f'has no recording of this request.\n{why}\nRecord it with mode="update", or --update.')
 
     def miss(self, asked: Row, complaint: str) -> NotRecorded:
         where = [f'Case "{self._active.case.id}"']
@@ -127,9 +125,7 @@ class Player(BaseCallbackHandler):
 
 
 def _nearness(call: Row, asked: Row) -> tuple[bool, ...]:
-    scorer, node, send, thread = (
-        call.get(key) == asked.get(key) for key in ("scorer", "node", "send", "thread")
-    )
+    scorer, node, send, thread = (call.get(key) == asked.get(key) for key in ("scorer", "node", "send", "thread"))
     return scorer, node, _node_is_gone(call), send, thread
 
 

@@ -33,17 +33,13 @@ def generation_form(generation: ChatGeneration) -> Row:
         for name, value in fields.items()
         if name == "content" or (value and name not in ("type", *derived))
     }
-    return form | {
-        name: _without_headers(form[name]) for name in ("response_metadata", _INFO) if name in form
-    }
+    return form | {name: _without_headers(form[name]) for name in ("response_metadata", _INFO) if name in form}
 
 
 def _without_headers(form: Json) -> Json:
     if not isinstance(form, dict):
         return form
-    return {
-        name: _without_headers(item) for name, item in form.items() if not name.lower().endswith("headers")
-    }
+    return {name: _without_headers(item) for name, item in form.items() if not name.lower().endswith("headers")}
 
 
 def pack_chunks(chunks: list[Row]) -> list[Row | str]:

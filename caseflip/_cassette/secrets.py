@@ -44,9 +44,7 @@ class Secrets:
         self._all = sorted(found, key=len, reverse=True)
         # A placeholder such as "unused" is also a word, and hiding it would change prompts and replies.
         self._unmistakable = [
-            secret
-            for secret in self._all
-            if len(secret) >= 20 or (len(secret) >= 8 and re.search(r"\d", secret))
+            secret for secret in self._all if len(secret) >= 20 or (len(secret) >= 8 and re.search(r"\d", secret))
         ]
 
     def hide(self, form: Json) -> Json:

@@ -91,9 +91,7 @@ def _is_idle(value: Any) -> bool:
 
 def _is_runnable(value: Any) -> bool:
     if isinstance(value, list | tuple | dict):
-        return any(
-            isinstance(item, Runnable) for item in (value.values() if isinstance(value, dict) else value)
-        )
+        return any(isinstance(item, Runnable) for item in (value.values() if isinstance(value, dict) else value))
     return isinstance(value, Runnable)
 
 

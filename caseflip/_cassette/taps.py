@@ -42,9 +42,7 @@ class Exchange:
         self._asked = self._place.stored()
         with self._blaming_the_cassette("cannot take this request"):
             self._secrets = Secrets(model, options)
-            self._asked["request"] = self._secrets.hide(
-                request_form(model, messages, {"stop": stop} | options)
-            )
+            self._asked["request"] = self._secrets.hide(request_form(model, messages, {"stop": stop} | options))
 
     def generate(self, send: Send) -> ChatResult:
         if call := self._player.find(self._asked, streaming=False):

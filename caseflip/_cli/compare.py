@@ -7,9 +7,7 @@ from caseflip._errors import EvalError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = (
-        "Exits 0 for pass, 1 for fail, 3 for undecided, and 2 for a mistake in the command or a file."
-    )
+    parser.epilog = "Exits 0 for pass, 1 for fail, 3 for undecided, and 2 for a mistake in the command or a file."
     parser.add_argument("old", metavar="OLD", help="the baseline run")
     parser.add_argument("new", metavar="NEW", help="the run to judge")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
@@ -17,21 +15,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     gate = parser.add_argument_group("the verdict")
     gate.add_argument("--allow-broken", metavar="ID", help="accept that these cases broke", **several)
-    gate.add_argument(
-        "--max-drop", type=float, metavar="FRACTION", help="judge by the interval, such as 0.02"
-    )
-    gate.add_argument(
-        "--protect", metavar="LABEL", help="fail if a case with this tag or label did worse", **several
-    )
+    gate.add_argument("--max-drop", type=float, metavar="FRACTION", help="judge by the interval, such as 0.02")
+    gate.add_argument("--protect", metavar="LABEL", help="fail if a case with this tag or label did worse", **several)
     gate.add_argument("--max-cost-increase", metavar="COUNTER=FRACTION", help="such as tokens=0.1", **several)
     gate.add_argument("--same-paths", action="store_true", help="fail if any case took a different path")
 
 
 def main(options: argparse.Namespace) -> int:
-    from caseflip._compare import compare
+    from caseflip._comparing.compare import compare
+    from caseflip._comparing.summary import summary
+    from caseflip._comparing.verdict import EXIT_CODES
     from caseflip._run import Run, collector_paused
-    from caseflip._summary import summary
-    from caseflip._verdict import EXIT_CODES
 
     limits = dict(map(_limit, options.max_cost_increase))
     with collector_paused():
@@ -59,6 +53,4 @@ def _limit(text: str) -> tuple[str, float]:
     try:
         return counter, float(fraction)
     except ValueError:
-        raise EvalError(
-            f'--max-cost-increase takes COUNTER=FRACTION, such as tokens=0.1; got "{text}".'
-        ) from None
+        raise EvalError(f'--max-cost-increase takes COUNTER=FRACTION, such as tokens=0.1; got "{text}".') from None

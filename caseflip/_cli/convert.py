@@ -9,9 +9,7 @@ from caseflip._plaintext import visible
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "table", metavar="TABLE", help="a CSV, TSV or xlsx file, or any other that holds a set"
-    )
+    parser.add_argument("table", metavar="TABLE", help="a CSV, TSV or xlsx file, or any other that holds a set")
     parser.add_argument("-o", "--out", metavar="SET.json", type=Path, required=True, help="the set to write")
     parser.add_argument("--version", metavar="V", required=True, help="its version, such as 1 or 2026.10.1")
     add_set_options(parser)

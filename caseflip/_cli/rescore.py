@@ -16,9 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from caseflip._journal import Journal
-    from caseflip._rescore import rescore
     from caseflip._run import Run
+    from caseflip._running.journal import Journal
+    from caseflip._running.rescore import rescore
 
     stored = Run.load(options.run)
     evalset = load_set(options.set, options)

@@ -9,42 +9,32 @@ from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
 from caseflip._cli.set_options import add_set_options, load_set
 from caseflip._errors import EvalError
-from caseflip._loading import load_object
-from caseflip._pools import LocalPool, dask_executor
-from caseflip._target import Target
+from caseflip._running.loading import load_object
+from caseflip._running.pools import LocalPool, dask_executor
+from caseflip._running.target import Target
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "graph", metavar="FILE.py:NAME", help="a graph, its builder or a Target; or module:NAME"
-    )
+    parser.add_argument("graph", metavar="FILE.py:NAME", help="a graph, its builder or a Target; or module:NAME")
     parser.add_argument("set", metavar="SET", help="the eval set")
     parser.add_argument("--input", metavar="KEY", help="the state key that takes a case's input")
     parser.add_argument("--answer", metavar="KEY", help="the state key or dotted path that holds the answer")
     add_run_options(parser)
     parser.add_argument("--repeats", type=int, default=1, metavar="N", help="run each case N times")
-    parser.add_argument(
-        "--concurrency", type=int, default=1, metavar="N", help="cases at once, in each process"
-    )
-    parser.add_argument(
-        "--timeout", type=float, metavar="S", help="fail a case that takes more than S seconds"
-    )
+    parser.add_argument("--concurrency", type=int, default=1, metavar="N", help="cases at once, in each process")
+    parser.add_argument("--timeout", type=float, metavar="S", help="fail a case that takes more than S seconds")
     parser.add_argument("--resume", action="store_true", help="run only the cases that RUN lacks")
-    parser.add_argument(
-        "--retry-errors", action="store_true", help="with --resume, also rerun errors and timeouts"
-    )
+    parser.add_argument("--retry-errors", action="store_true", help="with --resume, also rerun errors and timeouts")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--workers", type=int, metavar="N", help="run in N processes; NAME must be a builder")
     where.add_argument("--dask", metavar="ADDRESS", help="run on the Dask cluster with this scheduler")
-    parser.add_argument(
-        "--tracing", action="store_true", help="let LangSmith trace, if the environment says so"
-    )
+    parser.add_argument("--tracing", action="store_true", help="let LangSmith trace, if the environment says so")
     add_set_options(parser)
 
 
 def main(options: argparse.Namespace) -> int:
-    from caseflip._evaluate import evaluate
-    from caseflip._tracing import tracing_allowed
+    from caseflip._running.evaluate import evaluate
+    from caseflip._running.tracing import tracing_allowed
 
     if options.retry_errors and not options.resume:
         raise EvalError("--retry-errors needs --resume.")

@@ -20,14 +20,12 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--cassette", metavar="PATH", help="replay model calls from this file")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument(
-        "--record", action="store_true", help="call the models, and store every call in the cassette"
-    )
+    mode.add_argument("--record", action="store_true", help="call the models, and store every call in the cassette")
     mode.add_argument("--update", action="store_true", help="replay what still matches, and record the rest")
 
 
 def load_scorers(options: argparse.Namespace) -> Any:
-    from caseflip._loading import load_object
+    from caseflip._running.loading import load_object
 
     return load_object(options.scorers) if options.scorers else None
 
@@ -46,25 +44,13 @@ def load_cassette(options: argparse.Namespace) -> "Cassette | None":
 def report(run: "Run", path: str) -> int:
     """Print what the run came to, and return the exit code."""
     passed = sum(result.passed for result in run.results)
-    print(
-        visible(
-            f"{run.name}: {passed:,} of {len(run.results):,} passed ({run.accuracy:.1%}). Saved to {path}"
-        )
-    )
+    print(visible(f"{run.name}: {passed:,} of {len(run.results):,} passed ({run.accuracy:.1%}). Saved to {path}"))
     unmeasured = [result for result in run.results if result.unmeasured]
     for status in ("error", "timeout", "paused"):
         if ended := [result for result in run.results if result.status == status and not result.unmeasured]:
-            print(
-                visible(
-                    f"{status} ({len(ended):,}): {listing(dict.fromkeys(result.id for result in ended), 5)}"
-                )
-            )
+            print(visible(f"{status} ({len(ended):,}): {listing(dict.fromkeys(result.id for result in ended), 5)}"))
             print(f"  first: {one_line(ended[0].error, 300)}")
     if unmeasured:
-        print(
-            visible(
-                f"unmeasured ({len(unmeasured):,}): {listing(dict.fromkeys(r.id for r in unmeasured), 5)}"
-            )
-        )
+        print(visible(f"unmeasured ({len(unmeasured):,}): {listing(dict.fromkeys(r.id for r in unmeasured), 5)}"))
         print("  first:", visible(str(unmeasured[0].unmeasured), keep="\n").replace("\n", "\n    "))
     return _UNDECIDED if unmeasured else 0

@@ -22,9 +22,7 @@ def add_set_options(parser: argparse.ArgumentParser) -> None:
         )
     group.add_argument("--id-field", metavar="NAME", help="the field that holds each case's id")
     group.add_argument("--columns", metavar="A,B", type=_names, help="the columns of a table with no header")
-    group.add_argument(
-        "--encoding", metavar="NAME", help="the file's encoding, if not UTF-8: cp949, gbk, ..."
-    )
+    group.add_argument("--encoding", metavar="NAME", help="the file's encoding, if not UTF-8: cp949, gbk, ...")
 
 
 def load_arguments(options: argparse.Namespace) -> dict[str, Any]:

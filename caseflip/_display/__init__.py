@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.verdict import Verdict
 from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, display
 from caseflip._display.of_comparison import comparison_sections
 from caseflip._display.of_run import run_sections
 from caseflip._run import Run, collector_paused
-from caseflip._verdict import Verdict
 
 # A notebook keeps every display in its file, so it gets less than a page does.
 NOTEBOOK = Room(rows=500, characters=250_000, all_cases="caseflip.views.cases")

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.pairs import Pair
+from caseflip._comparing.sentences import why_it_failed
+from caseflip._comparing.tally import Repeats
 from caseflip._display.markup import NOTHING, Room, Table, join, tag, text
-from caseflip._pairs import Pair
 from caseflip._plaintext import as_text
 from caseflip._records import Result
-from caseflip._sentences import why_it_failed
-from caseflip._tally import Repeats
 from caseflip.views._cases import shown_repeat, shown_results, why_retired
 
 

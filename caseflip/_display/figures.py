@@ -4,8 +4,8 @@ import base64
 
 from markupsafe import Markup
 
+from caseflip._comparing.tally import Repeats
 from caseflip._display.markup import NOTHING, fold, note, tag
-from caseflip._tally import Repeats
 from caseflip.views._frames import Source
 from caseflip.views._picture import Picture
 
@@ -17,9 +17,7 @@ def estimated_tokens(cases: list[Repeats]) -> int:
     """For one pass over the cases. 0 where there is no estimate, or any real usage to show in its place."""
     if any(result.input_tokens for results in cases for result in results):
         return 0
-    return round(
-        sum((result.estimated_tokens or 0) / len(results) for results in cases for result in results)
-    )
+    return round(sum((result.estimated_tokens or 0) / len(results) for results in cases for result in results))
 
 
 def tile(figure: str, caption: str, tone: str = "") -> Markup:

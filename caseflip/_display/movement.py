@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from markupsafe import Markup
 
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.pairs import SHARED, Count
+from caseflip._comparing.sentences import amount
+from caseflip._comparing.tally import node_changes
 from caseflip._display.figures import graph_picture
 from caseflip._display.markup import NOTHING, Room, Table, fold, join, left_out, names, note, tag
-from caseflip._pairs import SHARED, Count
-from caseflip._sentences import amount
-from caseflip._tally import node_changes
 from caseflip.views._routes import Detour, Route, detours
 
 _HEADINGS = {
@@ -40,13 +40,11 @@ def node_section(comparison: Comparison, room: Room) -> Iterator[Markup]:
         # A node that every failing case comes through, where it runs at all, points nowhere.
         sides = zip(changes["calls"][node], changes["failing"][node], all_failing, strict=True)
         tells = any(calls and not math.isclose(through or 0, failing) for calls, through, failing in sides)
-        return [node, *(_change(*changes[name][node], name, tells or name != "failing") for name in counters)]
+        return [node, *(where_they_differ(*changes[name][node], name, tells or name != "failing") for name in counters)]
 
     rows = map(row, changes["calls"])
     yield tag("h3", "What moved, node by node")
-    yield note(
-        "A total can hide one node's rise behind another's fall. Edges show new traffic and its change."
-    )
+    yield note("A total can hide one node's rise behind another's fall. Edges show new traffic and its change.")
     yield tag(
         "div",
         graph_picture(comparison),
@@ -55,7 +53,7 @@ def node_section(comparison: Comparison, room: Room) -> Iterator[Markup]:
     )
 
 
-def _change(old: Count, new: Count, counter: str, stressed: bool) -> Markup:
+def where_they_differ(old: Count, new: Count, counter: str, stressed: bool) -> Markup:
     if old == new:
         return join([amount(new)])
     figures = tag("div", f"{amount(old)} → {amount(new)}", kind="note")

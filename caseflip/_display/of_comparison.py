@@ -7,8 +7,11 @@ import pandas as pd
 from markupsafe import Markup
 
 from caseflip import views
-from caseflip._causes import Cause
-from caseflip._compare import Comparison
+from caseflip._comparing.causes import Cause
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.pairs import COUNTERS, Pair
+from caseflip._comparing.sentences import accuracy_sentence, amount, cause_sentence, caveats, rates_sentence
+from caseflip._comparing.verdict import Verdict
 from caseflip._display.case_tables import case_name, pair_table
 from caseflip._display.figures import ESTIMATED, estimated_tokens, section, tile
 from caseflip._display.frames import frame_table
@@ -16,9 +19,6 @@ from caseflip._display.markup import Room, fold, left_out, note, parting_point, 
 from caseflip._display.movement import node_section, path_section
 from caseflip._errors import counted
 from caseflip._jsonform import Json
-from caseflip._pairs import COUNTERS, Pair
-from caseflip._sentences import accuracy_sentence, amount, cause_sentence, caveats, rates_sentence
-from caseflip._verdict import Verdict
 from caseflip.views._cases import cheaper_pairs, differently_failing_pairs, rerouted_pairs
 from caseflip.views._frames import sides
 
@@ -137,17 +137,13 @@ def _breakdowns(comparison: Comparison, room: Room) -> Iterator[Markup]:
     tags, labels = views.by_tag(comparison), views.by_label(comparison)
     # Expected values that hardly repeat are free text, and counting by them only lists the cases again.
     has_labels = 0 < 2 * len(labels) <= len(comparison._shared)
-    for title, table, view in [("Tags", tags, "by_tag"), ("Expected labels", labels, "by_label")][
-        : 1 + has_labels
-    ]:
+    for title, table, view in [("Tags", tags, "by_tag"), ("Expected labels", labels, "by_label")][: 1 + has_labels]:
         flipped = table[table["newly_broken"] + table["newly_fixed"] > 0]
         yield _view(f"{title} with a broken or fixed case, worst first", flipped, view, room)
     if has_labels:
         yield _view("Mistakes that became more or less common", views.mistakes(comparison), "mistakes", room)
     unreached = views.coverage(comparison)
-    title = "Not reached by any case" + (
-        ", some of it new in this version" if unreached["added"].any() else ""
-    )
+    title = "Not reached by any case" + (", some of it new in this version" if unreached["added"].any() else "")
     yield _view(title, unreached, "coverage", room)
     yield _view("Edges", views.edges(comparison), "edges", room)
 

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from caseflip import views
+from caseflip._comparing.pairs import COUNTERS, count
+from caseflip._comparing.sentences import amount
+from caseflip._comparing.tally import by_case
 from caseflip._display.case_tables import run_table
 from caseflip._display.figures import ESTIMATED, estimated_tokens, graph_picture, section, tile
 from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, note, tag
 from caseflip._errors import counted
-from caseflip._pairs import COUNTERS, count
 from caseflip._records import total
 from caseflip._run import Run
-from caseflip._sentences import amount
-from caseflip._tally import by_case
 from caseflip.views._cases import mean_score
 
 
@@ -40,9 +40,7 @@ def run_sections(run: Run, room: Room) -> Iterator[Markup]:
     passing = [results for results in cases if all(result.passed for result in results)]
     yield section("Passing", len(passing), run_table(passing, room.for_background()))
     unreached = views.coverage(run)
-    yield section(
-        "Not reached by any case", len(unreached), frame_table(unreached, room, "caseflip.views.coverage")
-    )
+    yield section("Not reached by any case", len(unreached), frame_table(unreached, room, "caseflip.views.coverage"))
 
 
 def _about(run: Run, cases: int) -> str:

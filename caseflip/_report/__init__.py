@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.verdict import Verdict
 from caseflip._files import StrPath, write_text
 from caseflip._run import collector_paused
-from caseflip._verdict import Verdict
 
 
 def write_reports(comparison: Comparison, verdict: Verdict, directory: StrPath) -> None:

@@ -3,10 +3,10 @@
 import csv
 import io
 
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
 from caseflip._jsonform import Json
 from caseflip._plaintext import as_text, visible
-from caseflip._review.sheet import _not_a_formula
+from caseflip._review.sheet import not_a_formula
 from caseflip.views._cases import in_reading_order, pair_columns, pair_rows
 
 
@@ -27,4 +27,4 @@ def cases_csv(comparison: Comparison) -> str:
 def _cell(value: Json) -> Json:
     if value is None or type(value) in (int, float):
         return value
-    return _not_a_formula(visible(as_text(value).replace("\r\n", "\n"), keep="\n\t"))
+    return not_a_formula(visible(as_text(value).replace("\r\n", "\n"), keep="\n\t"))

@@ -5,14 +5,14 @@ import re
 from dataclasses import asdict
 from typing import Any
 
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.pairs import SHARED, UNSHARED
+from caseflip._comparing.sentences import caveats
+from caseflip._comparing.tally import Tally, by_case, tidy
+from caseflip._comparing.verdict import Verdict
 from caseflip._files import FORMAT
-from caseflip._pairs import SHARED, UNSHARED
-from caseflip._plaintext import _UNPRINTABLE
+from caseflip._plaintext import UNPRINTABLE
 from caseflip._run import Run, collector_paused
-from caseflip._sentences import caveats
-from caseflip._tally import Tally, by_case, tidy
-from caseflip._verdict import Verdict
 
 
 def report_json(comparison: Comparison, verdict: Verdict) -> str:
@@ -20,7 +20,7 @@ def report_json(comparison: Comparison, verdict: Verdict) -> str:
         report = _evalkit_keys(comparison) | _further_keys(comparison, verdict)
         text = json.dumps(report, ensure_ascii=False, indent=2)
     # JSON leaves some unprintable characters raw, and a terminal would act on them.
-    return _UNPRINTABLE.sub(_escape, text) + "\n"
+    return UNPRINTABLE.sub(_escape, text) + "\n"
 
 
 def _escape(found: re.Match[str]) -> str:

@@ -3,11 +3,11 @@
 from collections import Counter
 from xml.etree import ElementTree
 
-from caseflip._compare import Comparison
-from caseflip._pairs import Pair
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.pairs import Pair
+from caseflip._comparing.sentences import cause_sentence, pass_counts, why_it_failed
+from caseflip._comparing.verdict import Verdict
 from caseflip._plaintext import as_text, visible
-from caseflip._sentences import cause_sentence, pass_counts, why_it_failed
-from caseflip._verdict import Verdict
 from caseflip.views._cases import shown_results, why_retired
 
 _UNJUDGED = {
@@ -64,8 +64,6 @@ def _details(pair: Pair) -> str:
     lines = [f"input: {as_text(case.input)}", f"expected: {as_text(case.expected)}"] if case else []
     for side, result in zip(("old", "new"), shown_results(pair), strict=True):
         if result:
-            lines.append(
-                f"{side}: {as_text(result.answer) if result.status == 'ok' else f'({result.status})'}"
-            )
+            lines.append(f"{side}: {as_text(result.answer) if result.status == 'ok' else f'({result.status})'}")
             lines += [f"  {why}"] if (why := why_it_failed(result)) else []
     return "\n".join(lines)

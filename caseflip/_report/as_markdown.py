@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from caseflip._compare import Comparison
-from caseflip._errors import counted
-from caseflip._pairs import Count, Pair
-from caseflip._plaintext import one_line
-from caseflip._sentences import (
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.pairs import Count, Pair
+from caseflip._comparing.sentences import (
     accuracy_sentence,
     amount,
     cause_sentence,
@@ -15,9 +13,11 @@ from caseflip._sentences import (
     pass_counts,
     rates_sentence,
 )
-from caseflip._summary import _change
-from caseflip._tally import node_changes
-from caseflip._verdict import Verdict
+from caseflip._comparing.summary import where_they_differ
+from caseflip._comparing.tally import node_changes
+from caseflip._comparing.verdict import Verdict
+from caseflip._errors import counted
+from caseflip._plaintext import one_line
 from caseflip.views._cases import shown_results, why_retired
 from caseflip.views._routes import Route, detours, route_text
 
@@ -87,7 +87,7 @@ def _causes(comparison: Comparison) -> str:
     items = [
         f"**{counted(len(cause.ids), 'case')}**: {_code(cause_sentence(cause), 2 * _NAME)}. "
         f"{rates_sentence(cause)}\n"
-        f"  In {_code(cause.example)}: {_code(_change(cause.old, cause.new), 2 * _NAME)}"
+        f"  In {_code(cause.example)}: {_code(where_they_differ(cause.old, cause.new), 2 * _NAME)}"
         for cause in comparison.causes[:_MOST_GROUPS]
     ]
     return _section("Where the runs first part (a lead, not a proof)", items, len(comparison.causes))
@@ -135,4 +135,4 @@ def _detail(comparison: Comparison, pair: Pair) -> Iterator[str]:
         yield f"passed {pass_counts(pair)}"
     elif pair.outcome in ("newly_broken", "newly_fixed"):
         endings = (r.answer if r.status == "ok" else f"({r.status}) {r.error or ''}".strip() for r in results)
-        yield _code(_change(*endings), 2 * _NAME)
+        yield _code(where_they_differ(*endings), 2 * _NAME)

@@ -51,11 +51,11 @@ def _write_csv(rows: list[list[str]], path: Path) -> None:
     # Without the byte-order mark, Excel reads the file in the system's own encoding.
     text = io.StringIO()
     text.write("\ufeff")
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_not_a_formula, row) for row in rows)
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(not_a_formula, row) for row in rows)
     write_text(path, text.getvalue())
 
 
-def _not_a_formula(cell: str) -> str:
+def not_a_formula(cell: str) -> str:
     return f"'{cell}" if re.match(r"\s*[=+\-@＝＋－＠]|\t", cell) else cell
 
 

@@ -70,8 +70,7 @@ def _rows(path: Path, encoding: str | None) -> list[tuple[str, dict[str, str]]]:
             "Give a sheet that `caseflip review --sample` wrote, with its header in the first row."
         )
     return [
-        (records.place(number), {plain(name): cell for name, cell in row.items()})
-        for number, row in records.numbered
+        (records.place(number), {plain(name): cell for name, cell in row.items()}) for number, row in records.numbered
     ]
 
 
@@ -85,7 +84,5 @@ def _meaning(word: str | None, place: str) -> bool | None:
     # NFKC, since a Chinese or Korean keyboard may type full-width letters.
     meaning = _MEANINGS.get(unicodedata.normalize("NFKC", word).casefold().rstrip(".。"))
     if meaning is None:
-        raise EvalError(
-            f'{place}: the verdict "{word}" is not known. Write "pass" or "fail", or leave it empty.'
-        )
+        raise EvalError(f'{place}: the verdict "{word}" is not known. Write "pass" or "fail", or leave it empty.')
     return meaning

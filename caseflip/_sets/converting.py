@@ -35,9 +35,7 @@ def _previous(out: Path) -> EvalSet | None:
     try:
         return EvalSet.load(out)
     except EvalError as error:
-        raise EvalError(
-            f"{out} exists and was left as it is, since it cannot be read as a set: {error}"
-        ) from None
+        raise EvalError(f"{out} exists and was left as it is, since it cannot be read as a set: {error}") from None
 
 
 def _merged(table: EvalSet, previous: EvalSet) -> list[Case]:

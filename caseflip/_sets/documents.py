@@ -69,9 +69,7 @@ def document_records(document: Any, source: str) -> Records:
         check_format(top["format"], source)
     if not isinstance(top.get("cases"), list):
         found = f" Its keys are {listing(document)}." if top and "cases" not in top else ""
-        raise EvalError(
-            f'{source} must hold a list of cases, or an object with such a list as "cases".{found}'
-        )
+        raise EvalError(f'{source} must hold a list of cases, or an object with such a list as "cases".{found}')
     for key in top:
         if key not in _SET_KEYS and (close := difflib.get_close_matches(key, _SET_KEYS, 1, 0.8)):
             warn(f'{source}: "{key}" is ignored. Did you mean "{close[0]}"?')

@@ -61,9 +61,7 @@ def _commit(folder: Path, revision: str) -> str:
     try:
         found = _git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
     except OSError as error:
-        raise EvalError(
-            f"--against {revision} is not a file, and git cannot run: {error.strerror}."
-        ) from error
+        raise EvalError(f"--against {revision} is not a file, and git cannot run: {error.strerror}.") from error
     if found.returncode:
         why = found.stderr.decode(errors="replace").strip().partition("\n")[0]
         advice = f"git says: {why}" if why else "In a shallow clone, fetch that revision first."

@@ -89,9 +89,7 @@ def _saturation(evalset: EvalSet, run: Run) -> Iterator[str]:
     live = {case.id for case in evalset if not case.retired}
     results = [result for result in run.results if result.id in live]
     if not results:
-        raise EvalError(
-            f'The run "{run.name}" holds none of this set\'s cases. Give --run a run of this set.'
-        )
+        raise EvalError(f'The run "{run.name}" holds none of this set\'s cases. Give --run a run of this set.')
     if all(result.passed for result in results):
         ran = len({result.id for result in results})
         which = "Every case" if ran == len(live) else f"Every case that ran ({ran:,} of {len(live):,})"

@@ -46,9 +46,7 @@ def _tool_call(item: Json, usual_id: str, where: str) -> dict[str, Any]:
     call = _checked(item, _CALL_KEYS, f"{where} has a tool call that")
     name, arguments = call.get("name"), call.get("arguments", {})
     if not isinstance(name, str) or not isinstance(arguments, dict):
-        raise ScriptError(
-            f'{where} has a tool call that needs a text as "name" and an object as "arguments".'
-        )
+        raise ScriptError(f'{where} has a tool call that needs a text as "name" and an object as "arguments".')
     return {"name": name, "args": arguments, "id": str(call.get("id") or usual_id)}
 
 

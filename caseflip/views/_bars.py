@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.sentences import amount
 from caseflip._errors import EvalError
 from caseflip._plaintext import one_line
-from caseflip._sentences import amount
 from caseflip.views import _canvas
 from caseflip.views._costs import by_node
 from caseflip.views._frames import require_choice
@@ -20,9 +20,7 @@ from caseflip.views._outcomes import by_label, by_tag
 _LINE, _LONGEST_NAME = 42, 84
 
 
-def plot_by_node(
-    comparison: Comparison, *, counter: str = "calls", top: int = 20, ax: Axes | None = None
-) -> Axes:
+def plot_by_node(comparison: Comparison, *, counter: str = "calls", top: int = 20, ax: Axes | None = None) -> Axes:
     """`by_node` as two bars for each node, old and new."""
     table = by_node(comparison, counter=counter)
     ax, shown = _rows(ax, table, top, f"{_words(counter)} per node", row_height=0.5)
@@ -35,9 +33,7 @@ def plot_by_node(
     return ax
 
 
-def plot_node_changes(
-    comparison: Comparison, *, counter: str = "calls", top: int = 20, ax: Axes | None = None
-) -> Axes:
+def plot_node_changes(comparison: Comparison, *, counter: str = "calls", top: int = 20, ax: Axes | None = None) -> Axes:
     """`by_node` as one bar for each node: new minus old."""
     table = by_node(comparison, counter=counter)
     ax, shown = _rows(ax, table, top, f"Change in {_words(counter).lower()} per node", row_height=0.34)
@@ -78,9 +74,7 @@ def _numbers(column: "pd.Series[float]") -> list[float | None]:
     return [None if pd.isna(value) else value for value in column.tolist()]
 
 
-def _rows(
-    ax: Axes | None, table: pd.DataFrame, top: int, title: str, row_height: float
-) -> tuple[Axes, pd.DataFrame]:
+def _rows(ax: Axes | None, table: pd.DataFrame, top: int, title: str, row_height: float) -> tuple[Axes, pd.DataFrame]:
     if not isinstance(top, Integral) or top < 1:
         raise EvalError(f"top is a number of rows, 1 or more, not {top!r}.")
     shown = table.head(top)

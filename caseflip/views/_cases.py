@@ -6,14 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.pairs import COUNTERS, Count, Pair, count
+from caseflip._comparing.sentences import cause_sentence, why_it_failed
+from caseflip._comparing.tally import Repeats, by_case, tidy
 from caseflip._errors import EvalError, listing, suggestion
 from caseflip._jsonform import Json, canonical
-from caseflip._pairs import COUNTERS, Count, Pair, count
 from caseflip._records import Result
 from caseflip._run import Run, collector_paused
-from caseflip._sentences import cause_sentence, why_it_failed
-from caseflip._tally import Repeats, by_case, tidy
 from caseflip.views._frames import Source, frame, require, require_choice
 from caseflip.views._routes import route_of, route_text
 
@@ -129,9 +129,7 @@ def pair_columns(comparison: Comparison, fields: Sequence[str] = ()) -> tuple[li
     return ["id", "outcome", *_CASE[:2], *measures, "path_changed", "cause", *_CASE[2:]], numbers
 
 
-def pair_rows(
-    comparison: Comparison, pairs: Iterable[Pair], fields: Sequence[str] = ()
-) -> Iterator[dict[str, Any]]:
+def pair_rows(comparison: Comparison, pairs: Iterable[Pair], fields: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
     scorers = list(comparison.new._header["scorers"])
     moved = {change.id for change in comparison.path_changes}
     shared = {pair.id for pair in comparison._shared}
@@ -209,6 +207,5 @@ def _check_fields(fields: list[str], states: list[Json]) -> None:
         if states and all(_look_up(state, str(field)) is _ABSENT for state in states):
             keys = sorted({key for state in states if isinstance(state, dict) for key in state})
             raise EvalError(
-                f'No final state has "{field}". Their keys are {listing(keys, 30)}.'
-                f"{suggestion(str(field), keys)}"
+                f'No final state has "{field}". Their keys are {listing(keys, 30)}.{suggestion(str(field), keys)}'
             )

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.tally import Repeats, by_case, one_pass
 from caseflip._records import END, START, Result, Row, is_call
 from caseflip._run import Run
-from caseflip._tally import Repeats, by_case, one_pass
 from caseflip.views._frames import CHANGE, Source, change, frame, require, sides
 
 Edge = tuple[str, str]
@@ -77,9 +77,7 @@ def _taken(result: Result, fixed: dict[str, list[str]]) -> Iterator[Edge]:
     steps = result._row["steps"]
     # A case that was cut short holds steps that never ended, and only what ran after them shows which did.
     last_call = None if result.status == "ok" else {step["node"]: place for place, step in enumerate(steps)}
-    yield from (
-        (START, target) for target in fixed.get(START, ()) if last_call is None or target in last_call
-    )
+    yield from ((START, target) for target in fixed.get(START, ()) if last_call is None or target in last_call)
     for place, step in enumerate(steps):
         node = step["node"]
         if place + 1 < len(steps) and steps[place + 1].get("depth", 0) > step.get("depth", 0):

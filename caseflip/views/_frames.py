@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.tally import Repeats, by_case
 from caseflip._errors import EvalError, listing, suggestion
 from caseflip._run import Run
-from caseflip._tally import Repeats, by_case
 
 Source = Run | Comparison
 CHANGE = ("old", "new", "delta", "growth")
@@ -25,9 +25,7 @@ def require(given: object, *kinds: type) -> None:
 
 def require_choice(name: str, given: object, choices: Collection[str]) -> None:
     if not isinstance(given, str) or given not in choices:
-        raise EvalError(
-            f"{name} is one of {listing(choices, 20)}, not {given!r}.{suggestion(str(given), choices)}"
-        )
+        raise EvalError(f"{name} is one of {listing(choices, 20)}, not {given!r}.{suggestion(str(given), choices)}")
 
 
 def sides(source: Source) -> dict[str, list[Repeats]]:

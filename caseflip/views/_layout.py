@@ -49,9 +49,7 @@ def lay_out(nodes: Mapping[str, float], edges: Mapping[Edge, float], last: str) 
     points = {item: (x[item] - left, float(layer_of[item])) for item in x}
     return Layout(
         nodes={node: points[node] for node in nodes},
-        edges={
-            e: [points[item] for item in chain[:: -1 if e in backward else 1]] for e, chain in chains.items()
-        },
+        edges={e: [points[item] for item in chain[:: -1 if e in backward else 1]] for e, chain in chains.items()},
         labels={edge: points[chain[1]] for edge, chain in chains.items()},
         width=max(points[item][0] + widths[item] / 2 for item in x),
         layers=max(layer_of.values()) + 1,
@@ -90,9 +88,7 @@ def _layers(nodes: list[str], edges: list[Edge], last: str) -> dict[str, int]:
     return {node: layers[node] for node in nodes}
 
 
-def _spread(
-    layer_of: dict[_Item, int], widths: dict[_Item, float], chains: list[list[_Item]]
-) -> dict[_Item, float]:
+def _spread(layer_of: dict[_Item, int], widths: dict[_Item, float], chains: list[list[_Item]]) -> dict[_Item, float]:
     """Each item moves toward its neighbours above and below by turns, and at last toward both."""
     rows: dict[int, list[_Item]] = defaultdict(list)
     for item, layer in layer_of.items():

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from caseflip._cases import Case
-from caseflip._compare import Comparison
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.pairs import Pair
+from caseflip._comparing.tally import one_pass
 from caseflip._errors import EvalError
 from caseflip._jsonform import describe_error
-from caseflip._pairs import Pair
 from caseflip._plaintext import as_text
 from caseflip._records import Result, Row
-from caseflip._tally import one_pass
 from caseflip.views._frames import frame, require, sides
 
 _TOTAL = "total"
@@ -38,9 +38,7 @@ def confusion(comparison: Comparison) -> pd.DataFrame:
 def transitions(comparison: Comparison, outcome: Callable[[Case, Result], Hashable]) -> pd.DataFrame:
     """The number of cases by old and new outcome, with totals. `outcome(case, result)` names an outcome."""
     require(comparison, Comparison)
-    moves = Counter(
-        tuple(_outcome_of(result, outcome) for result in pair.telling()) for pair in comparison._shared
-    )
+    moves = Counter(tuple(_outcome_of(result, outcome) for result in pair.telling()) for pair in comparison._shared)
     sizes: Counter[str] = Counter()
     for (old, new), cases in moves.items():
         sizes[old] += cases
@@ -61,9 +59,7 @@ def _outcome_of(result: Result, outcome: Callable[[Case, Result], Hashable]) -> 
     try:
         return str(outcome(result.case, result))
     except Exception as error:
-        raise EvalError(
-            f'outcome(case, result) raised on case "{result.id}": {describe_error(error)}'
-        ) from error
+        raise EvalError(f'outcome(case, result) raised on case "{result.id}": {describe_error(error)}') from error
 
 
 def by_tag(comparison: Comparison) -> pd.DataFrame:

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
+from caseflip._comparing.sentences import amount
 from caseflip._plaintext import one_line
 from caseflip._records import END, START, is_call
 from caseflip._run import Run
-from caseflip._sentences import amount
 from caseflip.views import _canvas
 from caseflip.views._edges import edges
 from caseflip.views._frames import Source
@@ -55,9 +55,7 @@ class _Flow:
 class Picture:
     def __init__(self, source: Source) -> None:
         self.flows = {
-            (row["source"], row["target"]): _Flow(
-                row["new" if "new" in row else "traffic"], row.get("delta", 0)
-            )
+            (row["source"], row["target"]): _Flow(row["new" if "new" in row else "traffic"], row.get("delta", 0))
             for row in edges(source).to_dict("records")
         }
         runs = [source] if isinstance(source, Run) else [source.old, source.new]
@@ -153,9 +151,7 @@ class Picture:
     def _draw_node(self, pen: "_Pen", node: str, point: Point, busiest: float) -> None:
         is_terminal = node.endswith((START, END))
         width = self._box_width(node)
-        pen.box(
-            point, width, self._name(node), terminal=is_terminal, reached=is_terminal or node in self._reached
-        )
+        pen.box(point, width, self._name(node), terminal=is_terminal, reached=is_terminal or node in self._reached)
         if flow := self.flows.get((node, node)):
             x, y = point[0] + width / 2, point[1]
             loop = [(x, y - 6), (x + _LOOP, y - 16), (x + _LOOP, y + 16), (x, y + 6)]
@@ -197,9 +193,7 @@ class _Pen:
 
     def _write(self, point: Point, text: str, size: float, **look: Any) -> None:
         x, y = self._moved(point)
-        self.ax.text(
-            x, y, text, size=size * self.scale, ha="center", va="center_baseline", **self.text, **look
-        )
+        self.ax.text(x, y, text, size=size * self.scale, ha="center", va="center_baseline", **self.text, **look)
 
     def box(self, center: Point, width: float, name: str, *, terminal: bool, reached: bool) -> None:
         corner = self._moved((center[0] - width / 2, center[1] - _BOX_HEIGHT / 2))

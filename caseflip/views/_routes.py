@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from caseflip._compare import Comparison
-from caseflip._pairs import SHARED, Pair, changed_path
+from caseflip._comparing.compare import Comparison
+from caseflip._comparing.pairs import SHARED, Pair, changed_path
 from caseflip._records import Result, is_call
 from caseflip.views._frames import frame, require
 

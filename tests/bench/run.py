@@ -21,11 +21,7 @@ from typing import TypedDict
 
 import caseflip as cf
 
-FOLDER = (
-    Path(tempfile.mkdtemp(prefix="caseflip-bench-"))
-    if len(sys.argv) < 2 or sys.argv[1] != "--child"
-    else None
-)
+FOLDER = Path(tempfile.mkdtemp(prefix="caseflip-bench-")) if len(sys.argv) < 2 or sys.argv[1] != "--child" else None
 HEAVY = {"langgraph", "pandas", "matplotlib", "scipy"}
 
 
@@ -34,10 +30,7 @@ def inquiries(count):
 
     golden = evalkit.GOLDEN
     return cf.EvalSet(
-        [
-            cf.Case(f"q{n}", f"{golden[n % len(golden)][0]} {n}", golden[n % len(golden)][1])
-            for n in range(count)
-        ]
+        [cf.Case(f"q{n}", f"{golden[n % len(golden)][0]} {n}", golden[n % len(golden)][1]) for n in range(count)]
     )
 
 
@@ -131,7 +124,7 @@ def concurrency():
 
 
 def workers():
-    from caseflip._pools import LocalPool
+    from caseflip._running.pools import LocalPool
 
     cases = inquiries(20_000)
 
@@ -169,26 +162,18 @@ def child(job, count, folder):
         comparison = cf.compare(*map(cf.Run.load, paths))
         comparison.write(Path(folder, "report")) if job == "report" else str(comparison)
     seconds = time.perf_counter() - started
-    print(
-        seconds,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024),
-    )
+    print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 
 
 def measured(job, count):
-    printed = subprocess.check_output(
-        [sys.executable, __file__, "--child", job, str(count), FOLDER], text=True
-    )
+    printed = subprocess.check_output([sys.executable, __file__, "--child", job, str(count), FOLDER], text=True)
     return [float(number) for number in printed.split()]
 
 
 def scale():
     measured("v1", 10), measured("v2", 10)
     growth = {"run": [(measured(job, 10_000), measured(job, 100_000)) for job in ("v1", "v2")]}
-    rounds = [
-        (measured("json", 100_000), measured("compare", 100_000), measured("compare", 10_000))
-        for _ in range(3)
-    ]
+    rounds = [(measured("json", 100_000), measured("compare", 100_000), measured("compare", 10_000)) for _ in range(3)]
     growth["compare"] = [(small, large) for _, large, small in rounds]
     growth["report"] = [(measured("report", 10_000), measured("report", 100_000)) for _ in range(3)]
     print(f"    (json.loads: {statistics.median(bare[0] for bare, _, _ in rounds):.2f} s)")

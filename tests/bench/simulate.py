@@ -34,25 +34,19 @@ def noise():
     """An unchanged agent against itself. Trials draw from real results, since only their pass marks vary."""
     cases = cases_of(*map(str, range(CASES)))
     for repeats in (1, 3, 5, 10):
-        failing, passing = (
-            cf.evaluate(answering(lambda _, a=a: a), cases, repeats=repeats) for a in ("no", "yes")
-        )
+        failing, passing = (cf.evaluate(answering(lambda _, a=a: a), cases, repeats=repeats) for a in ("no", "yes"))
         for name, chances in AGENTS.items():
             chance = random.Random(0)
             verdicts = [
                 cf.compare(*(drawn(failing, passing, chances, chance) for _ in range(2))).verdict()
                 for _ in range(TRIALS)
             ]
-            print(
-                f"repeats={repeats}, {name}: fails {sum(v.status == 'fail' for v in verdicts) / TRIALS:.1%}"
-            )
+            print(f"repeats={repeats}, {name}: fails {sum(v.status == 'fail' for v in verdicts) / TRIALS:.1%}")
 
 
 def drawn(failing, passing, chances, chance):
     results = zip(failing.results, passing.results, strict=True)
-    return cf.Run(
-        passing._header, [pair[chance.random() < chances[int(pair[0].id)]]._row for pair in results]
-    )
+    return cf.Run(passing._header, [pair[chance.random() < chances[int(pair[0].id)]]._row for pair in results])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""What happened to each case between two runs. Nothing here imports langgraph."""

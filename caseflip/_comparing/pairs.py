@@ -1,0 +1,164 @@
+"""Each case in two runs side by side, and the one place that decides what happened to it."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from caseflip._cases import Case
+from caseflip._comparing.stats import fisher_exact
+from caseflip._records import Result, Row, is_call, total
+from caseflip._run import Run
+
+# The outcomes of the cases that both runs share unchanged, and then of those that cannot be compared.
+SHARED = ("newly_broken", "newly_fixed", "flaky", "still_failing", "still_passing")
+UNSHARED = ("unmeasured", "changed", "missing", "added", "retired")
+COUNTERS = ("calls", "model_calls", "tool_calls", "tokens")
+
+_CLEAR_BELOW = 0.01
+
+Count = int | float | None
+
+
+@dataclass(slots=True)
+class Pair:
+    """One case: its results in each run, one per repeat and none where it did not run."""
+
+    id: str
+    old: list[Result]
+    new: list[Result]
+    outcome: str = ""
+    old_rate: float = 0.0
+    new_rate: float = 0.0
+
+    @property
+    def case(self) -> Case | None:
+        """As the newer run has it. None for a case that both runs had retired."""
+        results = self.new or self.old
+        return results[0].case if results else None
+
+    def telling(self) -> tuple[Result, Result]:
+        """For a case in both runs, the repeat of each that shows the outcome best."""
+        if len(self.old) == len(self.new) == 1:
+            return self.old[0], self.new[0]
+        if self.new_rate < self.old_rate:
+            return max(self.old, key=_passed), min(self.new, key=_passed)
+        if self.new_rate > self.old_rate:
+            return min(self.old, key=_passed), max(self.new, key=_passed)
+        return self.old[0], self.new[0]
+
+    @property
+    def steady(self) -> bool:
+        """False where a timeout, or a failure beside parallel branches, left counts that depend on timing."""
+        return not any("unsteady" in result._row for result in (*self.old, *self.new))
+
+
+def _passed(result: Result) -> bool:
+    return result.passed
+
+
+def pair_up(old: Run, new: Run) -> list[Pair]:
+    """One pair for every id that either run knows, sorted by id."""
+    pairs = {id: Pair(id, [], []) for run in (old, new) for id in run._header["retired"]}
+    for side, run in (("old", old), ("new", new)):
+        for result in run.results:
+            id = result._row["id"]
+            getattr(pairs.get(id) or pairs.setdefault(id, Pair(id, [], [])), side).append(result)
+    retired = new._header["retired"]
+    for pair in pairs.values():
+        pair.old_rate, pair.new_rate = _rate(pair.old), _rate(pair.new)
+        pair.outcome = _outcome(pair, pair.id in retired)
+    return [pairs[id] for id in sorted(pairs)]
+
+
+def _rate(results: list[Result]) -> float:
+    if len(results) == 1:
+        return float(results[0].passed)
+    return sum(map(_passed, results)) / len(results) if results else 0.0
+
+
+def _outcome(pair: Pair, retired: bool) -> str:
+    if not pair.new:
+        return "retired" if retired or not pair.old else "missing"
+    for result in pair.new:
+        if "unmeasured" in result._row:
+            return "unmeasured"
+    if not pair.old:
+        return "added"
+    if pair.old[0]._row["fingerprint"] != pair.new[0]._row["fingerprint"]:
+        return "changed"
+    for result in pair.old:
+        if "unmeasured" in result._row:
+            return "unmeasured"
+    return _movement(pair)
+
+
+def _movement(pair: Pair) -> str:
+    before, now = pair.old_rate, pair.new_rate
+    if before == now == 1:
+        return "still_passing"
+    if before == now == 0:
+        return "still_failing"
+    if abs(now - before) == 1 or (now != before and _is_clear(pair)):
+        return "newly_fixed" if now > before else "newly_broken"
+    return "flaky"
+
+
+def _is_clear(pair: Pair) -> bool:
+    old_passes, new_passes = sum(map(_passed, pair.old)), sum(map(_passed, pair.new))
+    return fisher_exact(old_passes, len(pair.old), new_passes, len(pair.new)) < _CLEAR_BELOW
+
+
+def count(row: Row, counter: str) -> int | None:
+    if counter == "calls":
+        return len([step for step in row["steps"] if is_call(step["node"])])
+    if counter == "tool_calls":
+        return len(row.get("tools", ()))
+    if "model_calls" not in row:
+        return 0
+    return total([row["input_tokens"], row["output_tokens"]]) if counter == "tokens" else int(row["model_calls"])
+
+
+def cost_of(pairs: list[Pair], counter: str) -> dict[str, Count]:
+    """`old`, `new` and `delta` for one pass over the cases, so with repeats the sum of their means."""
+    old, new = _spent([pair.old for pair in pairs], counter), _spent([pair.new for pair in pairs], counter)
+    return {"old": old, "new": new, "delta": None if old is None or new is None else _tidy(new - old)}
+
+
+def _spent(cases: list[list[Result]], counter: str) -> Count:
+    by_repeats: Counter[int] = Counter()
+    unreported = False
+    for results in cases:
+        for result in results:
+            if (spent := count(result._row, counter)) is not None:
+                by_repeats[len(results)] += spent
+            elif result.status == "ok":
+                return None
+            else:
+                # A provider's refusal has no usage. One such case must not make the whole run's unknown.
+                unreported = True
+    spent_in_all = sum(spent / repeats for repeats, spent in by_repeats.items())
+    return None if unreported and not spent_in_all else _tidy(spent_in_all)
+
+
+def _tidy(number: float) -> int | float:
+    return int(number) if number == int(number) else number
+
+
+def changed_path(pair: Pair) -> tuple[Result, Result] | None:
+    """A result of each run that shows a change of path, if there is one.
+
+    With repeats, the usual path of one run must never occur in the other, or chance alone would be a change.
+    """
+    if len(pair.old) == len(pair.new) == 1:
+        old, new = pair.old[0], pair.new[0]
+        both_unsteady = "unsteady" in old._row and "unsteady" in new._row
+        return None if both_unsteady or _course(old) == _course(new) else (old, new)
+    old_courses, new_courses = ([_course(result) for result in pair.old], [_course(result) for result in pair.new])
+    old_usual, new_usual = (Counter(courses).most_common(1)[0][0] for courses in (old_courses, new_courses))
+    if old_usual in new_courses and new_usual in old_courses:
+        return None
+    return pair.old[old_courses.index(old_usual)], pair.new[new_courses.index(new_usual)]
+
+
+def _course(result: Result) -> tuple[tuple[str, int], ...]:
+    """With supersteps, so that the same nodes in sequence differ from the same nodes in parallel."""
+    return tuple([(step["node"], step["superstep"]) for step in result._row["steps"] if is_call(step["node"])])

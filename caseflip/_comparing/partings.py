@@ -1,0 +1,119 @@
+"""Every point at which two results of one case differ, in the order in which they happened."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from caseflip._jsonform import Json
+from caseflip._records import Result, Step, is_call
+
+Kind = Literal["error", "wrote", "route", "ran"]
+
+# How far into a written value its parts are told apart, so that a reworded note does not hide the label beside it.
+_PART_DEPTH = 3
+
+# A node, how it differs, and for a write the state key and the path within it.
+Signature = tuple[str, Kind, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Parting:
+    """One step that differs. `old` or `new` is None where only the other run made that call."""
+
+    node: str
+    old: Step | None
+    new: Step | None
+    signatures: list[Signature]
+    # For each state key that differs, its value in the old run and in the new.
+    values: dict[str, tuple[Json, Json]]
+
+
+def partings(old: Result, new: Result) -> list[Parting]:
+    if old._row["steps"] == new._row["steps"]:
+        return []
+    old_steps, new_steps = _inner_first(old.steps), _inner_first(new.steps)
+    old_held: dict[str, Json] = {}
+    new_held: dict[str, Json] = {}
+    found = []
+    for before, now in _aligned(old_steps, new_steps):
+        old_held.update(before.wrote if before else {})
+        new_held.update(now.wrote if now else {})
+        if parting := _parting(before, now, old_held, new_held):
+            found.append(parting)
+    return found
+
+
+def _parting(
+    before: Step | None, now: Step | None, old_held: dict[str, Json], new_held: dict[str, Json]
+) -> Parting | None:
+    step = now or before
+    assert step is not None
+    node = step.node
+    old_error, new_error = before.error if before else None, now.error if now else None
+    if old_error != new_error:
+        return Parting(node, before, now, [(node, "error", ())], {})
+    # A key that only one side wrote here is held against what the other side last wrote to it. So a new node
+    # differs where it changes a value, not merely because it is new.
+    keys = sorted({*(before.wrote if before else ()), *(now.wrote if now else ())})
+    values = {key: (old_held.get(key), new_held.get(key)) for key in keys if old_held.get(key) != new_held.get(key)}
+    signatures: list[Signature] = [
+        (node, "wrote", part) for key, pair in values.items() for part in sorted(set(_parts(*pair, (key,))))
+    ]
+    if (before.route if before else ()) != (now.route if now else ()):
+        signatures.append((node, "route" if before and now else "ran", ()))
+    elif not (before and now) and is_call(node):
+        signatures.append((node, "ran", ()))
+    return Parting(node, before, now, signatures, values) if signatures else None
+
+
+def _parts(old: Json, new: Json, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    if old == new:
+        return
+    if len(path) <= _PART_DEPTH and isinstance(old, dict) and isinstance(new, dict):
+        for key in old.keys() | new.keys():
+            yield from (
+                _parts(old.get(key), new.get(key), (*path, key)) if (key in old) == (key in new) else [(*path, key)]
+            )
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for old_item, new_item in zip(old, new, strict=True):
+            yield from _parts(old_item, new_item, path)
+    else:
+        yield path
+
+
+def _inner_first(steps: list[Step]) -> list[Step]:
+    """A subgraph's node writes when its inner nodes are done, so it follows them."""
+    ordered: list[Step] = []
+    enclosing: list[Step] = []
+    for step in steps:
+        while enclosing and enclosing[-1].depth >= step.depth:
+            ordered.append(enclosing.pop())
+        enclosing.append(step)
+    return ordered + enclosing[::-1]
+
+
+def _aligned(old: list[Step], new: list[Step]) -> Iterator[tuple[Step | None, Step | None]]:
+    """The nth call of a node in one run beside its nth call in the other, in the new run's order."""
+    old_calls, new_calls = _numbered(old), _numbered(new)
+    # A call that only the old run made goes right after the shared call that it followed.
+    only_old: dict[tuple[str, int] | None, list[Step]] = {}
+    last_shared = None
+    for call, step in old_calls.items():
+        if call in new_calls:
+            last_shared = call
+        else:
+            only_old.setdefault(last_shared, []).append(step)
+    yield from ((step, None) for step in only_old.get(None, ()))
+    for call, step in new_calls.items():
+        yield old_calls.get(call), step
+        yield from ((gone, None) for gone in only_old.get(call, ()))
+
+
+def _numbered(steps: list[Step]) -> dict[tuple[str, int], Step]:
+    seen: Counter[str] = Counter()
+    numbered = {}
+    for step in steps:
+        numbered[step.node, seen[step.node]] = step
+        seen[step.node] += 1
+    return numbered

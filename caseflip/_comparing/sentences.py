@@ -1,0 +1,83 @@
+"""The sentences that the terminal, the notebook and the reports all use. They are plain text, not yet escaped."""
+
+from typing import TYPE_CHECKING
+
+from caseflip._comparing.causes import Cause
+from caseflip._comparing.pairs import Count, Pair
+from caseflip._errors import counted
+from caseflip._records import RETURNED, Result
+
+if TYPE_CHECKING:
+    from caseflip._comparing.compare import Comparison
+
+_SIGNIFICANT = 0.05
+# An interval that reaches further than this from zero leaves room for a change that a team would care about.
+_WIDE = 0.02
+
+
+def accuracy_sentence(comparison: "Comparison") -> str:
+    if comparison.old_accuracy is None or comparison.new_accuracy is None:
+        return "No shared cases, so no accuracy to compare."
+    low, high = comparison.interval
+    p_value = "p < 0.0001" if comparison.p_value < 0.0001 else f"p = {comparison.p_value:.3g}"
+    return (
+        f"Accuracy {comparison.old_accuracy:.1%} → {comparison.new_accuracy:.1%} on "
+        f"{counted(len(comparison._shared), 'shared case')}: "
+        f"{(comparison.new_accuracy - comparison.old_accuracy) * 100:+.1f} points, "
+        f"between {low * 100:+.1f} and {high * 100:+.1f}, {p_value}. Method: {comparison.method}."
+    )
+
+
+def caveats(comparison: "Comparison") -> list[str]:
+    notes = list(comparison._warnings)
+    if comparison.old_accuracy == 0:
+        notes.append("No case passes in the old run, so none could break. Check its errors and its answer key.")
+    if comparison._shared and comparison.p_value >= _SIGNIFICANT and max(map(abs, comparison.interval)) > _WIDE:
+        notes.append(
+            "This set is too small to tell whether accuracy moved, and no evidence of a change is "
+            "not evidence of no change. Go by the named cases."
+        )
+    return notes
+
+
+def cause_sentence(cause: Cause) -> str:
+    """What happened at the node, to follow the number of cases."""
+    if cause.kind == "outside":
+        return "no node differs: the runs part outside the nodes"
+    node = f'"{cause.node}"'
+    if cause.kind == "wrote":
+        keys = ", ".join("return value" if key == RETURNED else key for key in cause.keys)
+        return f"{node} wrote a different {keys}"
+    if cause.kind == "ran":
+        return f"{node} ran only in the {'new' if cause.new == 'ran' else 'old'} version"
+    if cause.kind == "error":
+        return f"{node} raised an error" if cause.new else f"{node} no longer raised an error"
+    return f"{node} chose a different route"
+
+
+def rates_sentence(cause: Cause) -> str:
+    if cause.kind == "outside":
+        return "Look at the answer function, the scorers, a pause, a timeout or the recursion limit."
+    if cause.passing_rate is None:
+        return (
+            f"Seen in {cause.broken_rate:.0%} of all the broken cases that reach it; no still-passing case reaches it."
+        )
+    return (
+        f"Seen in {cause.broken_rate:.0%} of all the broken cases that reach it, "
+        f"and in {cause.passing_rate:.0%} of the still-passing ones."
+    )
+
+
+def pass_counts(pair: Pair) -> str:
+    """`3/3 → 1/3`"""
+    return " → ".join(f"{sum(result.passed for result in side)}/{len(side)}" for side in (pair.old, pair.new))
+
+
+def why_it_failed(result: Result) -> str:
+    """The error, or what the failing scorers noted. Empty where the answer is all there is to say."""
+    notes = [f"{name}: {score.note}" for name, score in result.scores.items() if not score.passed and score.note]
+    return result.unmeasured or result.error or "; ".join(notes)
+
+
+def amount(count: Count, signed: bool = False) -> str:
+    return "unknown" if count is None else format(round(count, 1), "+," if signed and count else ",")

@@ -1,0 +1,113 @@
+"""Adding up what each node did. It needs no pandas, so that `compare --json` starts quickly."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from caseflip._comparing.pairs import Count, Pair
+from caseflip._records import RETURNED, Result, Row, is_call
+from caseflip._run import Run
+
+# The repeats of one case. Each counts for its share, so that a sum is that of one pass over the cases.
+Repeats = list[Result]
+
+TOKENS = ("input_tokens", "output_tokens")
+
+
+def by_case(run: Run) -> dict[str, Repeats]:
+    cases: dict[str, Repeats] = {}
+    for result in run.results:
+        cases.setdefault(result.id, []).append(result)
+    return cases
+
+
+def tidy(number: float) -> int | float:
+    return int(number) if number == int(number) else number
+
+
+def one_pass(sums: dict[int, int]) -> int | float:
+    """`sums` maps a number of repeats to a whole sum. Dividing last keeps equal counts equal."""
+    return tidy(sum(sums[repeats] / repeats for repeats in sorted(sums)))
+
+
+class Tally:
+    """The counters of each node, and the usage of each model at each node.
+
+    `failing` counts the cases that came through a node and did not pass.
+    """
+
+    def __init__(self, cases: Iterable[Repeats]) -> None:
+        self._sums: dict[tuple[str, str | None], dict[int, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+        for results in cases:
+            for result in results:
+                self._add(result, len(results))
+        self.nodes = sorted(node for node, model in self._sums if model is None)
+        self.models = sorted((node, model) for node, model in self._sums if model is not None)
+
+    def _add(self, result: Result, repeats: int) -> None:
+        for step, microseconds in zip(result._row["steps"], result._row["microseconds"], strict=True):
+            node = step["node"]
+            if not (is_call(node) or step.keys() & {"models", "tool_calls", "error"}):
+                continue
+            sums = self._sums[node, None][repeats]
+            sums["microseconds"] += microseconds
+            for counter, count in _counts(step):
+                sums[counter] += count
+            for model, usage in step.get("models", {}).items():
+                spent = _spent(usage, result)
+                sums.update(spent)
+                self._sums[node, model][repeats].update(spent)
+        if not result.passed:
+            for node in set(result.path):
+                self._sums[node, None][repeats]["failing"] += 1
+
+    def count(self, node: str, counter: str, model: str | None = None) -> Count:
+        """None where tokens are unknown."""
+        if counter == "tokens":
+            parts = [self.count(node, part, model) for part in TOKENS]
+            return None if None in parts else sum(filter(None, parts))
+        if counter == "ms":
+            return self._sum(node, model, "microseconds") / 1000
+        counted = self._sum(node, model, counter)
+        unknown = self._sum(node, model, f"unknown {counter}")
+        return None if unknown or (not counted and self._sum(node, model, f"refused {counter}")) else counted
+
+    def _sum(self, node: str, model: str | None, counter: str) -> int | float:
+        by_repeats = self._sums.get((node, model), {})
+        return one_pass({repeats: sums[counter] for repeats, sums in by_repeats.items()})
+
+
+def _counts(step: Row) -> Iterator[tuple[str, int]]:
+    if is_call(step["node"]):
+        keys = {*step.get("wrote", ()), *step.get("edits", ())}
+        yield "calls", 1
+        yield "attempts", step.get("attempts", 1)
+        yield "written", len(keys) - (RETURNED in keys)
+    if "error" in step:
+        yield "errors", 1
+    if "tool_calls" in step:
+        yield "tool_calls", step["tool_calls"]
+
+
+def _spent(usage: list[int], result: Result) -> dict[str, int]:
+    spent = {"model_calls": usage[0]}
+    for counter, tokens in zip(TOKENS, usage[1:], strict=True):
+        if tokens is not None:
+            spent[counter] = tokens
+        # Where the case's total is known all the same, this call was refused and another stood in for it.
+        elif getattr(result, counter) is None:
+            # As in Comparison.cost: one case that a provider refused must not make all the others unknown.
+            spent[f"{'unknown' if result.status == 'ok' else 'refused'} {counter}"] = 1
+    return spent
+
+
+def node_changes(pairs: list[Pair], counters: list[str]) -> dict[str, dict[str, tuple[Count, Count]]]:
+    """For each counter and node, old and new. The nodes at which the first counter moved most come first."""
+    old, new = Tally(pair.old for pair in pairs), Tally(pair.new for pair in pairs)
+
+    def movement(node: str) -> list[tuple[float, float]]:
+        sides = [(old.count(node, counter), new.count(node, counter)) for counter in counters]
+        deltas = [0 if was is None or now is None else now - was for was, now in sides]
+        return [(-abs(delta), -delta) for delta in deltas]
+
+    nodes = sorted(sorted({*old.nodes, *new.nodes}), key=movement)
+    return {name: {node: (old.count(node, name), new.count(node, name)) for node in nodes} for name in counters}

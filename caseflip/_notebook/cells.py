@@ -1,0 +1,136 @@
+"""Joins the saved notebook's prose with the recorded run, and refuses a run that is not whole."""
+
+import os
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from caseflip._errors import EvalError, listing
+from caseflip._notebook.outputs import Execution, Recorder
+from caseflip._plaintext import one_line
+
+Notebook = Any  # nbformat's nodes are dicts with attributes, and have no useful types.
+Cell = Any
+
+_RUN_ALL = "run all the cells from the top (Run > Run All Cells)"
+
+
+def executed_notebook(recorder: Recorder) -> Notebook:
+    """The notebook down to the running cell and the prose after it, with the code and outputs of this run."""
+    import nbformat
+
+    executions = recorder.executions()
+    notebook = _saved_notebook(recorder.folder, executions)
+    cells = [cell for cell in notebook.cells if _runs(cell)]
+    runs = _runs_in_order(cells, executions, recorder.earlier_sources)
+    if len(runs) < len(cells):
+        notebook.cells = list(takewhile(lambda cell: cell is not cells[len(runs)], notebook.cells))
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = []
+    for cell, run in zip(cells, runs, strict=False):
+        # The code that ran, which is newer than the file when an edit is not saved yet.
+        cell.source = run.source
+        cell.outputs = [
+            nbformat.from_dict({key: value for key, value in output.items() if key != "transient"})
+            for output in run.outputs
+        ]
+    return notebook
+
+
+def _refusal(reason: str) -> EvalError:
+    return EvalError(f"No page was written: {reason}.")
+
+
+def _runs(cell: Cell) -> bool:
+    return cell.cell_type == "code" and bool(cell.source.strip()) and not _tagged(cell, "skip-execution")
+
+
+def _tagged(cell: Cell, tag: str) -> bool:
+    return tag in cell.metadata.get("tags", ())
+
+
+def _same(source: str, other: str) -> bool:
+    return source.strip().splitlines() == other.strip().splitlines()
+
+
+def _named(source: str) -> str:
+    return f'the cell "{one_line(source.strip().splitlines()[0], 60)}"'
+
+
+def _read(path: Path) -> Notebook | None:
+    import nbformat
+
+    try:
+        return nbformat.reads(path.read_text(encoding="utf-8"), as_version=4)
+    except (OSError, ValueError, AttributeError, nbformat.ValidationError):
+        return None
+
+
+def _saved_notebook(folder: Path, executions: list[Execution]) -> Notebook:
+    """Jupyter's name for the running notebook is missing in some versions, and stale after a rename."""
+    named = _read(folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name)
+    if named is not None and _likeness(named, executions):
+        return named
+    found = {path.name: notebook for path in sorted(folder.glob("*.ipynb")) if (notebook := _read(path))}
+    likeness = {name: _likeness(notebook, executions) for name, notebook in found.items()}
+    best = [name for name in found if likeness[name] and likeness[name] == max(likeness.values())]
+    if not best:
+        raise _refusal(f"no notebook in {folder} has the cells that ran. Save it and run this cell again")
+    if len({tuple(cell.source for cell in found[name].cells) for name in best}) > 1:
+        raise _refusal(f"the cells that ran fit each of {listing(best)}. Move the copies to another folder")
+    return found[best[0]]
+
+
+def _likeness(notebook: Notebook, executions: list[Execution]) -> int:
+    return sum(
+        any(run.cell_id == cell.get("id", "") or _same(run.source, cell.source) for run in executions)
+        for cell in notebook.cells
+        if _runs(cell)
+    )
+
+
+def _place(cells: list[Cell], run: Execution, previous: int) -> int:
+    """Which cell `run` was: by its id, or else the next one with the same code."""
+    by_id = [index for index, cell in enumerate(cells) if run.cell_id == cell.get("id", "")]
+    by_code = [index for index, cell in enumerate(cells) if _same(run.source, cell.source)]
+    if places := by_id or [index for index in by_code if index > previous] or by_code[-1:]:
+        return places[0]
+    raise _refusal(
+        f"{_named(run.source)} ran, but is not in the saved notebook. "
+        f"If it is new, save and run this cell again; if it is gone, {_RUN_ALL}"
+    )
+
+
+def _runs_in_order(cells: list[Cell], executions: list[Execution], earlier: list[str]) -> list[Execution]:
+    """The last run of each cell down to the running one. A cell may have run many times, or failed before."""
+    executions = [run for run in executions if run.source.strip()]
+    places: list[int] = []
+    for run in executions:
+        places.append(_place(cells, run, places[-1] if places else -1))
+    latest = {place: turn for turn, place in enumerate(places)}
+    runs = _runs_before_start(cells[: places[0]], earlier)
+    previous = -1
+    for place in range(places[-1] + 1):
+        if place < places[0] and place not in latest:
+            continue
+        cell = cells[place]
+        if place not in latest:
+            raise _refusal(f"{_named(cell.source)} has not run. Save the notebook and {_RUN_ALL}")
+        run = executions[latest[place]]
+        if latest[place] < previous:
+            raise _refusal(f"{_named(run.source)} is out of date, as a cell above it ran later. Now {_RUN_ALL}")
+        if run.error and not _tagged(cell, "raises-exception"):
+            raise _refusal(f"{_named(run.source)} failed with {run.error}. Mend it and {_RUN_ALL}")
+        previous = latest[place]
+        runs.append(run)
+    return runs
+
+
+def _runs_before_start(cells: list[Cell], earlier: list[str]) -> list[Execution]:
+    """Of the cells above the one that called `start`, the kernel remembers the code but not the outputs."""
+    history = [source for source in earlier if source.strip()]
+    for cell in reversed(cells):
+        if not history or not _same(history.pop(), cell.source):
+            raise _refusal(f"{_named(cell.source)} has not run as it is saved. Save the notebook and {_RUN_ALL}")
+    return [Execution(cell.source, None) for cell in cells]

@@ -1,0 +1,181 @@
+"""What a notebook for one's own graph needs: two runs from its parameters, and tables that hide nothing."""
+
+import contextlib
+import dataclasses
+import os
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from caseflip._errors import EvalError
+from caseflip._files import StrPath
+from caseflip._notebook.own_imports import OwnImports
+from caseflip._plaintext import visible
+from caseflip._run import Run
+from caseflip._running.loading import load_object
+from caseflip._running.target import Target
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from IPython.display import HTML
+
+
+@dataclasses.dataclass(frozen=True)
+class _Parameter:
+    """A value, and the folder that a relative path in it starts from."""
+
+    name: str
+    value: Any
+    base: Path
+
+    @classmethod
+    def of(cls, name: str, given: Any) -> "_Parameter":
+        from caseflip.notebook import launch_folder
+
+        if typed := os.environ.get(f"CASEFLIP_{name}"):
+            return cls(f"CASEFLIP_{name}", typed, launch_folder())
+        return cls(name, given, Path.cwd())
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.value, str | os.PathLike)
+
+    @property
+    def label(self) -> str:
+        return os.fspath(self.value) if self.is_text else self.name
+
+    @property
+    def path(self) -> Path:
+        return Path(self.base, os.path.expanduser(self.value)).resolve()
+
+    @property
+    def names_a_run(self) -> bool:
+        """A path with no `:NAME` after it."""
+        if not self.is_text:
+            return False
+        _, colon, name = os.fspath(self.value).rpartition(":")
+        return not (colon and name.replace(".", "_").isidentifier()) and self.path.suffix != ".py"
+
+    def load(self) -> Any:
+        if not self.is_text:
+            return self.value
+        with contextlib.chdir(self.base):
+            try:
+                return load_object(os.path.expanduser(self.value))
+            except EvalError as error:
+                raise EvalError(f"{self.name}: {error}\nA relative path starts from {self.base}.") from error
+
+
+def two_runs(
+    old: Any,
+    new: Any,
+    evalset: Any = None,
+    *,
+    folder: StrPath,
+    input: Any = None,
+    answer: Any = None,
+    scorers: Any = None,
+    **options: Any,
+) -> tuple[Run, Run]:
+    """The old run and the new: a graph is run now and saved under `folder`, and a saved run is read.
+
+    `old` and `new` are each "FILE.py:NAME", "module:NAME", a graph, a Target, a Run or the path of one.
+    `options` go to `evaluate`. The environment variables CASEFLIP_OLD, _NEW, _SET, _INPUT, _ANSWER and
+    _SCORERS take the place of the arguments.
+    """
+    versions = {"old": _Parameter.of("OLD", old), "new": _Parameter.of("NEW", new)}
+    ports = {"input": _Parameter.of("INPUT", input).value, "answer": _Parameter.of("ANSWER", answer).value}
+    runs = {side: run for side, version in versions.items() if (run := _saved(version))}
+    graphs = {side: version for side, version in versions.items() if side not in runs}
+    cases_named = _Parameter.of("SET", evalset)
+    cases = _cases(cases_named) if graphs else None
+    # Both are loaded before either runs, so that a slip in the second costs nothing.
+    loaded = {side: _Loaded(graph, _Parameter.of("SCORERS", scorers)) for side, graph in graphs.items()}
+    kept = {version.path for version in versions.values() if version.names_a_run}
+    for side, graph in loaded.items():
+        name = _run_name(side, versions, runs)
+        out = _unclaimed(Path(folder).expanduser().resolve() / "runs", side, kept)
+        runs[side] = graph.evaluate(cases, ports, name=name, out=out, **options)
+        _say(f"Ran {graphs[side].label} on {cases_named.label}, and saved the run as {_shown(out)}")
+    return runs["old"], runs["new"]
+
+
+def _saved(version: _Parameter) -> Run | None:
+    if version.value is None or version.value == "":
+        raise EvalError(f"{version.name} is not set. Name a graph as FILE.py:NAME, or a saved run.")
+    if isinstance(version.value, Run):
+        return version.value
+    if not version.names_a_run:
+        return None
+    run = Run.load(version.path)
+    saved = datetime.fromtimestamp(version.path.stat().st_mtime).astimezone()
+    _say(
+        f'Read "{run.name}" from {_shown(version.path)}, saved {saved:%Y-%m-%d %H:%M %Z}. '
+        "It shows the graph as it was then."
+    )
+    return run
+
+
+def _cases(evalset: _Parameter) -> Any:
+    from caseflip._evalset import EvalSet
+
+    if evalset.value is None:
+        raise EvalError("A graph needs cases to run on. Name the eval set's file in SET or CASEFLIP_SET.")
+    return EvalSet.load(evalset.path) if evalset.is_text else evalset.value
+
+
+def _run_name(side: str, versions: dict[str, _Parameter], runs: dict[str, Run]) -> str:
+    """The NAME in a reference, unless that would not tell the two versions apart."""
+    names = {
+        key: runs[key].name if version.names_a_run else os.fspath(version.value).rpartition(":")[2]
+        for key, version in versions.items()
+        if version.is_text
+    }
+    return names[side] if side in names and len(set(names.values())) == len(names) else side
+
+
+def _unclaimed(folder: Path, stem: str, kept: set[Path]) -> Path:
+    """Yesterday's new run is often today's old one, and must not be written over."""
+    path = folder / f"{stem}.jsonl"
+    return folder / f"{stem}-2.jsonl" if path.resolve() in kept else path
+
+
+def _shown(path: Path) -> str:
+    # From the notebook, so that it can be pasted into a parameter, and holds no one's home folder.
+    try:
+        return Path(os.path.relpath(path)).as_posix()
+    except ValueError:
+        return str(path)
+
+
+def _say(line: str) -> None:
+    print(visible(line))
+
+
+class _Loaded:
+    """A graph and its scorers, as their files are now."""
+
+    def __init__(self, graph: _Parameter, scorers: _Parameter) -> None:
+        self._base = graph.base
+        # A graph that the notebook made lives among the notebook's own imports.
+        self._entered = OwnImports().entered if graph.is_text else contextlib.nullcontext
+        with self._entered():
+            self._target, self._scorers = graph.load(), scorers.load()
+
+    def evaluate(self, cases: Any, ports: dict[str, Any], **options: Any) -> Run:
+        from caseflip._running.evaluate import evaluate
+
+        target = self._target if isinstance(self._target, Target) else Target(self._target)
+        target = dataclasses.replace(target, **{name: key for name, key in ports.items() if key is not None})
+        with self._entered(), contextlib.chdir(self._base):
+            return evaluate(target, cases, self._scorers, **options)
+
+
+def table(frame: "pd.DataFrame") -> "HTML":
+    """Show a DataFrame with no text cut short or taken for HTML or TeX. Long tables and texts fold."""
+    import pandas as pd
+    from IPython.display import HTML
+
+    from caseflip._display import frame_html
+
+    return HTML(frame_html(pd.DataFrame(frame)))

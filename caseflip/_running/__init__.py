@@ -1,0 +1,1 @@
+"""Taking cases through a graph, and recording what happens."""

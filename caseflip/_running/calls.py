@@ -1,0 +1,200 @@
+"""The tree of node calls that one case made, and the steps that it is stored as."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from caseflip._active import Position
+from caseflip._edits import History
+from caseflip._jsonform import Json, json_form
+from caseflip._messages import messages_in
+from caseflip._records import END, RETURNED, START, Row, total
+from caseflip._running.blueprint import Blueprint
+
+
+@dataclass(slots=True)
+class ModelCall:
+    model: str
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    failed: bool = False
+    cached: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Invocation:
+    """One run of one graph. `order` places it among the graphs that the same node ran."""
+
+    blueprint: Blueprint | None
+    order: tuple[str, int]
+    # A subgraph that is built or chosen at run time has no blueprint, so its state keys are those that it shows.
+    shown_keys: set[str] = field(default_factory=set)
+
+
+class NodeCall:
+    """One scheduled execution of a node, over all its attempts. The case itself is the nameless root."""
+
+    # Most calls have none of these, and a cheap graph should not pay for making them.
+    attempts = 0
+    microseconds = 0
+    started = 0
+    thread = 0
+    is_task = False
+    handed_over = False
+    inputs: Any = None
+    wrote: dict[str, Json] | None = None
+    route: tuple[str, ...] = ()
+    error: str | None = None
+    raised: BaseException | None = None
+
+    def __init__(
+        self,
+        name: str,
+        namespace: str | None,
+        parent: "NodeCall | None",
+        invocation: Invocation,
+        step: int,
+        index: tuple[int, ...] = (),
+    ) -> None:
+        self.name = name
+        self.namespace = namespace
+        self.parent = parent
+        self.invocation = invocation
+        self.step = step
+        self.index = index
+        self.children: list[NodeCall] = []
+        # Lists, not counters: a node's own threads may report at the same moment, and appending is atomic.
+        self.models: list[ModelCall] = []
+        self.tools: list[Row] = []
+        if parent is not None:
+            parent.children.append(self)
+
+    @property
+    def blueprint(self) -> Blueprint | None:
+        """The graph that this node belongs to, where that is known."""
+        blueprint = self.invocation.blueprint
+        return blueprint if blueprint and (self.name == START or self.name in blueprint.nodes) else None
+
+    @property
+    def inner_blueprint(self) -> Blueprint | None:
+        blueprint = self.invocation.blueprint
+        return blueprint if self.parent is None or blueprint is None else blueprint.inner.get(self.name)
+
+    def position(self) -> Position:
+        return () if self.parent is None else (*self.parent.position(), (self.name, self.step, self.index))
+
+    def descendants(self) -> Iterator["NodeCall"]:
+        for child in sorted(self.children, key=_place):
+            yield child
+            yield from child.descendants()
+
+
+def _place(call: NodeCall) -> tuple[Any, ...]:
+    # By name within a superstep: parallel nodes start and finish in any order, and a path must not show which.
+    return call.invocation.order, call.step, call.name, call.index
+
+
+class Flattened:
+    """A tree of calls as the fields of a stored result."""
+
+    def __init__(self, root: NodeCall) -> None:
+        self._steps: list[Row] = []
+        self._microseconds: list[int] = []
+        self._models: list[ModelCall] = list(root.models)
+        self._tools: list[Row] = list(root.tools)
+        self._history = History()
+        self._fanned_out = False
+        self._any_error = False
+        self._add_children(root, "", 0)
+
+    def fields(self) -> Row:
+        fields: Row = {"steps": self._steps, "microseconds": self._microseconds}
+        if self._tools:
+            fields["tools"] = self._tools
+        calls, input_tokens, output_tokens = _usage(self._models) if self._models else (0, 0, 0)
+        if calls:
+            fields |= {"model_calls": calls, "input_tokens": input_tokens, "output_tokens": output_tokens}
+        if self._fanned_out and self._any_error:
+            # How far the other branches had come when one failed is down to timing.
+            fields["unsteady"] = True
+        return fields
+
+    def _add_children(self, parent: NodeCall, prefix: str, depth: int) -> None:
+        superstep, last = 0, None
+        for call in sorted(parent.children, key=_place):
+            moment = call.invocation.order, call.step
+            if call.name != START:
+                self._fanned_out |= moment == last
+                superstep += moment != last
+                last = moment
+            self._any_error |= call.error is not None
+            self._fanned_out |= _fans_out(call)
+            if call.name != START or call.route or call.models or call.tools or call.error:
+                self._add(call, prefix, depth, superstep)
+            if call.children:
+                self._add_children(call, f"{prefix}{call.name}/", depth + 1)
+
+    def _add(self, call: NodeCall, prefix: str, depth: int, superstep: int) -> None:
+        step: Row = {"node": prefix + call.name, "superstep": superstep}
+        if depth:
+            step["depth"] = depth
+        if call.attempts != 1:
+            step["attempts"] = call.attempts
+        if call.wrote:
+            step["wrote"] = _state_writes(call, call.wrote)
+            self._history.pack(step)
+        if call.route:
+            step["route"] = sorted(prefix + node for node in call.route)
+        if call.error:
+            step["error"] = call.error
+        if paid := call.models and [model for model in call.models if not model.cached]:
+            self._models += paid
+            names = sorted({model.model for model in paid})
+            step["models"] = {name: _usage([model for model in paid if model.model == name]) for name in names}
+        if call.tools:
+            tools = _in_requested_order(call)
+            self._tools += tools
+            step["tool_calls"] = len(tools)
+        self._steps.append(step)
+        self._microseconds.append(call.microseconds)
+
+
+def _fans_out(call: NodeCall) -> bool:
+    blueprint = call.invocation.blueprint
+    following = (*call.route, *(blueprint.fixed_edges.get(call.name, ()) if blueprint else ()))
+    return call.is_task or len(following) - following.count(END) > 1
+
+
+def _state_writes(call: NodeCall, returned: dict[str, Json]) -> dict[str, Json]:
+    """LangGraph drops the keys that a node returns and the state does not have."""
+    blueprint = call.blueprint
+    known = (blueprint and blueprint.state_keys) or ()
+    shown = call.invocation.shown_keys
+    return {key: value for key, value in returned.items() if key in known or key in shown or key == RETURNED}
+
+
+def _usage(calls: list[ModelCall]) -> list[int | None]:
+    """Calls, input tokens and output tokens. A call that the provider refused has no usage to be unknown."""
+    paid = [call for call in calls if not call.cached]
+    answered = [call for call in paid if not call.failed] or paid
+    return [
+        len(paid),
+        total([call.input_tokens for call in answered]),
+        total([call.output_tokens for call in answered]),
+    ]
+
+
+def _in_requested_order(call: NodeCall) -> list[Row]:
+    """A tool node starts its tools in threads, so only the model's request has an order that holds."""
+    tools = list(call.tools)
+    messages = messages_in(json_form(call.inputs)) if len(tools) > 1 else []
+    requested = [
+        {"name": request.get("name"), "arguments": request.get("args")}
+        for request in (messages[-1].get("tool_calls") or () if messages else ())
+        if isinstance(request, dict)
+    ]
+    ordered = []
+    for request in requested:
+        if request in tools:
+            ordered.append(tools.pop(tools.index(request)))
+    return ordered + tools

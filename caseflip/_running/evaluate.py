@@ -1,0 +1,231 @@
+"""Running a graph on an eval set."""
+
+import asyncio
+import math
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from caseflip._active import Abandoned
+from caseflip._cases import Case, fingerprint
+from caseflip._errors import EvalError, listing
+from caseflip._evalset import EvalSet
+from caseflip._files import FORMAT, StrPath
+from caseflip._records import Row
+from caseflip._run import KIND, Run
+from caseflip._running.arguments import active_cases, open_cassette
+from caseflip._running.driver import BuiltTarget
+from caseflip._running.execute import Job, Plan, Runner
+from caseflip._running.header import set_fields, surroundings
+from caseflip._running.journal import Journal, Resume
+from caseflip._running.progress import EarlyWarning, progress_bar
+from caseflip._running.scoring import Scorers, check_cases, name_scorers
+from caseflip._running.target import Target
+from caseflip._running.tracing import tracing_allowed
+from caseflip._running.waiting import in_thread
+from caseflip._running.workers import Dispatcher
+
+if TYPE_CHECKING:
+    from caseflip._cassette import Cassette
+
+
+def evaluate(
+    target: Any,
+    evalset: EvalSet | Iterable[Case],
+    scorers: Scorers = None,
+    *,
+    name: str | None = None,
+    out: StrPath | None = None,
+    resume: Resume = False,
+    repeats: int = 1,
+    concurrency: int = 1,
+    timeout: float | None = None,
+    cassette: "Cassette | None" = None,
+    executor: Executor | None = None,
+    tracing: bool = False,
+) -> Run:
+    """Run every case that is not retired through `target`, a Target or a bare graph, and score it.
+
+    A case that raises, runs past `timeout` seconds or stays paused fails, and the run goes on. With `out`, each
+    result is on disk as soon as it is known; `resume=True` then runs only what is missing, and `resume="errors"`
+    also what ended in an error or a timeout. Nothing goes to LangSmith unless `tracing` is set.
+    """
+    options = _Options(name, out, resume, repeats, concurrency, timeout, cassette, executor, tracing)
+    return _Evaluation(target, evalset, scorers, options).run()
+
+
+async def aevaluate(
+    target: Any,
+    evalset: EvalSet | Iterable[Case],
+    scorers: Scorers = None,
+    *,
+    name: str | None = None,
+    out: StrPath | None = None,
+    resume: Resume = False,
+    repeats: int = 1,
+    concurrency: int = 1,
+    timeout: float | None = None,
+    cassette: "Cassette | None" = None,
+    executor: Executor | None = None,
+    tracing: bool = False,
+) -> Run:
+    """`evaluate`, with an async graph running on the caller's event loop."""
+    options = _Options(name, out, resume, repeats, concurrency, timeout, cassette, executor, tracing)
+    evaluation = _Evaluation(target, evalset, scorers, options)
+    # Built here, since a builder may make clients that need the running loop.
+    evaluation.build()
+    work = asyncio.wrap_future(in_thread(evaluation.run, asyncio.get_running_loop()))
+    try:
+        run: Run = await asyncio.shield(work)
+    except asyncio.CancelledError:
+        evaluation.stop()
+        # The run's file is free for a resume only once the work has wound down.
+        with suppress(Abandoned):
+            await work
+        raise
+    return run
+
+
+@dataclass(frozen=True)
+class _Options:
+    name: str | None
+    out: StrPath | None
+    resume: Resume
+    repeats: int
+    concurrency: int
+    timeout: float | None
+    cassette: "Cassette | None"
+    executor: Executor | None
+    tracing: bool
+
+    def __post_init__(self) -> None:
+        for name, count in (("repeats", self.repeats), ("concurrency", self.concurrency)):
+            if not isinstance(count, Integral) or count < 1:
+                raise EvalError(f"{name} must be a whole number, 1 or more, not {count!r}.")
+        if self.timeout is not None and not (isinstance(self.timeout, Real) and 0 < self.timeout < math.inf):
+            raise EvalError(f"timeout must be a number of seconds above 0, not {self.timeout!r}.")
+        if self.resume not in (False, True, "errors"):
+            raise EvalError(f'resume must be False, True or "errors", not {self.resume!r}.')
+        if self.resume and self.out is None:
+            raise EvalError("resume needs out, the file of the run to go on with.")
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            raise EvalError(f"executor must be a concurrent.futures.Executor, not {type(self.executor).__name__}.")
+
+
+class _Evaluation:
+    def __init__(self, target: Any, evalset: Any, scorers: Scorers, options: _Options) -> None:
+        self._options = options
+        self._evalset, self._cases = active_cases(evalset)
+        self._plan = Plan(
+            target if isinstance(target, Target) else Target(target),
+            name_scorers(scorers),
+            int(options.concurrency),
+            options.timeout,
+            options.tracing,
+        )
+        check_cases(self._plan.scorers, self._cases)
+        self._stored = {case.id: case._stored() for case in self._cases}
+        self._fingerprints = {id: fingerprint(stored) for id, stored in self._stored.items()}
+        self._journal = None if options.out is None else Journal(options.out)
+        self._dispatcher = None if options.executor is None else Dispatcher(self._plan, options.executor)
+        self._built: BuiltTarget | None = None
+        self._runner: Runner | Dispatcher | None = None
+        self._stopped = False
+        self._rows: dict[tuple[str, int], Row] = {}
+
+    def build(self) -> BuiltTarget:
+        if self._built is None:
+            with tracing_allowed(self._plan.tracing):
+                self._built = BuiltTarget(self._plan.target)
+                self._built.ports.check(self._cases)
+        return self._built
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self._runner:
+            self._runner.stop()
+
+    def run(self, loop: asyncio.AbstractEventLoop | None = None) -> Run:
+        journal, resume = self._journal, self._options.resume
+        with ExitStack() as stack:
+            if journal:
+                stack.enter_context(journal.held(resume))
+            built = self.build()
+            header = self._header(built)
+            stack.enter_context(tracing_allowed(self._plan.tracing))
+            deck = stack.enter_context(open_cassette(self._options.cassette))
+            if journal:
+                for row in journal.start(header, self._fingerprints, resume):
+                    self._rows[row["id"], row.get("repeat", 0)] = row
+            self._runner = self._dispatcher.sharing(built) if self._dispatcher else Runner(self._plan, built, loop)
+            self._run_missing(self._runner, header["name"], deck)
+            run = Run(header, (self._rows[case.id, repeat] for case, repeat in self._everything()))
+            self._check_answers_found(run, built)
+            if journal:
+                journal.finish(run)
+            return run
+
+    def _everything(self) -> list[tuple[Case, int]]:
+        return [(case, repeat) for case in self._cases for repeat in range(self._options.repeats)]
+
+    def _run_missing(self, runner: Runner | Dispatcher, name: str, deck: Any) -> None:
+        missing = [(case, repeat) for case, repeat in self._everything() if (case.id, repeat) not in self._rows]
+        early_warning = EarlyWarning(len(missing), self._plan.target.answer)
+
+        def deliver(job: Job, happened: Row) -> None:
+            id = job.case.id
+            row = {"id": id, "repeat": job.repeat, "case": self._stored[id], "fingerprint": self._fingerprints[id]}
+            row |= happened
+            # The recording first: a result without it would be skipped on resume, and then missed on replay.
+            if deck:
+                deck.keep(job.tape)
+            if self._journal:
+                self._journal.add(row)
+            self._rows[id, job.repeat] = row
+            bar.update()
+            early_warning.see(row)
+
+        jobs = (Job(case, repeat, deck.tape(case.id, repeat) if deck else None) for case, repeat in missing)
+        with progress_bar(name, len(missing) + len(self._rows), len(self._rows)) as bar:
+            if not self._stopped:
+                runner.run_all(jobs, deliver)
+        if self._stopped:
+            raise Abandoned
+
+    def _header(self, built: BuiltTarget) -> Row:
+        options, target = self._options, self._plan.target
+        return {
+            "format": FORMAT,
+            "kind": KIND,
+            "name": str(options.name or (Path(options.out).stem if options.out else "run")),
+            **set_fields(self._evalset, self._fingerprints, self._plan.scorers),
+            "target": {
+                name: "<function>" if callable(setting) else setting
+                for name, setting in (("input", target.input), ("answer", target.answer))
+            },
+            "graph": built.blueprint.shape(),
+            "repeats": int(options.repeats),
+            **surroundings(),
+        }
+
+    def _check_answers_found(self, run: Run, built: BuiltTarget) -> None:
+        """A path into a plain dict can only be checked by running. A declared key that stays unset is a fault."""
+        path = self._plan.target.answer
+        ended = [result for result in run.results if result.status == "ok"]
+        if ended and path not in (built.ports.output_keys or ()) and all("no_answer" in r._row for r in ended):
+            state = ended[0].state
+            kept = f" The states are in {self._options.out}.partial." if self._journal else ""
+            raise EvalError(
+                f'No final state holds the answer key "{path}". In case "{ended[0].id}", the paths are '
+                f"{listing(_dotted_paths(state), 30)}.{kept}"
+            )
+
+
+def _dotted_paths(state: Any, prefix: str = "") -> list[str]:
+    if not isinstance(state, dict) or not state:
+        return [prefix.removesuffix(".")] if prefix else []
+    return [path for key, value in state.items() for path in _dotted_paths(value, f"{prefix}{key}.")]

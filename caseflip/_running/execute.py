@@ -1,0 +1,156 @@
+"""Turning cases into stored results, in this process."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from contextlib import nullcontext
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from caseflip._active import Abandoned, ActiveCase, active_case, work_abandoned
+from caseflip._builtin import Scorer
+from caseflip._cases import Case
+from caseflip._jsonform import describe_error, json_form
+from caseflip._messages import estimate_tokens
+from caseflip._records import Row
+from caseflip._running.calls import Flattened
+from caseflip._running.driver import BuiltTarget, Drive
+from caseflip._running.ports import NOT_FOUND
+from caseflip._running.recorder import Recorder, recording
+from caseflip._running.scoring import score
+from caseflip._running.target import Target
+from caseflip._running.waiting import OutOfTime, await_within, call_within, in_thread
+
+STOP_CHECK_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a process needs to run cases. With a builder for a graph, it can be sent to another."""
+
+    target: Target
+    scorers: dict[str, Scorer]
+    concurrency: int
+    timeout: float | None
+    tracing: bool
+
+
+@dataclass(slots=True)
+class Job:
+    """One repeat of one case. `tape` is its part of the cassette."""
+
+    case: Case
+    repeat: int
+    tape: Any = None
+
+
+# The row holds what happened. The case itself is added where the run is kept.
+Deliver = Callable[[Job, Row], None]
+
+
+class Runner:
+    def __init__(self, plan: Plan, built: BuiltTarget, loop: asyncio.AbstractEventLoop | None = None) -> None:
+        self._plan = plan
+        self._built = built
+        self._loop = loop
+        self._under_way: set[Drive] = set()
+        self.stopped = False
+
+    def run_all(self, jobs: Iterable[Job], deliver: Deliver) -> None:
+        """Run up to `concurrency` jobs at once. `deliver` is called by one thread at a time."""
+        waiting = iter(jobs)
+        lock = threading.Lock()
+
+        def lane() -> None:
+            while not self.stopped:
+                with lock:
+                    job = next(waiting, None)
+                if job is None:
+                    return
+                # A context of its own, so that nothing that one case sets is seen by the next.
+                row = copy_context().run(self._run, job)
+                with lock:
+                    if not self.stopped:
+                        deliver(job, row)
+
+        try:
+            if self._plan.concurrency == 1 and self._loop is None:
+                lane()
+            else:
+                self._wait_for({in_thread(lane) for _ in range(self._plan.concurrency)})
+        finally:
+            # Under the lock, so that no lane is still delivering when the caller closes its files.
+            with lock:
+                self.stop()
+
+    def _wait_for(self, lanes: "set[Future[None]]") -> None:
+        while lanes and not self.stopped:
+            finished, lanes = wait(lanes, STOP_CHECK_SECONDS, FIRST_EXCEPTION)
+            for lane in finished:
+                lane.result()
+
+    def stop(self) -> None:
+        """Start no further case, node or model call."""
+        self.stopped = True
+        for drive in list(self._under_way):
+            drive.abandon()
+            work_abandoned.set()
+
+    def _run(self, job: Job) -> Row:
+        recorder = Recorder(self._built.blueprint, self._built.is_async)
+        active = ActiveCase(job.case, job.repeat, recorder.position)
+        active_case.set(active)
+        # Evaluating from inside another graph's node must not make this graph its subgraph.
+        var_child_runnable_config.set(None)
+        with job.tape.playing() if job.tape else nullcontext():
+            row = self._drive(job.case, recorder)
+            if active.unmeasured:
+                # No scorer can mend this, so rescoring must keep it.
+                row["untrusted"] = True
+            score(row, active, self._plan.scorers, self._plan.timeout)
+        return row
+
+    def _drive(self, case: Case, recorder: Recorder) -> Row:
+        drive = Drive(self._built, case, recorder)
+        self._under_way.add(drive)
+        token = recording.set(recorder)
+        try:
+            row = self._ending(drive)
+        finally:
+            # From here on, what is left of a hung case stops at its next node or model call.
+            recorder.abandoned = True
+            recording.reset(token)
+            self._under_way.discard(drive)
+        state = row["state"] = json_form(recorder.state)
+        if row["status"] == "ok":
+            row |= self._answer(recorder.state, state)
+        row |= Flattened(recorder.root).fields()
+        if not row.get("input_tokens") and (estimate := estimate_tokens(state)) is not None:
+            row["estimated_tokens"] = estimate
+        return row
+
+    def _ending(self, drive: Drive) -> Row:
+        timeout = self._plan.timeout
+        try:
+            if self._built.is_async:
+                await_within(drive.arun(), timeout, self._loop)
+            else:
+                call_within(drive.run, timeout)
+        except OutOfTime:
+            return {"status": "timeout", "error": f"No answer within {timeout:g} s.", "unsteady": True}
+        except (KeyboardInterrupt, Abandoned):
+            raise
+        except BaseException as error:
+            return {"status": "error", "error": describe_error(error)}
+        return {"status": "paused", "error": drive.pause} if drive.pause else {"status": "ok"}
+
+    def _answer(self, state: Any, form: Any) -> Row:
+        try:
+            answer = self._built.ports.answer_in(state, form)
+        except Exception as error:
+            return {"status": "error", "error": f"The answer function raised {describe_error(error)}"}
+        return {"answer": None, "no_answer": True} if answer is NOT_FOUND else {"answer": answer}

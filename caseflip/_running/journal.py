@@ -1,0 +1,157 @@
+"""The file of a run under way. Each result is in it at once, so that a crash costs only what was unfinished."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from filelock import FileLock, Timeout
+
+from caseflip._errors import EvalError, counted, listing
+from caseflip._files import StrPath, cannot_write
+from caseflip._mismatch import named_differences, pin_differences, scorer_differences, set_label, shape_differences
+from caseflip._records import Row
+from caseflip._run import KIND, PARTIAL, Run, closing_line, line
+
+Resume = bool | Literal["errors"]
+
+_HOW_TO_RESUME = "resume=True, or --resume"
+
+
+class Journal:
+    """Use inside `held()`: `start`, then `add` for each result, then `finish`."""
+
+    def __init__(self, out: StrPath) -> None:
+        self._out = Path(out)
+        self._partial = Path(f"{self._out}{PARTIAL}")
+        self._file: BinaryIO | None = None
+        self._written: list[Row] = []
+
+    @contextmanager
+    def held(self, resume: Resume) -> Iterator[None]:
+        check_replaceable(self._out)
+        lock = self._lock()
+        try:
+            if self._partial.exists() and not resume:
+                raise EvalError(
+                    f"{self._partial} holds an unfinished run. Go on with it ({_HOW_TO_RESUME}), "
+                    "or delete it to start again."
+                )
+            yield
+        except KeyboardInterrupt as interrupt:
+            if self._file:
+                interrupt.add_note(self._how_to_go_on())
+            raise
+        finally:
+            if self._file:
+                with suppress(OSError):
+                    self._file.close()
+            # Removed while still held: filelock turns down a lock on a file that has since been removed.
+            with suppress(OSError):
+                os.unlink(lock.lock_file)
+            lock.release()
+
+    def _lock(self) -> FileLock:
+        lock = FileLock(self._out.parent / f".{self._out.name}.lock", blocking=False)
+        try:
+            self._out.parent.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise EvalError(
+                f"Another evaluation is writing {self._out}. Wait for it, or choose another output."
+            ) from None
+        except OSError as error:
+            raise cannot_write(self._out, error) from error
+        return lock
+
+    def start(self, header: Row, fingerprints: Mapping[str, str], resume: Resume) -> list[Row]:
+        """Open the file, and return the results that need not run again."""
+        kept: list[Row] = []
+        source = self._partial if self._partial.exists() else self._out
+        if resume and source.exists():
+            earlier = Run.load(source)
+            _check_same_run(earlier, header, fingerprints, source)
+            redone = ("error", "timeout") if resume == "errors" else ()
+            kept = [result._row for result in earlier.results if result.status not in redone]
+        # Written anew in one step, which also drops a torn last line.
+        Run(header, kept, finished=False).save(self._partial)
+        self._written = list(kept)
+        with self._explaining_failure():
+            self._file = self._partial.open("ab")
+        return kept
+
+    def add(self, row: Row) -> None:
+        assert self._file is not None
+        try:
+            self._file.write(line(row))
+            self._file.flush()
+        except OSError as error:
+            raise self._failure(error) from error
+        self._written.append(row)
+
+    def finish(self, run: Run) -> None:
+        assert self._file is not None
+        with self._explaining_failure():
+            if all(result._row is row for result, row in zip(run.results, self._written, strict=True)):
+                self._file.write(closing_line(len(run.results)))
+                self._file.flush()
+                os.fsync(self._file.fileno())
+                self._file.close()
+                self._partial.replace(self._out)
+            else:
+                self._file.close()
+                run.save(self._out)
+                self._partial.unlink()
+
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise self._failure(error) from error
+
+    def _failure(self, error: OSError) -> EvalError:
+        return EvalError(f"{cannot_write(self._partial, error)} {self._how_to_go_on()}")
+
+    def _how_to_go_on(self) -> str:
+        return f"{self._partial} holds {counted(len(self._written), 'result')}; to go on, use {_HOW_TO_RESUME}."
+
+
+def check_replaceable(out: StrPath) -> None:
+    """A slip in the output's name must not cost the user a file, least of all the eval set."""
+    path = Path(out)
+    if path.is_dir():
+        raise EvalError(f"Cannot write {path}: it is a folder. Name a file, such as {path / 'run.jsonl'}.")
+    if path.exists() and not (path.is_file() and _is_empty_or_a_run(path)):
+        raise EvalError(f"{path} exists and is not a caseflip run. Choose another output, or delete it.")
+
+
+def _is_empty_or_a_run(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            start = file.read(200)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+    return not start or KIND.encode() in start
+
+
+def _check_same_run(earlier: Run, header: Row, fingerprints: Mapping[str, str], source: Path) -> None:
+    old = earlier._header
+    differences = [*scorer_differences(old, header), *pin_differences(old, header), *shape_differences(old, header)]
+    differences += named_differences("Target's settings", old["target"], header["target"])
+    if old["repeats"] != header["repeats"]:
+        differences.append(f"repeats was {old['repeats']} and is {header['repeats']}")
+    if (old["set"]["digest"], old["set"]["version"]) != (header["set"]["digest"], header["set"]["version"]):
+        changed = {
+            result.id: None for result in earlier.results if result._row["fingerprint"] != fingerprints.get(result.id)
+        }
+        differences.append(
+            f"the set was {set_label(old)} with {counted(old['set']['cases'], 'case')}, "
+            f"and is {set_label(header)} with {header['set']['cases']:,} and other contents"
+            + (f" (changed or gone: {listing(changed, 5)})" if changed else "")
+        )
+    if differences:
+        raise EvalError(
+            f"Cannot resume {source}: {'; '.join(differences)}. Undo that, or delete the file to start again."
+        )

@@ -1,0 +1,73 @@
+"""What the user sees while a run is under way: a bar, and an early word when every case goes wrong alike."""
+
+import html
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+from caseflip._errors import warn
+from caseflip._plaintext import one_line
+from caseflip._records import Row
+
+_FIRST_FEW = 3
+# Providers end their messages with a request id, so only the start is compared.
+_COMPARED_CHARACTERS = 100
+
+
+class _NotebookBar(tqdm):  # type: ignore[type-arg]
+    """Plain HTML: a widget needs ipywidgets and a live kernel, and text leaves every redraw in the saved file."""
+
+    _handle: Any = None
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        from IPython.display import display
+
+        text = f"{self.desc}: {self.n:,} of {self.total:,}"
+        bar = f'<progress value="{self.n}" max="{self.total}"></progress> '
+        shown = {
+            "text/plain": text,
+            "text/html": f'<span class="tex2jax_ignore mathjax_ignore">{bar}{html.escape(text)}</span>',
+        }
+        if self._handle is None:
+            self._handle = display(shown, raw=True, display_id=True)
+        else:
+            self._handle.update(shown, raw=True)
+
+    def close(self) -> None:
+        if not self.disable:
+            self.display()
+            self.disable = True
+
+
+def progress_bar(name: str, total: int, done: int) -> Any:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    label = one_line(name, 40)
+    if getattr(shell, "kernel", None) is not None:
+        return _NotebookBar(desc=label, total=total, initial=done, mininterval=0.25)
+    return tqdm(desc=label, total=total, initial=done, unit="case", disable=None)
+
+
+class EarlyWarning:
+    def __init__(self, expected: int, answer: object) -> None:
+        self._enough = min(_FIRST_FEW, expected)
+        self._answer = answer
+        self._troubles: list[str] = []
+
+    def see(self, row: Row) -> None:
+        if len(self._troubles) == self._enough:
+            return
+        self._troubles.append(self._trouble(row))
+        alike = len({trouble[:_COMPARED_CHARACTERS] for trouble in self._troubles}) == 1
+        if len(self._troubles) == self._enough > 1 and alike and self._troubles[0]:
+            warn(f"The first {self._enough} cases all went wrong in the same way; the run goes on. {self._troubles[0]}")
+
+    def _trouble(self, row: Row) -> str:
+        if row.get("no_answer"):
+            return f'The final state has no "{self._answer}".'
+        whole_state = self._answer is None and isinstance(row.get("answer"), dict)
+        if whole_state and not row["passed"] and isinstance(row["case"]["expected"], str):
+            return (
+                "The answer is the whole state, and a text is expected. Name its key: Target(answer=...) or --answer."
+            )
+        return one_line(row.get("unmeasured") or row.get("error") or "", 400)

@@ -1,0 +1,94 @@
+"""Applying today's expectations and scorers to a stored run."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any
+
+from caseflip._active import ActiveCase, active_case
+from caseflip._builtin import Scorer
+from caseflip._cases import Case, fingerprint, script_of
+from caseflip._errors import EvalError, counted, listing, warn
+from caseflip._evalset import EvalSet
+from caseflip._jsonform import canonical
+from caseflip._mismatch import pin_differences
+from caseflip._records import Result, Row
+from caseflip._run import Run
+from caseflip._running.arguments import active_cases, open_cassette
+from caseflip._running.header import set_fields
+from caseflip._running.progress import progress_bar
+from caseflip._running.scoring import Scorers, check_cases, name_scorers, score
+from caseflip._running.tracing import tracing_allowed
+
+if TYPE_CHECKING:
+    from caseflip._cassette import Cassette
+
+
+def rescore(
+    run: Run, evalset: EvalSet | Iterable[Case], scorers: Scorers = None, *, cassette: "Cassette | None" = None
+) -> Run:
+    """A new run with the same answers, paths and costs, judged by `evalset` and `scorers`. No graph runs."""
+    if not isinstance(run, Run):
+        raise EvalError(f"Expected a Run, not {type(run).__name__}. Read a stored one with Run.load(path).")
+    evalset, cases = active_cases(evalset)
+    named = name_scorers(scorers)
+    results: dict[str, list[Result]] = {}
+    for result in run.results:
+        results.setdefault(result.id, []).append(result)
+    never_run = [case.id for case in cases if case.id not in results]
+    cases = [case for case in cases if case.id in results]
+    stored = {case.id: case._stored() for case in cases}
+    fingerprints = {id: fingerprint(case) for id, case in stored.items()}
+    header = run._header | set_fields(evalset, fingerprints, named)
+    _check_rescorable(run, header, results, stored, {case.id for case in evalset.cases})
+    check_cases(named, cases)
+    if never_run:
+        warn(f"The run has no result for {counted(len(never_run), 'case')} of the set: {listing(never_run, 5)}.")
+    rows = []
+    total = sum(len(results[case.id]) for case in cases)
+    with tracing_allowed(False), open_cassette(cassette) as deck, progress_bar(run.name, total, 0) as bar:
+        for case in cases:
+            for result in results[case.id]:
+                row = result._row | {"case": stored[case.id], "fingerprint": fingerprints[case.id]}
+                copy_context().run(_score_again, row, ActiveCase(case, result.repeat), named, deck)
+                rows.append(row)
+                bar.update()
+    return Run(header, rows, run._finished)
+
+
+def _score_again(row: Row, active: ActiveCase, scorers: dict[str, Scorer], deck: Any) -> None:
+    earlier = row.pop("unmeasured", None)
+    active.unmeasured = earlier if row.get("untrusted") else None
+    row.pop("scores", None)
+    row.pop("passed", None)
+    active_case.set(active)
+    tape = deck.tape(active.case.id, active.repeat, scoring_only=True) if deck else None
+    with tape.playing() if tape else nullcontext():
+        score(row, active, scorers)
+    if deck:
+        deck.keep(tape)
+
+
+def _check_rescorable(
+    run: Run, header: Row, results: dict[str, list[Result]], stored: dict[str, Row], listed: set[str]
+) -> None:
+    if not stored:
+        raise EvalError(f'The run "{run.name}" has a result for no case of this set.')
+    differences = pin_differences(run._header, header)
+    for what, read in (("input", lambda case: case["input"]), ("script", script_of)):
+        changed = [
+            id for id, case in stored.items() if canonical(read(case)) != canonical(read(results[id][0]._row["case"]))
+        ]
+        if changed:
+            differences.append(f"the {what} changed in {listing(changed, 5)}")
+    if differences:
+        raise EvalError(
+            f'Cannot rescore "{run.name}": {"; ".join(differences)}. '
+            "The stored answers are to other questions, so run that version of the graph again."
+        )
+    # Dropping them here would let a deleted case vanish from the baseline without a trace.
+    if deleted := [id for id in results if id not in listed]:
+        raise EvalError(
+            f'Cannot rescore "{run.name}": the set no longer has {listing(deleted, 5)}. '
+            "Put each back and mark it `retired`, so that comparisons list it."
+        )

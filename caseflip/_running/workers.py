@@ -1,0 +1,199 @@
+"""Sending cases to other processes in chunks, and bringing each result back exactly once."""
+
+import os
+import pickle
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import cloudpickle
+from langgraph.pregel import Pregel
+
+from caseflip._active import ActiveCase
+from caseflip._errors import EvalError
+from caseflip._jsonform import describe_error
+from caseflip._records import Row
+from caseflip._running.driver import BuiltTarget
+from caseflip._running.execute import STOP_CHECK_SECONDS, Deliver, Job, Plan, Runner
+from caseflip._running.loading import loaded_files
+from caseflip._running.scoring import score
+from caseflip._running.tracing import tracing_allowed
+
+# Long enough to hide the cost of sending, short enough that a crash loses nothing that was dear. A slow case
+# therefore travels alone, and is on disk as soon as it ends.
+_CHUNK_SECONDS = 0.25
+_LARGEST_CHUNK = 500
+# A plan larger than this, such as a builder that closes over a trained model, goes only to workers that ask.
+_ALWAYS_SENT_BYTES = 100_000
+_CHUNKS_IF_WORKERS_UNKNOWN = 64
+_PLANS_KEPT = 4
+
+# What this process has built, by evaluation. A worker serves many chunks, and a cluster many evaluations.
+# The process id is in the key: a forked worker must not use the connections of its parent's graph.
+_prepared: dict[tuple[str, int], tuple[Plan, BuiltTarget]] = {}
+_preparing = threading.Lock()
+
+
+@dataclass
+class _Done:
+    rows: list[Row]
+    tapes: list[Any]
+    seconds: float
+
+
+class Dispatcher:
+    def __init__(self, plan: Plan, executor: Executor) -> None:
+        if isinstance(plan.target.graph, Pregel):
+            raise EvalError(
+                "A compiled graph cannot be sent to workers. Pass its builder instead: "
+                "the function of no arguments that returns the graph."
+            )
+        self._plan = plan
+        self._executor = executor
+        self._token = uuid.uuid4().hex
+        # Before the builder first runs, and perhaps fills a global with what cannot be sent.
+        self._packed = pickle.dumps((list(loaded_files.values()), _pack(plan, "the builder and the scorers")))
+        self._chunk_size = plan.concurrency
+        self._sent: dict[Future[_Done | None], list[Job]] = {}
+        # Jobs that were out when a worker died. One of them may be the cause, so each goes again on its own.
+        self._suspects: deque[Job] = deque()
+        self._on_trial: Job | None = None
+        self._stopped = False
+
+    def sharing(self, built: BuiltTarget) -> "Dispatcher":
+        """Let an executor's threads use the graph that this process has already built."""
+        _prepared[self._token, os.getpid()] = self._plan, built
+        return self
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def run_all(self, jobs: Iterable[Job], deliver: Deliver) -> None:
+        waiting = iter(jobs)
+        try:
+            while self._top_up(waiting) and not self._stopped:
+                done, _ = wait(self._sent, STOP_CHECK_SECONDS, FIRST_COMPLETED)
+                # Failures last, so that what came back at the same moment is kept whatever happens next.
+                for future in sorted(done, key=lambda one: one.cancelled() or one.exception() is not None):
+                    self._collect(future, deliver)
+        finally:
+            for future in self._sent:
+                future.cancel()
+            _prepared.pop((self._token, os.getpid()), None)
+
+    def _top_up(self, waiting: Iterator[Job]) -> bool:
+        """Send what can be sent, and say whether anything is out."""
+        if self._suspects or self._on_trial:
+            if not self._sent:
+                self._on_trial = self._suspects.popleft()
+                self._send([self._on_trial], with_plan=True)
+            return True
+        workers = getattr(self._executor, "_max_workers", None)
+        room = 2 * workers if workers else _CHUNKS_IF_WORKERS_UNKNOWN
+        while len(self._sent) < room and (chunk := list(islice(waiting, self._chunk_size))):
+            self._send(chunk, with_plan=len(self._packed) <= _ALWAYS_SENT_BYTES)
+        return bool(self._sent)
+
+    def _send(self, chunk: list[Job], with_plan: bool) -> None:
+        packed = _pack(chunk, "the cases")
+        try:
+            future = self._executor.submit(_run_chunk, self._token, self._packed if with_plan else None, packed)
+        except RuntimeError as error:
+            # Reported like any other failure, after the chunks that did come back.
+            future = Future()
+            future.set_exception(_Unusable(describe_error(error)))
+        self._sent[future] = chunk
+
+    def _collect(self, future: "Future[_Done | None]", deliver: Deliver) -> None:
+        chunk = self._sent.pop(future)
+        try:
+            done = future.result()
+        except EvalError:
+            raise
+        except Exception as error:
+            self._recover(chunk, error, deliver)
+            return
+        if done is None:
+            self._send(chunk, with_plan=True)
+            return
+        if self._on_trial is chunk[0]:
+            self._on_trial = None
+        for job, row, tape in zip(chunk, done.rows, done.tapes, strict=True):
+            deliver(Job(job.case, job.repeat, tape), row)
+        fitting = int(_CHUNK_SECONDS * len(chunk) / max(done.seconds, 1e-6))
+        self._chunk_size = max(self._plan.concurrency, min(fitting, 4 * len(chunk), _LARGEST_CHUNK))
+
+    def _recover(self, chunk: list[Job], error: Exception, deliver: Deliver) -> None:
+        # Dask's KilledWorker is known by name, since Dask is an extra.
+        if not (isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"):
+            cause = str(error) if isinstance(error, _Unusable) else describe_error(error)
+            raise EvalError(
+                f"The workers cannot go on: {cause.partition(chr(10))[0]} With an output file, the finished cases "
+                "are kept: use resume=True, or --resume, with working ones."
+            ) from error
+        if self._on_trial is chunk[0]:
+            self._on_trial = None
+            deliver(chunk[0], self._fatal(chunk[0]))
+        else:
+            self._suspects.extend(chunk)
+
+    def _fatal(self, job: Job) -> Row:
+        row: Row = {"status": "error", "error": "The worker process died on this case, twice.", "state": None}
+        row |= {"steps": [], "microseconds": [], "unsteady": True}
+        score(row, ActiveCase(job.case, job.repeat), self._plan.scorers)
+        return row
+
+
+class _Unusable(Exception):
+    """The executor takes no more work."""
+
+
+def _pack(value: Any, what: str) -> bytes:
+    # cloudpickle, so that any executor can carry a lambda or a function from a notebook.
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        raise EvalError(
+            f"Cannot send {what} to workers: {describe_error(error)}. "
+            "Make clients, connections and compiled graphs inside the builder."
+        ) from error
+
+
+def _run_chunk(token: str, packed_plan: bytes | None, packed_jobs: bytes) -> _Done | None:
+    """Runs in the worker. None asks for the plan."""
+    key = token, os.getpid()
+    with _preparing:
+        if key not in _prepared:
+            if packed_plan is None:
+                return None
+            for oldest in list(_prepared)[: 1 - _PLANS_KEPT]:
+                del _prepared[oldest]
+            _prepared[key] = _prepare(packed_plan)
+        plan, built = _prepared[key]
+    jobs: list[Job] = pickle.loads(packed_jobs)
+    rows: dict[int, Row] = {}
+    started = time.perf_counter()
+    with tracing_allowed(plan.tracing):
+        Runner(plan, built).run_all(jobs, lambda job, row: rows.update({id(job): row}))
+    return _Done([rows[id(job)] for job in jobs], [job.tape for job in jobs], time.perf_counter() - started)
+
+
+def _prepare(packed_plan: bytes) -> tuple[Plan, BuiltTarget]:
+    try:
+        files, packed = pickle.loads(packed_plan)
+        for file in files:
+            file.load()
+        plan: Plan = pickle.loads(packed)
+    except Exception as error:
+        raise EvalError(
+            f"A worker cannot load the builder or the scorers: {describe_error(error)}. "
+            "Install the same packages and modules on every worker."
+        ) from error
+    with tracing_allowed(plan.tracing):
+        return plan, BuiltTarget(plan.target)
