@@ -72,6 +72,12 @@ def test_resuming_something_else_is_refused_by_name(change, message, tmp_path):
     assert len(cf.Run.load(tmp_path / "run.partial").results) == 2
 
 
+def test_a_node_that_changes_the_working_folder_does_not_lose_the_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = cf.evaluate(answering(lambda text: monkeypatch.chdir(tmp_path.parent)), CASES, out="run")
+    assert cf.Run.load(tmp_path / "run") == run
+
+
 def test_errors_run_again_only_on_request(tmp_path):
     cf.evaluate(answering(lambda text: {"a": "yes", "c": "no", "e": "yes"}[text]), CASES, out=tmp_path / "run")
     asked = []

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from caseflip._cassette import Mode, storage
 from caseflip._cassette.hooks import hooks
 from caseflip._cassette.journal import Journal, playable, with_journal
 from caseflip._cassette.tape import Tape
 from caseflip._errors import EvalError
-from caseflip._files import cannot_write
+from caseflip._locking import sole_writer
 
 
 class Deck:
@@ -43,7 +41,7 @@ def open_deck(path: Path, mode: Mode) -> Iterator[Deck]:
         with hooks.held():
             yield Deck(path, recordings, None)
         return
-    with _locked(whole), hooks.held():
+    with sole_writer(path, "recording to"), hooks.held():
         recordings = storage.read(path)
         if partial.exists():
             recordings = _settle(whole, recordings, partial)
@@ -67,21 +65,3 @@ def _settle(path: Path, recordings: storage.Recordings, partial: Path) -> storag
         storage.write(path, merged)
     partial.unlink(missing_ok=True)
     return merged
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path.parent / f".{path.name}.lock", blocking=False)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise EvalError(f"Another evaluation is recording to {path}. Wait for it, or name another.") from None
-    except OSError as error:
-        raise cannot_write(path, error) from error
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            os.unlink(lock.lock_file)
-        lock.release()

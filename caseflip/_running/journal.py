@@ -6,10 +6,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from filelock import FileLock, Timeout
-
 from caseflip._errors import EvalError, counted, listing
 from caseflip._files import StrPath, cannot_write
+from caseflip._locking import sole_writer
 from caseflip._mismatch import named_differences, pin_differences, scorer_differences, set_label, shape_differences
 from caseflip._records import Row
 from caseflip._run import KIND, PARTIAL, Run, closing_line, line
@@ -25,45 +24,29 @@ class Journal:
     def __init__(self, out: StrPath) -> None:
         self._out = Path(out)
         self._partial = Path(f"{self._out}{PARTIAL}")
+        self._folder = Path.cwd()
         self._file: BinaryIO | None = None
         self._written: list[Row] = []
 
     @contextmanager
     def held(self, resume: Resume) -> Iterator[None]:
         check_replaceable(self._out)
-        lock = self._lock()
-        try:
+        with sole_writer(self._out, "writing"):
             if self._partial.exists() and not resume:
                 raise EvalError(
                     f"{self._partial} holds an unfinished run. Go on with it ({_HOW_TO_RESUME}), "
                     "or delete it to start again."
                 )
-            yield
-        except KeyboardInterrupt as interrupt:
-            if self._file:
-                interrupt.add_note(self._how_to_go_on())
-            raise
-        finally:
-            if self._file:
-                with suppress(OSError):
-                    self._file.close()
-            # Removed while still held: filelock turns down a lock on a file that has since been removed.
-            with suppress(OSError):
-                os.unlink(lock.lock_file)
-            lock.release()
-
-    def _lock(self) -> FileLock:
-        lock = FileLock(self._out.parent / f".{self._out.name}.lock", blocking=False)
-        try:
-            self._out.parent.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise EvalError(
-                f"Another evaluation is writing {self._out}. Wait for it, or choose another output."
-            ) from None
-        except OSError as error:
-            raise cannot_write(self._out, error) from error
-        return lock
+            try:
+                yield
+            except KeyboardInterrupt as interrupt:
+                if self._file:
+                    interrupt.add_note(self._how_to_go_on())
+                raise
+            finally:
+                if self._file:
+                    with suppress(OSError):
+                        self._file.close()
 
     def start(self, header: Row, fingerprints: Mapping[str, str], resume: Resume) -> list[Row]:
         """Open the file, and return the results that need not run again."""
@@ -92,17 +75,19 @@ class Journal:
 
     def finish(self, run: Run) -> None:
         assert self._file is not None
+        # A node may have changed the working folder.
+        out, partial = self._folder / self._out, self._folder / self._partial
         with self._explaining_failure():
             if all(result._row is row for result, row in zip(run.results, self._written, strict=True)):
                 self._file.write(closing_line(len(run.results)))
                 self._file.flush()
                 os.fsync(self._file.fileno())
                 self._file.close()
-                self._partial.replace(self._out)
+                partial.replace(out)
             else:
                 self._file.close()
-                run.save(self._out)
-                self._partial.unlink()
+                run.save(out)
+                partial.unlink()
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:

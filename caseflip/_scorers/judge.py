@@ -4,6 +4,7 @@ import importlib
 import inspect
 import json
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 from weakref import WeakValueDictionary
@@ -95,7 +96,7 @@ def _module_being_imported() -> str | None:
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     name = frame and frame.f_globals.get("__name__")
-    return name if isinstance(name, str) and "__main__" not in name else None
+    return name if isinstance(name, str) and name in sys.modules and "__main__" not in name else None
 
 
 def _find(module: str, identity: str) -> _Judge:
