@@ -1,8 +1,10 @@
+import threading
 import uuid
 
 import pytest
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
 from planted_faults import plant
 from small_graphs import State, cases_of, chain
 
@@ -75,6 +77,26 @@ def test_a_new_node_is_named_for_what_it_changes_and_not_for_being_new():
 def test_a_removed_node_is_named_for_what_it_used_to_mend():
     (cause,) = causes(chain(decide=sometimes_wrong, mend=right), chain(decide=sometimes_wrong))
     assert (cause.node, cause.old, cause.new) == ("mend", {"out": "yes"}, {"out": "no"})
+
+
+@pytest.mark.parametrize("kind", ["timeout", "paused"])
+def test_a_node_that_never_returned_is_not_said_to_have_written(kind):
+    def stuck(state):
+        if state["text"] == "q0":
+            threading.Event().wait(10) if kind == "timeout" else interrupt("Sure?")
+        return right(state)
+
+    graphs = (chain(sub=chain(decide=node).compile()).compile() for node in (right, stuck))
+    runs = (
+        cf.evaluate(cf.Target(graph, input="text", answer="out"), cases_of(*BROKEN), timeout=1.5) for graph in graphs
+    )
+    (cause,) = cf.compare(*runs).causes
+    assert (cause.node, cause.kind, cause.keys) == ("sub/decide", kind, [])
+
+
+def test_a_new_node_that_raises_comes_before_the_nodes_that_it_kept_from_running():
+    (cause,) = causes(chain(decide=right), chain(guard=lambda s: {"n": 1 // (s["text"] != "q9")}, decide=right))
+    assert (cause.node, cause.kind) == ("guard", "error")
 
 
 def test_fresh_message_ids_are_no_difference_even_when_every_case_breaks():

@@ -30,7 +30,8 @@ def agent(model):
         return {"messages": [*state["messages"], policy.invoke(state["messages"][-1].tool_calls[0])]}
 
     builder = (
-        StateGraph(MessagesState).add_node(ask).add_node(look_up).add_edge(START, "ask").add_edge("look_up", "ask")
+        StateGraph(MessagesState).add_node(ask).add_node(look_up)
+    builder.add_edge(START, "ask").add_edge("look_up", "ask")
     )
     builder.add_conditional_edges("ask", lambda s: "look_up" if s["messages"][-1].tool_calls else END, ["look_up", END])
     return StateGraph(MessagesState).add_node("desk", builder.compile()).add_edge(START, "desk").compile()
@@ -47,10 +48,8 @@ def test_the_set_opens():
     cases = cf.EvalSet.load(STORED / "set.json")
     assert (cases.name, cases.version, cases.pins) == ("desk", "1", ("policy.txt",))
     assert [(case.id, case.retired) for case in cases] == [("refund", None), ("down", None), ("fax", "Fax is gone.")]
-    refund = cf.Case(
-        "refund", "환불 언제?", "Seven days.", reason="Needs the tool.", tags=["money"], extra={"level": 2}
-    )
-    assert cases.cases[0] == refund
+    details = {"reason": "Needs the tool.", "tags": ["money"], "extra": {"level": 2}}
+    assert cases.cases[0] == cf.Case("refund", "환불 언제?", "Seven days.", **details)
 
 
 def test_the_run_opens_whole(tmp_path):
@@ -60,7 +59,8 @@ def test_the_run_opens_whole(tmp_path):
     assert refund.path == ["desk", "desk/ask", "desk/look_up", "desk/ask"]
     assert refund.scores["brief"] == cf.Score(11, passed=True, note="characters")
     assert [(call.name, call.arguments) for call in refund.tools] == [("policy", {"topic": "refund"})]
-    assert [message["content"] for message in refund.steps[-1].wrote["messages"]] == [
+    said = [message["content"] for message in refund.steps[-1].wrote["messages"]]
+    assert said == [
         "환불 언제?",
         "",
         POLICY,

@@ -5,7 +5,7 @@ reworded note, and the search goes on past it.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from caseflip._comparing.pairs import Pair
 from caseflip._comparing.partings import Parting, Signature, partings
@@ -24,7 +24,7 @@ _UNLIKELY = 0.01
 class Cause:
     """Newly broken cases whose runs first part at one node, in one way. A lead to follow, not a proof.
 
-    `kind` is `wrote` (other values for `keys`), `route`, `error`, `ran` (in one run only), or `outside` when no
+    `kind` is `wrote` (other values for `keys`), `route`, `error`, `timeout`, `paused`, `ran` (in one run only), or `outside` when no
     node differs, and `node` is empty. `old` and `new` are the values in the case `example`. The rates are the
     shares of broken and of still-passing cases that show this difference, among those that reach the node;
     `passing_rate` is None when no still-passing case does.
@@ -39,6 +39,9 @@ class Cause:
     new: Json
     broken_rate: float
     passing_rate: float | None
+    # Behind each rate: the cases that show the difference, and those that reach the node.
+    _broken_count: tuple[int, int] = field(repr=False)
+    _passing_count: tuple[int, int] = field(repr=False)
 
 
 class _Tally:
@@ -140,6 +143,8 @@ def _cause(
         new=shown[usual][1],
         broken_rate=broken_count[0] / broken_count[1],
         passing_rate=passing_count[0] / passing_count[1] if passing_count[1] else None,
+        _broken_count=broken_count,
+        _passing_count=passing_count,
     )
 
 
@@ -152,7 +157,7 @@ def _old_and_new(pair: Pair, parting: Parting | None, kind: str, keys: tuple[str
     if kind == "ran":
         return ("ran", "did not run") if parting.old else ("did not run", "ran")
     old_value, new_value = (
-        None if step is None else step.error if kind == "error" else list(step.route)
+        None if step is None else list(step.route) if kind == "route" else step.error
         for step in (parting.old, parting.new)
     )
     return old_value, new_value

@@ -8,7 +8,7 @@ from typing import Literal
 from caseflip._jsonform import Json
 from caseflip._records import Result, Step, is_call
 
-Kind = Literal["error", "wrote", "route", "ran"]
+Kind = Literal["error", "timeout", "paused", "wrote", "route", "ran"]
 
 # How far into a written value its parts are told apart, so that a reworded note does not hide the label beside it.
 _PART_DEPTH = 3
@@ -29,10 +29,25 @@ class Parting:
     values: dict[str, tuple[Json, Json]]
 
 
+@dataclass(frozen=True)
+class _Unfinished(Step):
+    """A call that neither returned nor raised. What it lacks is not something that it wrote."""
+
+    why: Kind
+
+
+def _as_they_ended(result: Result) -> list[Step]:
+    why: Kind = "timeout" if result.status == "timeout" else "paused" if result.status == "paused" else "error"
+    return [
+        _Unfinished(**vars(step) | {"error": result.error}, why=why) if "cut_short" in stored else step
+        for step, stored in zip(result.steps, result._row["steps"], strict=True)
+    ]
+
+
 def partings(old: Result, new: Result) -> list[Parting]:
     if old._row["steps"] == new._row["steps"]:
         return []
-    old_steps, new_steps = _inner_first(old.steps), _inner_first(new.steps)
+    old_steps, new_steps = _inner_first(_as_they_ended(old)), _inner_first(_as_they_ended(new))
     old_held: dict[str, Json] = {}
     new_held: dict[str, Json] = {}
     found = []
@@ -50,8 +65,11 @@ def _parting(
     step = now or before
     assert step is not None
     node = step.node
-    old_error, new_error = before.error if before else None, now.error if now else None
-    if old_error != new_error:
+    for side in (now, before):
+        if isinstance(side, _Unfinished):
+            # One that another node's error cut short has done nothing of its own.
+            return None if side.why == "error" else Parting(node, before, now, [(node, side.why, ())], {})
+    if (before and before.error) != (now and now.error):
         return Parting(node, before, now, [(node, "error", ())], {})
     # A key that only one side wrote here is held against what the other side last wrote to it. So a new node
     # differs where it changes a value, not merely because it is new.
@@ -96,18 +114,18 @@ def _inner_first(steps: list[Step]) -> list[Step]:
 def _aligned(old: list[Step], new: list[Step]) -> Iterator[tuple[Step | None, Step | None]]:
     """The nth call of a node in one run beside its nth call in the other, in the new run's order."""
     old_calls, new_calls = _numbered(old), _numbered(new)
-    # A call that only the old run made goes right after the shared call that it followed.
-    only_old: dict[tuple[str, int] | None, list[Step]] = {}
-    last_shared = None
+    # A call that only the old run made goes just before the next shared one, after whatever took its place.
+    only_old: dict[tuple[str, int], list[Step]] = {}
+    waiting: list[Step] = []
     for call, step in old_calls.items():
         if call in new_calls:
-            last_shared = call
+            only_old[call], waiting = waiting, []
         else:
-            only_old.setdefault(last_shared, []).append(step)
-    yield from ((step, None) for step in only_old.get(None, ()))
+            waiting.append(step)
     for call, step in new_calls.items():
-        yield old_calls.get(call), step
         yield from ((gone, None) for gone in only_old.get(call, ()))
+        yield old_calls.get(call), step
+    yield from ((gone, None) for gone in waiting)
 
 
 def _numbered(steps: list[Step]) -> dict[tuple[str, int], Step]:

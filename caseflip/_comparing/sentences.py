@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from caseflip._comparing.causes import Cause
 from caseflip._comparing.pairs import Count, Pair
 from caseflip._errors import counted
-from caseflip._records import RETURNED, Result
+from caseflip._jsonform import Json
+from caseflip._records import END, RETURNED, Result
 
 if TYPE_CHECKING:
     from caseflip._comparing.compare import Comparison
@@ -30,8 +31,6 @@ def accuracy_sentence(comparison: "Comparison") -> str:
 
 def caveats(comparison: "Comparison") -> list[str]:
     notes = list(comparison._warnings)
-    if comparison.old_accuracy == 0:
-        notes.append("No case passes in the old run, so none could break. Check its errors and its answer key.")
     if comparison._shared and comparison.p_value >= _SIGNIFICANT and max(map(abs, comparison.interval)) > _WIDE:
         notes.append(
             "This set is too small to tell whether accuracy moved, and no evidence of a change is "
@@ -46,10 +45,12 @@ def cause_sentence(cause: Cause) -> str:
         return "no node differs: the runs part outside the nodes"
     node = f'"{cause.node}"'
     if cause.kind == "wrote":
-        keys = ", ".join("return value" if key == RETURNED else key for key in cause.keys)
-        return f"{node} wrote a different {keys}"
+        keys = ", ".join(f'"{key}"' for key in cause.keys)
+        return f"{node} returned something else" if cause.keys == [RETURNED] else f"{node} wrote {keys} differently"
     if cause.kind == "ran":
         return f"{node} ran only in the {'new' if cause.new == 'ran' else 'old'} version"
+    if cause.kind in ("timeout", "paused"):
+        return f"{node} {'timed out' if cause.kind == 'timeout' else 'stayed paused'}"
     if cause.kind == "error":
         return f"{node} raised an error" if cause.new else f"{node} no longer raised an error"
     return f"{node} chose a different route"
@@ -57,15 +58,23 @@ def cause_sentence(cause: Cause) -> str:
 
 def rates_sentence(cause: Cause) -> str:
     if cause.kind == "outside":
-        return "Look at the answer function, the scorers, a pause, a timeout or the recursion limit."
-    if cause.passing_rate is None:
-        return (
-            f"Seen in {cause.broken_rate:.0%} of all the broken cases that reach it; no still-passing case reaches it."
-        )
-    return (
-        f"Seen in {cause.broken_rate:.0%} of all the broken cases that reach it, "
-        f"and in {cause.passing_rate:.0%} of the still-passing ones."
-    )
+        return "Look at the answer function, the scorers, a static pause or the recursion limit."
+    (shown, reached), (passing_shown, passing_reached) = cause._broken_count, cause._passing_count
+    control = f"{passing_shown:,} of {passing_reached:,} still-passing ({cause.passing_rate or 0:.0%})"
+    sentence = f"Of the cases that reach it, {shown:,} of {reached:,} broken ({cause.broken_rate:.0%}) show this"
+    sentence += f", and {control}." if passing_reached else "; no still-passing case reaches it."
+    elsewhere = shown - len(cause.ids)
+    return f"{sentence} Other groups hold {elsewhere:,} of the {shown:,}." if elsewhere > 0 else sentence
+
+
+def cause_values(cause: Cause) -> tuple[Json, Json]:
+    """The example's old and new value, as a reader would say them."""
+    if cause.kind == "route":
+        old, new = (", ".join(route).replace(END, "end") or "no route" for route in (cause.old, cause.new))
+        return old, new
+    if cause.kind in ("error", "timeout", "paused"):
+        return cause.old or "no error", cause.new or "no error"
+    return cause.old, cause.new
 
 
 def pass_counts(pair: Pair) -> str:

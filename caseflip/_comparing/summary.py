@@ -11,6 +11,7 @@ from caseflip._comparing.sentences import (
     accuracy_sentence,
     amount,
     cause_sentence,
+    cause_values,
     caveats,
     pass_counts,
     rates_sentence,
@@ -50,7 +51,7 @@ def _causes(comparison: "Comparison") -> Iterator[str]:
     for cause in comparison.causes[:_MOST_CAUSES]:
         yield f"  {counted(len(cause.ids), 'case')}: {cause_sentence(cause)}"
         yield f"    {rates_sentence(cause)}"
-        yield f'    In "{cause.example}": {where_they_differ(cause.old, cause.new)}'
+        yield f'    In "{cause.example}": {where_they_differ(*cause_values(cause))}'
     if rest := comparison.causes[_MOST_CAUSES:]:
         yield f"  and {counted(sum(len(cause.ids) for cause in rest), 'case')} in {counted(len(rest), 'smaller group')}"
 

@@ -90,13 +90,15 @@ def _about(status: Status, ids: list[str], noun: str, what: str, advice: str = "
 
 
 def _by_name(comparison: "Comparison", broken: list[str], gate: Gate) -> Iterator[_Finding]:
+    if comparison.old_accuracy == 0:
+        yield "pass", "No case passes in the old run, so none could break. Check its errors and its answer key."
     if gate.max_drop is not None:
         return
     if broken:
         yield _about("fail", broken, "case", "newly broken")
     elif comparison.newly_broken:
         yield _about("pass", comparison.newly_broken, "case", "newly broken, and allowed")
-    else:
+    elif comparison.old_accuracy != 0:
         yield "pass", "No case is newly broken."
 
 

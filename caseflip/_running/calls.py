@@ -147,6 +147,8 @@ class Flattened:
             step["route"] = sorted(prefix + node for node in call.route)
         if call.error:
             step["error"] = call.error
+        elif call.wrote is None and call.name != START:
+            step["cut_short"] = True
         if paid := call.models and [model for model in call.models if not model.cached]:
             self._models += paid
             names = sorted({model.model for model in paid})
