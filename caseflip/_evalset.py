@@ -12,7 +12,7 @@ from caseflip._errors import EvalError, counted, listing, suggestion
 from caseflip._files import StrPath, write_text
 from caseflip._jsonform import canonical, exact_json_form
 from caseflip._run import collector_paused
-from caseflip._sets.building import build_cases, refuse
+from caseflip._sets.building import case_arguments, refuse
 from caseflip._sets.fields import Choices
 from caseflip._sets.pins import pin_hash, seen_from
 from caseflip._sets.reading import read_records
@@ -41,6 +41,10 @@ class EvalSet:
         self.pins = tuple(Path(pin).as_posix() for pin in ([pins] if isinstance(pins, str | Path) else pins))
         # Pins are relative to this folder: the set's own where it came from a file.
         self._folder = Path.cwd()
+        # The file's other keys, such as a description, which `save` writes back.
+        self._others: dict[str, Any] = {}
+        # The ids whose `retired` says no. To `convert`, that differs from a blank.
+        self._said_running: frozenset[str] = frozenset()
         for case in self.cases:
             if not isinstance(case, Case):
                 raise EvalError(f"An EvalSet holds Case objects, not {type(case).__name__}.")
@@ -88,7 +92,7 @@ class EvalSet:
         """One case per row of a DataFrame. Its columns are found as `load` finds fields."""
         from caseflip._sets.frames import frame_records
 
-        return cls(build_cases(frame_records(frame), Choices(input, expected, id)))
+        return cls(Case(**case) for case in case_arguments(frame_records(frame), Choices(input, expected, id)))
 
     def save(self, path: StrPath) -> None:
         """Write the set as JSON, replacing the file in one step."""
@@ -97,7 +101,7 @@ class EvalSet:
             raise EvalError(f"A set is saved as JSON, so {file} must end in .json.")
         pins = [seen_from(pin, self._folder, file.absolute().parent) for pin in self.pins]
         name = "" if self.name == file.stem else self.name
-        write_text(file, set_text(self.cases, name=name, version=self.version, pins=pins))
+        write_text(file, set_text(self.cases, name=name, version=self.version, pins=pins, others=self._others))
 
     def select(
         self,
@@ -166,9 +170,12 @@ def parse_set(
     choices = Choices(**fields)
     with collector_paused():
         records = read_records(content, path, choices.header_score, source=source, encoding=encoding, columns=columns)
-        cases = build_cases(records, choices, on_repeat)
+        arguments = case_arguments(records, choices, on_repeat)
+        cases = [Case(**case) for case in arguments]
     evalset = EvalSet(cases, name=records.name or path.stem, version=records.version, pins=records.pins)
     evalset._folder = Path(os.path.abspath(path)).parent
+    evalset._others = records.others
+    evalset._said_running = frozenset(case["id"] for case in arguments if case["retired"] is False)
     return evalset
 
 

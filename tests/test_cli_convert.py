@@ -55,6 +55,51 @@ def test_converting_again_keeps_what_the_table_has_no_place_for(convert, capsys)
     assert 'the version is still "1"' in warnings
 
 
+A = {"id": "a", "input": "x", "expected": "A", "reason": "why a", "tags": ["t"], "note": "n"}
+B = {"id": "b", "input": "y", "expected": "B", "reason": "why b", "retired": "Fax is gone."}
+
+
+def seed(*cases, **keys):
+    Path("set.json").write_text(json.dumps({"version": "0", **keys, "cases": cases}))
+
+
+def written():
+    return json.loads(Path("set.json").read_text())
+
+
+def test_a_blank_cell_erases_nothing(convert):
+    seed(A, B, description="Kim's")
+    assert convert("id,text,label,reason,tags,retired,note\na,x\nb,y\nc,z,C,new,u,yes: old,m\n") == 0
+    new = {"id": "c", "input": "z", "expected": "C", "reason": "new", "tags": ["u"], "retired": "old", "note": "m"}
+    assert written() == {"format": 1, "version": "1", "description": "Kim's", "cases": [A, B, new]}
+
+
+def test_an_unknown_label_column_keeps_the_expectations_and_says_so(convert, capsys):
+    seed(A)
+    assert convert("id,text,intent\na,x,Z\n") == 0
+    assert written()["cases"] == [A | {"intent": "Z"}]
+    assert "--expected-field" in capsys.readouterr().err
+    assert convert("id,text,label,reason\na,x,Z,better\n", version="2") == 0
+    assert written()["cases"] == [A | {"intent": "Z", "expected": "Z", "reason": "better"}]
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("cell", "retired"), [("N/A", "Fax is gone."), ("yes", "Fax is gone."), ("yes: old", "old"), ("no", None)]
+)
+def test_only_a_no_brings_a_case_back(convert, cell, retired):
+    seed(B)
+    assert convert(f"id,text,label,retired\nb,y,B,{cell}\n") == 0
+    assert written()["cases"][0].get("retired") == retired
+
+
+def test_a_blank_part_of_a_dict_erases_nothing(convert):
+    seed({"id": "a", "input": {"q": "x", "c": "y"}, "expected_points": ["p"], "must_cite": ["d"]})
+    assert convert("id,q,c,expected_points,must_cite\na,new,,r,\n", "--input-field", "q,c") == 0
+    expected = {"expected_points": "r", "must_cite": ["d"]}
+    assert EvalSet.load("set.json").cases == (Case("a", {"q": "new", "c": "y"}, expected),)
+
+
 def test_a_mistake_overwrites_nothing(convert, capsys):
     Path("other.json").write_text('{"my": "settings"}')
     assert convert("text\na\n", out="other.json") == 2

@@ -86,6 +86,38 @@ def test_citations(answer, value, note):
     assert score(scorers.citations(CORPUS), RAG, answer) == Score(value, passed=value == 1, note=note)
 
 
+BLOCKS = [
+    {"type": "reasoning", "summary": [{"type": "summary_text", "text": "hidden [doc-gone]"}]},
+    {"type": "text", "text": "Hel", "annotations": []},
+    "lo.",
+]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        BLOCKS,
+        {"type": "output_text", "text": "Hello.", "annotations": []},
+        {"type": "ai", "content": BLOCKS},
+        {"role": "assistant", "content": "Hello."},
+        [{"type": "human", "content": "hidden"}, {"type": "ai", "content": BLOCKS}],
+    ],
+)
+def test_a_reply_is_scored_by_its_text(answer):
+    assert score(scorers.well_formed(), None, answer).passed
+    assert score(scorers.matches(r"^Hello\.$"), None, answer).passed
+    assert score(scorers.contains(["annotations", "hidden"]), None, answer).value == 0
+    assert score(scorers.citations(CORPUS), RAG, answer).note == "cites nothing"
+    expectations = ["Hello.", ["Hi.", "Hello."], {"answer": "Hello."}, answer, "Hello"]
+    assert [score(scorers.exact, expected, answer) for expected in expectations] == [True, True, True, True, False]
+
+
+def test_records_with_a_type_are_no_reply():
+    assert score(scorers.contains("refund"), None, [{"type": "refund", "amount": 3}]).passed
+    assert not score(scorers.exact, "x", {"type": "email", "content": "x"})
+    assert score(scorers.well_formed(), None, [{"type": "tool_use", "name": "f"}]).note == "the answer is empty"
+
+
 def test_the_options_of_citations():
     assert score(scorers.citations(CORPUS), RAG | {"must_cite": []}, "no source").passed
     assert score(scorers.citations(CORPUS, support="any"), RAG, "[doc-half] [doc-cheese]").value == 0.5
@@ -149,7 +181,9 @@ def test_a_bare_tool_name_leaves_the_call_that_another_needs():
     [
         (scorers.exact, None, "an expected value"),
         (scorers.exact, RAG, "an expected answer"),
-        (scorers.citations(CORPUS), "a label", "expected_points or must_cite"),
+        (scorers.citations(CORPUS), "a label", "expected_points"),
+        (scorers.citations(CORPUS), {"expected_point": ["a"], "must_cite": ["doc-rag"]}, "expected_points (write []"),
+        (scorers.citations(CORPUS), {"expected_points": ["a"], "mustcite": ["doc-rag"]}, "must_cite (write []"),
         (scorers.citations(CORPUS), {"expected_points": [""]}, "none of them blank"),
         (scorers.must_cite(), {"expected_points": ["a"]}, "must_cite"),
         (scorers.covers_points(), {"must_cite": []}, "expected_points"),

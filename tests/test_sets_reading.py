@@ -9,7 +9,7 @@ import zipfile
 
 import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from caseflip import Case, EvalError, EvalSet
@@ -63,6 +63,8 @@ SAME_SET = {
     "padded.csv": delimited([[" ID", "Text ", " LABEL "], *([f" {c}\xa0" for c in row] for row in ROWS[1:])]),
     "decomposed.csv": unicodedata.normalize("NFD", CLEAN),
     "joined.csv": delimited([*ROWS[:2], ROWS[0], *ROWS[2:]]),
+    "joined-marks.csv": "\ufeff" + delimited(ROWS[:2]) + '\ufeff"ID",Text,label\n' + delimited(ROWS[2:]),
+    "joined.jsonl": "".join(f"\ufeff{json.dumps(record)}\n" for record in RECORDS),
     "list.json": json.dumps(RECORDS),
     "object.json": "\ufeff" + json.dumps({"cases": RECORDS}),
     "lines.jsonl": "\r\n\r\n".join(map(json.dumps, RECORDS)),
@@ -80,8 +82,10 @@ def test_every_form_gives_the_same_cases(load, name):
 CELLS = st.text(st.sampled_from("ab ,;\t\"'\n=환"), min_size=1).map(str.strip).filter(bool)
 
 
+@pytest.mark.filterwarnings("ignore:.*each look like a row")
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=5), st.sampled_from(",;\t"))
 def test_what_the_csv_module_writes_is_read_back(load, rows, separator):
+    assume(separator != "\t" or not any("\t" in cell and "\n" in cell for row in rows for cell in row))
     loaded = load("a.csv", delimited([("text", "label"), *rows], separator))
     assert [(case.input, case.expected) for case in loaded] == rows
 
@@ -95,6 +99,69 @@ def test_one_column_may_hold_any_separator(load):
 
 def test_tab_separated_text_needs_no_quoting(load):
     assert load("a.tsv", 'text\tlabel\n"Hi" he said\ta\n').cases[0].input == '"Hi" he said'
+
+
+def pairs(evalset):
+    return [(case.input, case.expected) for case in evalset]
+
+
+def test_quotes_may_hold_lines_and_tabs(load):
+    rows = [("def f():\n\treturn 1", "a"), ("two\nlines", "b"), ("Hi,\nyou", "c")]
+    for separator in ",\t":
+        assert pairs(load("a.txt", delimited([("text", "label"), *rows], separator))) == rows
+
+
+def test_quotes_that_join_rows_of_a_csv_are_pointed_out(load):
+    with pytest.warns(EvalWarning, match="row 2: double quotes make one row of 3 lines"):
+        load("a.csv", 'text,label\n"Where,a\nrefund,b\nTV of 55",c\n')
+
+
+def test_naming_the_input_settles_a_doubt(load):
+    assert pairs(load("a.csv", "Is it urgent?,question\nno,hi\n", input="question")) == [("hi", None)]
+    assert pairs(load("a.xlsx", REFUSED["notes.xlsx"][0], input="utterance", expected="intent")) == [("a", "b")]
+    assert pairs(load("a.csv", "text,label\nhi,question\n")) == [("hi", "question")]
+    assert len(load("a.csv", 'prompt\n"a,b"\n"c,d"\n')) == 2
+
+
+@pytest.mark.parametrize("word", ["N/A", "None", "active", "아니오", "FALSE", "-"])
+def test_a_word_for_no_retires_nothing(load, word):
+    assert load("a.csv", f"text,retired\na,{word}\n").cases[0].retired is None
+    assert load("a.json", json.dumps([{"text": "a", "retired": word}])).cases[0].retired is None
+
+
+def merging(*ranges):
+    return lambda book: [book["S0"].merge_cells(cells) for cells in ranges]
+
+
+def test_a_cell_merged_downwards_counts_in_each_row(load):
+    rows = [["Our cases"], [], ["context", "text", "label"], ["p", "a", "x"], [None, "b"], [None, "c", "y"]]
+    loaded = load("a.xlsx", workbook(rows, edit=merging("A1:C2", "A4:A5", "C4:C5", "C6:C9")), input=["context", "text"])
+    assert [(*case.input.values(), case.expected) for case in loaded] == [
+        ("p", "a", "x"),
+        ("p", "b", "x"),
+        ("", "c", "y"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("value", "layout", "shown"),
+    [
+        (2.5, "0", "3"),
+        (-2.5, "00", "-03"),
+        (0.125, "0%", "13%"),
+        (0.25, "0.0", "0.3"),
+        (1.005, "0.00", "1.01"),
+        (0.285, "0%", "29%"),
+        (1e30, "0", "1" + "0" * 30),
+    ],
+)
+def test_a_half_rounds_away_from_zero(load, value, layout, shown):
+    content = workbook([["text"], [value]], edit=lambda book: setattr(book["S0"]["A2"], "number_format", layout))
+    assert load("a.xlsx", content).cases[0].input == shown
+
+
+def test_an_error_among_the_notes_does_no_harm(load):
+    assert load("a.xlsx", workbook(ROWS, [["#REF!"]])).cases == CASES
 
 
 def test_a_cell_may_be_long(load):
@@ -114,7 +181,7 @@ def test_a_table_holds_reasons_tags_retirement_and_scripts(load):
         header,
         ["a", "why", "x, y", "no", '[{"text": "hi"}]'],
         ["b", "", "", "TRUE"],
-        ["c", "", "", "old"],
+        ["c", "", "", "Yes: old"],
     ]
     assert load("a.csv", delimited(rows)).cases == (
         Case("a", "a", reason="why", tags=["x", "y"], extra={"script": [{"text": "hi"}]}),
@@ -193,6 +260,22 @@ REFUSED = {
     "same-id.csv": ("id,text\nq7,a\n\nq7,b\n", 'row 4: the id "q7" is also that of row 2'),
     "stray-comma.csv": ("text,label,\nhi, you,a\n", "row 2 has 3 cells"),
     "open-quote.csv": ('text,label\na,b\n"c,d\ne,f\n', "row 3: a cell opens with a double quote"),
+    "inches.tsv": ('text\tlabel\n"Where\ta\nrefund\tb\nTV of 55"\tc\nhi\td\n', "row 2: .* one row of 3 lines"),
+    "ditto.tsv": ('text\tlabel\na\tx\nb\t"\nc\t"\n', "row 3: .* one row of 2 lines"),
+    "mixed.tsv": ('text\tlabel\n"two\nlines"\ta\n"Hi" she said\tb\n', "row 3: a cell opens with a double quote"),
+    "case-first.csv": ("How are you?,question\nFine.,statement\n", "row 1 could be the header or a case.*--columns"),
+    "label-first.csv": ("why,question\nfine,statement\nhow,question\n", "row 1 could be the header or a case"),
+    "usual-title.csv": ("Prompt\nq,a\nhello,x\n", "If row 1 is a title"),
+    "usual-titles.csv": ("Name,Prompt\n\ntext,label\nhello,x\n", "row 3 looks like a second header"),
+    "joined-column.csv": ("text\na\ntext\nb\n", "row 3 looks like a second header"),
+    "joined-swapped.csv": ("text,intent\na,b\nintent,text\nc,d\n", "row 3 repeats the header in another order"),
+    "in-use.csv": ("text,retired\na,in use\n", 'row 2: "retired" is "in use", which could mean yes or no'),
+    "notes.xlsx": (
+        workbook([["utterance", "intent"], ["a", "b"]], [["Question"], ["Who owns this?"]]),
+        '"S1" names an input, but "S0" could be the table',
+    ),
+    "error.xlsx": (workbook([["text", "label"], ["a", "#N/A"]]), "cell B2 holds #N/A"),
+    "heading.xlsx": (workbook([["text", "label"], ["Refunds"], ["a", "b"]], edit=merging("A2:B2")), "row 2.*A2:B2"),
     "blank-input.csv": ("text,label\n,a\n", 'row 2: the input, "text", is missing'),
     "header-only.csv": ("text,label\n", "has no cases"),
     "empty.csv": (" \n", "is empty"),

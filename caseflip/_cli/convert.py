@@ -17,8 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     from caseflip._sets.converting import convert
+    from caseflip._sets.reading import TABLES
 
-    evalset = convert(load_set(options.table, options), options.out, options.version)
+    from_cells = Path(options.table).suffix.lower() in TABLES
+    evalset = convert(load_set(options.table, options), options.out, options.version, from_cells=from_cells)
     print(visible(f"Wrote {options.out}: {counted(len(evalset), 'case')}, version {evalset.version}."))
     if unexplained := sum(not case.reason.strip() for case in evalset):
         print(f"`caseflip lint` will ask for a reason on {counted(unexplained, 'case')}.")

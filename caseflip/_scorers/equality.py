@@ -8,6 +8,7 @@ from caseflip._cases import Case
 from caseflip._jsonform import Json, json_form
 from caseflip._records import Result
 from caseflip._scorers.expectations import PARTS
+from caseflip._scorers.replies import reply_text
 from caseflip._sets.records import clean
 
 
@@ -45,7 +46,13 @@ def _expected_answer(case: Case) -> Any:
 
 
 def _is_exact(case: Case, result: Result) -> bool:
-    answer = result.answer
+    if _is_expected(case, result.answer):
+        return True
+    text = None if isinstance(result.answer, str) else reply_text(result.answer)
+    return text is not None and _is_expected(case, text)
+
+
+def _is_expected(case: Case, answer: Json) -> bool:
     if type(answer) is str and type(case.expected) is str:
         return answer == case.expected or clean(answer) == clean(case.expected)
     if isinstance(answer, dict) and same(json_form(case.expected), answer):

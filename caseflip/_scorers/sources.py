@@ -98,9 +98,10 @@ def _listed(case: Case, key: str) -> list[str]:
 
 def _needs(*keys: str) -> Callable[[Case], str | None]:
     def lacks(case: Case) -> str | None:
-        if not isinstance(case.expected, Mapping) or not any(key in case.expected for key in keys):
-            return f"{' or '.join(keys)} (write [] for none)"
         for key in keys:
+            # A misspelt field, taken for an empty one, would switch its check off.
+            if not isinstance(case.expected, Mapping) or key not in case.expected:
+                return f"{key} (write [] for none)"
             if as_texts(part(case, key) or None) is None:
                 return f"{key} as a list of texts, none of them blank"
         return None

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from caseflip._builtin import Builtin
 from caseflip._cases import Case
 from caseflip._errors import EvalError, listing
-from caseflip._messages import is_message, text_of
 from caseflip._plaintext import as_text, one_line
 from caseflip._records import Result, Score
 from caseflip._scorers.expectations import as_texts, part_or_whole
+from caseflip._scorers.replies import reply_text
 
 _SENTENCE_ENDS = ".!?…。！？．｡؟।"
 
@@ -20,9 +20,8 @@ def composed(text: str) -> str:
 
 
 def answer_text(result: Result) -> str:
-    answer = result.answer
-    if isinstance(answer, dict) and is_message(answer):
-        answer = text_of(answer)
+    text = reply_text(result.answer)
+    answer = result.answer if text is None else text
     return "" if answer is None else composed(as_text(answer))
 
 

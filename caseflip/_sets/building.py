@@ -6,15 +6,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from caseflip._cases import Case
 from caseflip._errors import EvalError, listing
 from caseflip._plaintext import one_line
 from caseflip._sets.fields import Choice, Choices, assign, names_in, plain
 from caseflip._sets.ids import derive_ids
 from caseflip._sets.records import Record, Records, clean
+from caseflip._sets.source import option
 
-_NO = frozenset({"", "no", "n", "false", "0", "-"})
-_YES = frozenset({"yes", "y", "true", "1", "x"})
+_BLANK = frozenset({"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "none", "null"})
+_NO = frozenset({"no", "n", "false", "0", "0.0", "active", "아니오", "아니요", "否"})
+_YES = frozenset({"yes", "y", "true", "1", "1.0", "retired", "예", "네", "是"})
 
 
 class _Fault(Exception):
@@ -25,9 +26,13 @@ def refuse(message: str) -> None:
     raise EvalError(message)
 
 
-def build_cases(records: Records, choices: Choices, on_repeat: Callable[[str], None] = refuse) -> list[Case]:
-    """The cases, in order. One whose id was given before is left out, and `on_repeat` is told."""
+def case_arguments(
+    records: Records, choices: Choices, on_repeat: Callable[[str], None] = refuse
+) -> list[dict[str, Any]]:
+    """The arguments of each Case, in order. One whose id was given before is left out, and `on_repeat` is told."""
     roles = assign(records.fields, choices, records.source, records.advice)
+    if records.doubt and choices.input is None:
+        raise EvalError(f"{records.doubt} If the file is right as it is, name its input field with {option('input')}.")
     if not records.numbered:
         raise EvalError(f"{records.source} has no cases.{records.advice}")
     reader = _Reader(roles, records)
@@ -50,7 +55,7 @@ def build_cases(records: Records, choices: Choices, on_repeat: Callable[[str], N
     unnamed = [case for case in cases if not case["id"]]
     for case, id in zip(unnamed, derive_ids(unnamed, first_places), strict=True):
         case["id"] = id
-    return [Case(**case) for case in cases]
+    return cases
 
 
 class _Reader:
@@ -60,8 +65,9 @@ class _Reader:
         used = {plain(name) for choice in roles.values() for name in names_in(choice)}
         self._others = {name for name in records.fields if plain(name) not in used}
         self._single = {role: plain(choice) for role, choice in roles.items() if isinstance(choice, str)}
+        self._is_table = records.unit == "row"
         # A table has no way to leave a field out, so there an empty part of an input is an empty text.
-        self._blank = "" if records.unit == "row" else None
+        self._blank = "" if self._is_table else None
 
     def arguments(self, record: Record) -> dict[str, Any]:
         values = {self._plain[name]: value for name, value in record.items()}
@@ -82,7 +88,7 @@ class _Reader:
             "expected": case["expected"] if "expected" in case else _gather(values, self._roles["expected"]),
             "reason": _reason(case.get("reason")),
             "tags": _tags(case.get("tags")),
-            "retired": _retired(case.get("retired")),
+            "retired": _retired(case.get("retired"), self._is_table),
             "extra": _extra({k: v for k, v in record.items() if k in self._others}) if self._others else {},
         }
 
@@ -131,15 +137,25 @@ def _tags(tags: Any) -> list[str]:
     return [str(tag) for tag in listed]
 
 
-def _retired(retired: Any) -> str | bool | None:
+def _retired(retired: Any, in_table: bool) -> str | bool | None:
+    """The reason or True; False where the record says no, and None where it says nothing."""
     if isinstance(retired, list | dict):
         raise _Fault('"retired" must be the reason as a text, or true.')
-    if not retired:
-        return None
     word = str(retired).strip().casefold()
-    if word in _NO:
+    if word in _BLANK:
         return None
-    return True if word in _YES or retired == 1 else str(retired)
+    if word in _YES or word in _NO:
+        return word in _YES
+    if not in_table:
+        return str(retired)
+    # People fill such a column on every row, and "in use" taken for a reason would drop the case from the gate.
+    answer, *reason = re.split("[:：]", str(retired), maxsplit=1)
+    if answer.strip().casefold() in _YES:
+        return "".join(reason).strip() or True
+    raise _Fault(
+        f'"retired" is "{one_line(retired, 40)}", which could mean yes or no. To retire the case, write "yes", '
+        'or "yes: " and the reason. To keep it running, write "no".'
+    )
 
 
 def _extra(others: Record) -> Record:

@@ -10,7 +10,7 @@ from caseflip._files import check_format
 from caseflip._plaintext import one_line
 from caseflip._sets.fields import plain
 from caseflip._sets.records import Record, Records
-from caseflip._sets.source import MAX_NESTING, too_deep
+from caseflip._sets.source import MAX_NESTING, too_deep, without_inner_marks
 
 _SET_KEYS = ("format", "name", "version", "pins", "cases")
 
@@ -54,7 +54,7 @@ def _json_advice(error: json.JSONDecodeError, line: int | None) -> str:
 
 
 def json_lines_records(text: str, source: str) -> Records:
-    lines = enumerate(text.split("\n"), start=1)
+    lines = enumerate(without_inner_marks(text).split("\n"), start=1)
     numbered = [(number, parse_json(line, source, number)) for number, line in lines if line.strip()]
     check_nesting([record for _, record in numbered], source)
     return _records(source, "line", numbered)
@@ -80,6 +80,7 @@ def document_records(document: Any, source: str) -> Records:
         name=str(top.get("name") or ""),
         version=_version(top.get("version"), source),
         pins=_pins(top.get("pins"), source),
+        others={str(key): value for key, value in document.items() if plain(str(key)) not in _SET_KEYS},
     )
 
 

@@ -1,6 +1,7 @@
 """The reader for each kind of file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from caseflip._errors import EvalError
@@ -32,7 +33,9 @@ def read_records(
     if kind == ".xlsx":
         from caseflip._sets.workbook import workbook_rows
 
-        return table_records(source, workbook_rows(content, source, score), score, columns)
+        rows, doubt = workbook_rows(content, source, score, has_header=not columns)
+        records = table_records(source, rows, score, columns)
+        return replace(records, doubt=doubt or records.doubt)
     text = decode(content, source, encoding)
     _check_opening(text, source)
     if kind in TABLES:

@@ -1,7 +1,7 @@
 """What every reader gives: records with their places, and what the file says about the set."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 Record = dict[str, Any]
@@ -16,9 +16,13 @@ class Records:
     numbered: list[tuple[object, Record]]
     # What to try where no field is the input.
     advice: str = ""
+    # Why the header may be the wrong one. Naming the input field settles it.
+    doubt: str = ""
     name: str = ""
     version: str = ""
     pins: tuple[str, ...] = ()
+    # The set's other keys, such as a description.
+    others: Record = field(default_factory=dict)
 
     def place(self, number: object) -> str:
         return f"{self.source}, {self.unit} {number}"

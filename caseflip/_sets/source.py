@@ -51,3 +51,8 @@ def decode(content: bytes, where: object, encoding: str | None) -> str:
             'in western Europe and the Americas, and utf-16 for "Unicode Text".'
         ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def without_inner_marks(text: str) -> str:
+    """Files that were joined end to end each bring their byte-order mark."""
+    return text.replace("\n\ufeff", "\n")

@@ -9,9 +9,9 @@ from caseflip._jsonform import Json, exact_json_form
 from caseflip._sets.fields import KNOWN_NAMES, plain
 
 
-def set_text(cases: Iterable[Case], *, name: str, version: str, pins: list[str]) -> str:
+def set_text(cases: Iterable[Case], *, name: str, version: str, pins: list[str], others: dict[str, Json]) -> str:
     about = {key: value for key, value in {"name": name, "version": version, "pins": pins}.items() if value}
-    document = {"format": FORMAT, **about, "cases": [_record(case) for case in cases]}
+    document = {"format": FORMAT, **about, **exact_json_form(others), "cases": [_record(case) for case in cases]}
     return json.dumps(document, ensure_ascii=False, indent=2) + "\n"
 
 
