@@ -26,6 +26,7 @@ class Provider(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.requests = []
+        self.envelope = ""
         self.respond = lambda body, number: f"reply number {number} to {last_text(body)}"
         self.lock = threading.Lock()
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -67,13 +68,17 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with self.server.lock:
             self.server.requests.append(body)
+            self.server.envelope = f"{self.path} {self.headers}"
             number = len(self.server.requests)
         reply = self.server.respond(body, number)
         if isinstance(reply, tuple):
             return self._send(reply[0], json.dumps({"error": {"message": reply[1], "code": "refused"}}))
         text, calls = (reply, []) if isinstance(reply, str) else ("", reply)
-        speak = _anthropic if self.path.endswith("/messages") else _openai
-        speak = _responses if self.path.endswith("/responses") else speak
+        path = self.path.partition("?")[0]
+        if path.endswith("/count_tokens"):
+            return self._send(200, json.dumps({"input_tokens": 10 * len(body["messages"])}))
+        speak = _anthropic if path.endswith("/messages") else _openai
+        speak = _responses if path.endswith("/responses") else speak
         whole, events = speak(body["model"], text, calls, 100 + number, number)
         if not body.get("stream"):
             return self._send(200, json.dumps(whole))
@@ -88,6 +93,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(text.encode())))
         self.send_header("Set-Cookie", "session=cookie-of-the-provider")
+        if status == 429:
+            self.send_header("Retry-After", "7")
         self.end_headers()
         self.wfile.write(text.encode())
 

@@ -12,13 +12,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import openai
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, trim_messages
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.rate_limiters import BaseRateLimiter
 from langchain_core.tools import tool
@@ -27,7 +28,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Send
 from model_servers import KEY, Provider, State, anything, cases, last_text, saying, target
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, create_model, field_validator
 
 import caseflip as cf
 
@@ -394,6 +395,81 @@ def test_update_asks_again_after_an_outage(run, server, status, asked_again):
     assert (answers(run(graph)) == [["Back."]] * 2) == asked_again
 
 
+@pytest.mark.parametrize("status", [400, 401, 429, 503])
+@pytest.mark.parametrize("answered", [0, 1])
+def test_recording_through_an_outage_costs_no_reply(run, server, status, answered):
+    ask = ways(server.openai())["invoke"]
+    graph = target(lambda question: ask(ask(question)))
+    recorded = run(graph, "record", cases(1))
+    server.respond = lambda body, number: "New." if number <= 2 + answered else (status, "No.")
+    assert run(graph, "record", cases(1)).results[0].error
+    assert run(target(lambda question: ask(f"Reworded {question}")), "record", cases(1)).results[0].error
+    assert run(graph, evalset=cases(1)).results == recorded.results
+
+
+def test_a_provider_that_hangs_costs_no_reply(run, server):
+    graph, over = asking(server.openai()), threading.Event()
+    recorded = run(graph, "record", cases(1))
+    server.respond = lambda body, number: (over.wait(PATIENCE), "Late.")[1]
+    assert run(graph, "record", cases(1), timeout=1).results[0].status == "timeout"
+    over.set()
+    assert run(graph, evalset=cases(1)).results == recorded.results
+
+
+def test_an_error_that_a_retry_got_past_lets_the_recording_be_replaced(run, server):
+    graph = asking(server.openai().with_retry(wait_exponential_jitter=False))
+    run(graph, "record", cases(1))
+    server.respond = lambda body, number: (500, "Oops.") if number == 2 else "New."
+    run(graph, "record", cases(1))
+    assert answers(run(graph, evalset=cases(1))) == [["New."]]
+
+
+def handling(model, read):
+    def careful(question):
+        try:
+            return model.invoke(question)
+        except openai.OpenAIError as error:
+            return read(error)
+
+    return target(careful)
+
+
+def test_a_handler_sees_the_reason_and_when_to_retry(round_trip, server):
+    server.respond = lambda body, number: (429, "Slow down.")
+    graph = handling(server.openai(), lambda e: [e.response.reason_phrase, e.response.headers["Retry-After"]])
+    assert round_trip(graph).results[0].answer == [["Too Many Requests", "7"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("request", lambda error: error.request.method),
+        ("request", lambda error: bool(getattr(error, "request", None))),
+        ("response.is_error", lambda error: getattr(error.response, "is_error", False)),
+        ("response.headers['server']", lambda error: error.response.headers.get("server")),
+    ],
+)
+def test_reading_what_was_not_kept_of_an_error_is_unmeasured(run, server, name, read):
+    server.respond = lambda body, number: (400, "No.")
+    graph = handling(server.openai(), read)
+    old, new = run(graph, "record"), run(graph)
+    assert old.accuracy == 1 and f"does not keep `{name}`" in new.results[0].unmeasured
+    assert cf.compare(old, new).newly_broken == []
+
+
+def test_an_error_keeps_its_arguments_and_tells_of_an_object_that_it_lost(round_trip, run):
+    class Failing(BaseChatModel):
+        _llm_type = "failing"
+
+        def _generate(self, messages, stop=None):
+            error = openai.OpenAIError("cut off", 3)
+            error.completion = AIMessage("So far")
+            raise error
+
+    assert answers(round_trip(handling(Failing(), lambda error: error.args[1]))) == [[3], [3]]
+    assert "`completion`" in run(handling(Failing(), lambda error: error.completion.content)).results[0].unmeasured
+
+
 def test_a_cassette_imports_and_runs_nothing(run, server, path, tmp_path, monkeypatch):
     graph = asking(server.openai())
     server.respond = lambda body, number: (500, "Oops.")
@@ -450,6 +526,78 @@ def lookup(**fields):
 def test_a_changed_setting_is_a_miss_that_names_it(make, run, change, place):
     run(asking(make()), "record")
     assert f"\n  {place}" in run(asking(change(make))).results[0].unmeasured
+
+
+def with_tool(**tool):
+    return {"tools": [tool]}
+
+
+def with_variables(**variables):
+    return {"prompt": {"id": "pmpt_1", "variables": variables}}
+
+
+def with_fields(names):
+    return {"response_format": create_model("Reply", **dict.fromkeys(names, (int, 0)))}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        lambda text: with_variables(region=text),
+        lambda text: with_variables(user=text),
+        lambda text: with_variables(password=text),
+        lambda text: with_variables(page=f"https://example.com/{text}"),
+        lambda text: with_tool(type="file_search", filters={"type": "eq", "key": text, "value": "x"}),
+        lambda text: with_tool(type="web_search", user_location={"region": text}),
+        lambda text: with_tool(type="mcp", server_url=f"https://example.com/{text}"),
+        lambda text: {"extra_body": {"eos_token": text}},
+        lambda text: {"extra_body": {"region": text}},
+        lambda text: {"extra_query": {"variant": text}},
+        lambda text: {"tools": [lookup(**dict.fromkeys(text, "string"))]},
+        with_fields,
+    ],
+)
+def test_whatever_is_sent_counts_at_any_depth(round_trip, run, server, options):
+    server.respond = lambda body, number: "{}"
+    model = server.openai(use_responses_api="prompt" in options("") or None)
+    round_trip(asking(model.bind(**options("ab"))), cases(1))
+    assert "differs from" in run(asking(model.bind(**options("ba")))).results[0].unmeasured
+
+
+def called_with(**arguments):
+    return AIMessage("", tool_calls=[{"name": "f", "args": arguments, "id": "1"}])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        [(role, "Be brief.") for role in ("system", "developer")],
+        [HumanMessage([{"type": "file", "source_type": "id", "id": id}]) for id in "ab"],
+        [HumanMessage("Hi.", additional_kwargs={"name": name}) for name in "ab"],
+        [called_with(id=id, role="user", content="Hi.") for id in "ab"],
+    ],
+)
+def test_whatever_is_sent_of_a_message_counts(round_trip, run, server, old, new):
+    model = server.openai()
+    round_trip(target(lambda question: text(model.invoke([old, question]))), cases(1))
+    assert "messages[0]" in run(target(lambda question: model.invoke([new, question]))).results[0].unmeasured
+
+
+def test_the_choice_of_api_counts(run, server):
+    run(asking(server.openai()), "record")
+    assert "use_responses_api" in run(asking(server.openai(use_responses_api=True))).results[0].unmeasured
+
+
+@pytest.mark.skipif("anthropic" not in VENDORS, reason="needs langchain-anthropic")
+def test_counting_tokens_replays(round_trip, run, server):
+    model = server.anthropic()
+
+    def trimming(counter):
+        return target(lambda q: len(trim_messages([q, AIMessage(q)] * 2, max_tokens=25, token_counter=counter)))
+
+    assert answers(round_trip(trimming(model))) == [[2], [2]]
+    assert "\n  model" in run(trimming(server.anthropic(model="larger"))).results[0].unmeasured
+    assert "looked up before the run" in run(trimming(model.get_num_tokens_from_messages)).results[0].unmeasured
 
 
 def test_which_call_a_tool_answers_counts(run, server):
@@ -816,6 +964,33 @@ def test_the_file_is_readable_and_holds_no_key_header_or_endpoint(run, server, p
         assert secret not in content.lower()
     assert KEY not in recorded.results[0].error
     assert run(asking(model)).results[0] == recorded.results[0]
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda make, key: make().bind(extra_query={"code": key}),
+        lambda make, key: make(extra_body={"api_keys": [key]}),
+        lambda make, key: make(extra_body={"sources": [{"parameters": {"authentication": {"key": key}}}]}),
+        lambda make, key: make(default_query={"pass": key}),
+        lambda make, key: make(default_headers={"X-Virtual": key, "X-Provider": "openai"}),
+        lambda make, key: make(http_client=httpx.Client(headers={"X-Virtual": key})),
+    ],
+)
+@pytest.mark.parametrize("refused", [False, True])
+def test_a_key_is_neither_stored_nor_matched_wherever_it_is_held(run, server, path, holding, refused):
+    server.respond = lambda body, number: (401, f"{server.envelope} {body}") if refused else "Fine."
+    recorded = run(asking(holding(server.openai, "private/0123456789==")), "record", cases(1))
+    assert "private" in f"{server.envelope} {server.requests}" and "private" not in path.read_text()
+    assert not refused or "openai.AuthenticationError" in path.read_text()
+    assert run(asking(holding(server.openai, "unused")), evalset=cases(1)).results == recorded.results
+
+
+def test_what_may_be_a_key_counts_through_a_digest(round_trip, server, path):
+    server.respond = lambda body, number: "Fine."
+    tool = with_tool(type="mcp", server_url="https://example.com/private", headers={"A": "private"})
+    round_trip(asking(server.openai(extra_body={"gateway_key": "private"}).bind(**tool, extra_query={"a": "private"})))
+    assert "private" not in path.read_text()
 
 
 def test_a_placeholder_key_that_is_a_word_changes_no_prompt(run, server):

@@ -26,7 +26,7 @@ class Deck:
 
     def keep(self, tape: Tape) -> None:
         if self._journal:
-            self._journal.add_finished(tape.case_id, tape.repeat, tape.made, tape.scoring_only)
+            self._journal.add_finished(tape.case_id, tape.repeat, tape.made, tape.scoring_only, tape.left_waiting)
 
 
 @contextmanager

@@ -5,63 +5,80 @@ A class is looked for among those already loaded, and no constructor runs: a cas
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
 from caseflip._cassette.secrets import is_secret
-from caseflip._jsonform import Json, exact_json_form
+from caseflip._cassette.stand_ins import RETRY_HEADERS, Lost, Response, not_kept
+from caseflip._jsonform import exact_json_form
 from caseflip._records import Row
 
 # The statuses that blame the request itself.
 _WOULD_RECUR = (400, 413, 422)
 
 
-@dataclass
-class _Response:
-    """What handlers read from an error's HTTP response. Its headers are never stored."""
-
-    status_code: int
-    text: str
-    headers: dict[str, str] = field(default_factory=dict)
-
-    def json(self) -> Json:
-        return json.loads(self.text)
-
-
 def error_form(error: Exception) -> Row:
     kinds = [kind for kind in type(error).__mro__ if issubclass(kind, Exception)]
     form: Row = {"classes": [_name(kind) for kind in kinds], "text": str(error)}
-    held = {
+    held = {name: value for name, value in vars(error).items() if not name.startswith("__")}
+    kept = {
         name: exact_json_form(value)
-        for name, value in vars(error).items()
-        if isinstance(value, str | int | float | list | dict | None)
-        and not (name.startswith("_") or is_secret(name, value))
+        for name, value in held.items()
+        if _is_plain(value) and not (name.startswith("_") or is_secret(name, value))
     }
-    if held:
-        form["attributes"] = held
-    response = getattr(error, "response", None)
+    if kept:
+        form["attributes"] = kept
+    if left_out := [name for name in held if name not in kept]:
+        form["not_kept"] = left_out
+    if error.args != (form["text"],) and _is_plain(list(error.args)):
+        form["args"] = exact_json_form(error.args)
+    response: Any = getattr(error, "response", None)
     # An error with no response, or with one that was never read.
     with suppress(Exception):
-        form["response"] = {"status_code": int(response.status_code), "text": ""}  # type: ignore[union-attr]
-        form["response"]["text"] = str(response.text)  # type: ignore[union-attr]
+        form["response"] = {"status_code": int(response.status_code), "text": ""}
+        form["response"]["text"] = str(response.text)
+        form["response"]["retry"] = {name: response.headers[name] for name in RETRY_HEADERS if name in response.headers}
+        form["response"]["reason_phrase"] = str(response.reason_phrase)
     if isinstance(error, ValidationError):
         form["invalid"] = {"title": error.title, "line_errors": json.loads(error.json(include_url=False))}
     return form
 
 
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | int | float | None)
+
+
+def is_about_a_reply(form: Row) -> bool:
+    """Whether the model answered, and its client refused the answer."""
+    return _status(form) == 200 or "invalid" in form or form["classes"][0].endswith("FinishReasonError")
+
+
 def may_pass(form: Row) -> bool:
     """Whether asking again could help, as after an outage or with another key."""
-    status = form.get("response", {}).get("status_code") or form.get("attributes", {}).get("status_code")
-    return status not in _WOULD_RECUR and status != 200 and "invalid" not in form
+    return _status(form) not in _WOULD_RECUR and not is_about_a_reply(form)
 
 
-def as_error(form: Row) -> Exception:
+def _status(form: Row) -> Any:
+    return form.get("response", {}).get("status_code") or form.get("attributes", {}).get("status_code")
+
+
+def as_error(form: Row, lost: Lost) -> Exception:
     if "invalid" in form:
         # Fails for a kind of error that the user's own validator made up.
         with suppress(KeyError, TypeError):
             return ValidationError.from_exception_data(**form["invalid"], input_type="json")
+    error = _of_nearest_class(form)
+    for name in form.get("not_kept", ["request"] if "response" in form else []):
+        vars(error)[name] = not_kept(name, lost)
+    if "response" in form:
+        vars(error)["response"] = Response(form["response"], lost)
+    return error
+
+
+def _of_nearest_class(form: Row) -> Exception:
     loaded = _loaded_errors()
     kinds = [loaded[name] for name in form["classes"] if name in loaded]
     for kind in kinds:
@@ -83,10 +100,8 @@ def _instance(kind: type[Exception], form: Row) -> Exception:
 def _filled(kind: type[Exception], form: Row) -> Exception:
     builtin: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
     error: Exception = builtin.__new__(kind)
-    error.args = (form["text"],)
+    error.args = tuple(exact_json_form(form.get("args", [form["text"]])))
     vars(error).update(exact_json_form(form.get("attributes", {})))
-    if "response" in form:
-        vars(error)["response"] = _Response(**form["response"])
     return error
 
 

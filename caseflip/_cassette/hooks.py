@@ -1,6 +1,7 @@
 """Three patches that lead a case's model calls to its Player, and do nothing for any other caller."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from caseflip._cassette.context import current
+from caseflip._cassette.counting import CLIENTS, COUNTERS, tapped_counter, unseen_count
 from caseflip._cassette.player import Player
 from caseflip._cassette.taps import Exchange
 from caseflip._scripted import ScriptedModel
@@ -28,7 +30,7 @@ _OVERRIDES = {
     "_stream_chat_model_events": None,
     "_astream_chat_model_events": None,
 }
-_WATCHED = frozenset({*_TAPS, *_OVERRIDES})
+_WATCHED = frozenset({*_TAPS, *_OVERRIDES, *COUNTERS, *CLIENTS})
 
 
 def _attribute(model: BaseChatModel, name: str) -> Any:
@@ -40,6 +42,12 @@ def _attribute(model: BaseChatModel, name: str) -> Any:
         return found
     if name in _OVERRIDES:
         return _OVERRIDES[name]
+    if name in COUNTERS:
+        return tapped_counter(model, name, found)
+    if name in CLIENTS:
+        if player.replaying and (caller := sys._getframe(1).f_code.co_name) in COUNTERS:
+            raise unseen_count(player, caller)
+        return found
 
     # LangChain reads the signature, to see whether the method takes a run manager.
     @functools.wraps(found)

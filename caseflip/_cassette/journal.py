@@ -3,12 +3,13 @@
 import json
 import os
 import uuid
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from caseflip._cassette import Mode
-from caseflip._cassette.failures import may_pass
+from caseflip._cassette.failures import is_about_a_reply, may_pass
 from caseflip._cassette.storage import KIND, Recordings
 from caseflip._errors import EvalError
 from caseflip._files import FORMAT, cannot_write, check_format, utf8, write_text
@@ -49,9 +50,10 @@ class Journal:
         with suppress(OSError):
             self._append({"case": id, "repeat": repeat, "call": call})
 
-    def add_finished(self, id: str, repeat: int, calls: list[Row], scoring_only: bool) -> None:
+    def add_finished(self, id: str, repeat: int, calls: list[Row], scoring_only: bool, left_waiting: bool) -> None:
+        ending = {"scoring_only": scoring_only, "left_waiting": left_waiting}
         try:
-            self._append({"case": id, "repeat": repeat, "calls": calls, "scoring_only": scoring_only})
+            self._append({"case": id, "repeat": repeat, "calls": calls} | ending)
         except OSError as error:
             raise cannot_write(self.path, error) from error
 
@@ -84,17 +86,20 @@ def with_journal(recordings: Recordings, path: Path) -> Recordings:
     check_format(header.get("format"), path)
     merged = dict(recordings)
     made: Recordings = {}
+    endings: dict[tuple[str, int], Row] = {}
     for entry in filter(None, entries):
         execution = entry["case"], entry["repeat"]
         if "call" in entry:
             made.setdefault(execution, []).append(entry["call"])
             continue
         made[execution] = entry["calls"]
-        if header["mode"] == "record":
-            earlier = merged.get(execution, [])
-            merged[execution] = [call for call in earlier if entry["scoring_only"] and "scorer" not in call]
+        endings[execution] = entry
     for execution, calls in made.items():
-        merged[execution] = _joined(merged.get(execution, []), calls, header["mode"])
+        earlier = merged.get(execution, [])
+        if header["mode"] == "record":
+            merged[execution] = _recorded_again(earlier, calls, endings.get(execution))
+        else:
+            merged[execution] = _joined(earlier, calls, header["mode"])
     return merged
 
 
@@ -104,6 +109,27 @@ def _entry(line: bytes) -> Row:
     except ValueError:
         return {}
     return entry if isinstance(entry, dict) else {}
+
+
+def _recorded_again(earlier: list[Row], made: list[Row], ending: Row | None) -> list[Row]:
+    """`ending` is None for an execution that was interrupted."""
+    scoring_only = bool(ending and ending["scoring_only"])
+    staying = [call for call in earlier if scoring_only and "scorer" not in call]
+    old, new = _answered(earlier) - _answered(staying), _answered(made)
+    refused = any(new[key] < max(1, old[key]) for key in (match_key(call) for call in made if not _is_answer(call)))
+    if old - new and (refused or (ending and ending.get("left_waiting"))):
+        # All of them stay: the later requests were built on the earlier replies.
+        return _joined(earlier, [call for call in made if match_key(call) not in old], "record")
+    return _joined(staying if ending else earlier, made, "record")
+
+
+def _answered(calls: list[Row]) -> Counter[tuple[bool, str]]:
+    return Counter(match_key(call) for call in calls if _is_answer(call))
+
+
+def _is_answer(call: Row) -> bool:
+    # Not by status: some providers answer a wrong key or an empty account with 400.
+    return "error" not in call or is_about_a_reply(call["error"])
 
 
 def _joined(earlier: list[Row], made: list[Row], mode: Mode) -> list[Row]:

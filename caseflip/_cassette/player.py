@@ -12,6 +12,7 @@ from caseflip._cassette.journal import Journal, match_key
 from caseflip._cassette.misses import why_missed
 from caseflip._cassette.places import Place, Places
 from caseflip._cassette.secrets import Secrets
+from caseflip._cassette.stand_ins import Lost
 from caseflip._cassette.take import Take
 from caseflip._records import Row
 from caseflip._running.recorder import recording
@@ -78,8 +79,11 @@ class Player(BaseCallbackHandler):
         self._active.unmeasured = self._active.unmeasured or message
         return NotRecorded(message.partition("\n")[0])
 
+    def lost(self, asked: Row) -> Lost:
+        return lambda name: self.miss(asked, f"does not keep `{name}` of the provider's error, and the code reads it.")
+
     def take(self, place: Place, asked: Row, secrets: Secrets) -> Take:
-        take = Take(place, asked, secrets, self._save)
+        take = Take(place, asked, secrets, self._save, self.lost(asked))
         self._takes.append(take)
         return take
 
@@ -95,6 +99,10 @@ class Player(BaseCallbackHandler):
             self.ended = True
             self._release_if_idle()
         return [take.call for take in sorted(self._takes, key=lambda take: take.place.order()) if take.call]
+
+    def left_waiting(self) -> bool:
+        """Whether a call went out and has had no outcome."""
+        return any(take.call is None for take in self._takes)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **_: Any) -> None:
         """A thread that outlives its case may outlive the hooks too, but not this callback."""

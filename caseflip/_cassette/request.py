@@ -7,7 +7,10 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
 from caseflip._cassette.settings import describe
-from caseflip._jsonform import Json, json_form
+from caseflip._jsonform import Json, exact_json_form, json_form
+
+# The entries of `additional_kwargs` that clients send. The rest is the user's bookkeeping, or a reply's.
+_SENT = ("function_call", "name", "__openai_role__", "cache_control", "acknowledged_safety_checks")
 
 
 def request_form(model: BaseChatModel, messages: Sequence[BaseMessage], options: Mapping[str, Any]) -> Json:
@@ -31,12 +34,20 @@ def _message_form(message: BaseMessage) -> Json:
     # No model is shown an artifact.
     form.pop("artifact", None)
     if isinstance(form["content"], list):
-        form["content"] = [_without_index(block) for block in form["content"]]
-    if legacy_call := message.additional_kwargs.get("function_call"):
-        form["function_call"] = json_form(legacy_call)
+        form["content"] = list(map(_block_form, form["content"], message.content))
+    # Arguments keep their ids, even where they look like a message.
+    for stored, call in zip(form.get("tool_calls", ()), getattr(message, "tool_calls", ()), strict=False):
+        stored["args"] = exact_json_form(call["args"])
+    sent = {name.strip("_"): json_form(value) for name in _SENT if (value := message.additional_kwargs.get(name))}
+    return form | {name: value for name, value in sent.items() if name not in form}
+
+
+def _block_form(form: Json, block: Any) -> Json:
+    if not isinstance(form, dict):
+        return form
+    # Streaming numbers the blocks of a reply, and changes nothing else by that.
+    form.pop("index", None)
+    # This id is not a fresh one: it says which of the provider's files or items the model is shown.
+    if form.get("source_type") == "id" or form.get("type") == "item_reference":
+        form["id"] = json_form(block.get("id"))
     return form
-
-
-def _without_index(block: Json) -> Json:
-    """Streaming numbers the blocks of a reply, and changes nothing else by that."""
-    return {key: item for key, item in block.items() if key != "index"} if isinstance(block, dict) else block

@@ -13,18 +13,27 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from caseflip._cassette.own_code import OwnCode
-from caseflip._cassette.secrets import attributes, is_schema, is_secret, snake_case
+from caseflip._cassette.secrets import attributes, is_credential, is_schema, is_secret, snake_case
 from caseflip._jsonform import Json, digest, exact_json_form, json_form
 
+# These two hold for a model's own settings. Deeper down, "region" or "user" is something that the model is told.
+_ENDPOINT = re.compile(
+    r"(^|_)(url|uri|endpoint|host|port|api_base|proxy|organization|region|region_name|client|client_kwargs|session"
+    r"|default_query)$"
+)
 _DELIVERY = re.compile(
-    r"(^|_)(url|uri|endpoint|host|port|api_base|proxy|organization|region|region_name|client|session)$"
-    r"|(^|_)(retry|retries|timeout|stream|streaming)(_|$)"
+    r"(^|_)(retry|retries|timeout|stream|streaming)(_|$)"
     r"|^(ls_.*|structured_output_format|user|metadata|safety_identifier|callbacks|verbose)$"
 )
+# Their entries are sent as settings of the request.
+_MORE_SETTINGS = ("model_kwargs", "extra_body")
+_KEY_IN_QUERY = ("code", "sig", "signature")
 # Some providers list few of their settings as identifying, or none.
 _USUAL_SETTING = re.compile(
     r"(^|_)(model|deployment|temperature|tokens|top|seed|stop|num|penalty|betas|kwargs|format|reasoning|think"
     r"|thinking|safety|servers|system|prompt|instructions?)(_|$)"
+    r"|^(use_responses_api|use_previous_response_id|truncation|include|context_management|service_tier|container"
+    r"|disabled_params)$"
 )
 _NAMES = ("model", "model_name", "model_id")
 _URL = re.compile(r"(http|ws|grpc)s?://\S*")
@@ -53,7 +62,9 @@ def describe(model: Any, options: Mapping[str, Any] | None = None, within: tuple
 def _describe_chat_model(model: BaseChatModel, options: Mapping[str, Any], within: tuple[int, ...]) -> Json:
     code = OwnCode(type(model))
     declared = dict(model._identifying_params)
-    settings = _fields(model, code, not declared) | declared
+    settings = _without_urls(_fields(model, code, not declared) | declared)
+    if (version := getattr(model, "output_version", None)) not in (None, "v0"):
+        settings["output_version"] = version
     settings |= {name: value for name, value in options.items() if value is not None}
     if "max_completion_tokens" in settings:
         settings["max_tokens"] = settings.pop("max_completion_tokens")
@@ -62,8 +73,8 @@ def _describe_chat_model(model: BaseChatModel, options: Mapping[str, Any], withi
     described = {
         "provider": model._llm_type,
         "model": name or next(iter(names), None),
-        "tools": _form(settings.pop("tools", None), within, filtered=True),
-        "settings": _form(settings, within, filtered=True),
+        "tools": _form(settings.pop("tools", None), within),
+        "settings": _settings_form(settings, within),
         "code": _code_digest(code, within),
     }
     return {key: value for key, value in described.items() if value}
@@ -103,33 +114,76 @@ def _code_digest(code: OwnCode, within: tuple[int, ...]) -> str | None:
         if isinstance(value, str | tuple | BaseMessage) or _is_runnable(value)
     }
     constants = sorted(repr(value) for value in code.constants if not _URL.fullmatch(str(value)))
-    return digest([constants, _form(reads, within, filtered=True)]) if constants or reads else None
+    return digest([constants, _settings_form(_without_urls(reads), within)]) if constants or reads else None
 
 
-def _form(value: Any, within: tuple[int, ...], filtered: bool) -> Json:
+def _without_urls(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's own field that holds a URL is its endpoint, whatever it is called."""
+    return {name: value for name, value in fields.items() if not (isinstance(value, str) and _URL.fullmatch(value))}
+
+
+def _settings_form(settings: Mapping[str, Any], within: tuple[int, ...]) -> Json:
+    counted = {}
+    for name, value in settings.items():
+        if name in _MORE_SETTINGS and isinstance(value, Mapping):
+            value = {key: item for key, item in value.items() if not _DELIVERY.search(snake_case(key))}
+        elif name == "extra_query" and isinstance(value, Mapping):
+            value = {
+                key: _veiled(item)
+                for key, item in value.items()
+                if key not in _KEY_IN_QUERY and not is_secret(key, item)
+            }
+        if _is_runnable(value) or not _only_delivers(name, value):
+            counted[name] = value
+    return {name: form for name, form in _form(counted, within).items() if form not in (None, {}, [])}
+
+
+def _only_delivers(name: str, value: Any) -> bool:
+    return is_secret(name, value) or any(pattern.search(snake_case(name)) for pattern in (_ENDPOINT, _DELIVERY))
+
+
+def _form(value: Any, within: tuple[int, ...], told: bool = False) -> Json:
+    """All but credentials counts. Where the model is `told` the value, so does what is named like one."""
     if isinstance(value, Mapping):
-        items = sorted(value.items(), key=lambda item: str(item[0])) if filtered else value.items()
         return {
-            str(name): _form(item, within, filtered and not is_schema(name))
-            for name, item in items
-            if not filtered or _counts(name, item)
+            str(name): _entry_form(name, item, within, told)
+            for name, item in sorted(value.items(), key=lambda entry: str(entry[0]))
+            if told or _is_runnable(item) or not is_credential(name, item)
         }
     if isinstance(value, list | tuple):
-        return [_form(item, within, filtered) for item in value]
+        return [_form(item, within, told) for item in value]
     if isinstance(value, Runnable) and not isinstance(value, BaseTool):
         return describe(value, None, within)
+    # A URL may hold a key.
+    return _veiled(value) if isinstance(value, str) and _URL.fullmatch(value) else _schema_form(value)
+
+
+def _entry_form(name: object, value: Any, within: tuple[int, ...], told: bool) -> Json:
+    if _is_runnable(value):
+        return _form(value, within, told)
+    if is_schema(name):
+        return _schema_form(value, name)
+    if is_secret(name, value):
+        return _veiled(value)
+    return _form(value, within, told or name == "variables")
+
+
+def _veiled(value: Any) -> str:
+    plain = value.get_secret_value() if hasattr(type(value), "get_secret_value") else value
+    return f"<digest {digest(exact_json_form(plain))}>"
+
+
+def _schema_form(value: Any, name: object = None) -> Json:
+    """In full, and with the order of its fields, which is the order that the model writes them in."""
     if isinstance(value, type) and hasattr(value, "model_json_schema"):
-        return exact_json_form(value.model_json_schema())
-    if isinstance(value, BaseTool) or callable(value):
+        value = value.model_json_schema()
+    elif isinstance(value, BaseTool) or callable(value):
         # What is callable and no tool, such as a hook, is known by its name.
         with suppress(Exception):
-            return exact_json_form(convert_to_openai_tool(value))
-    return json_form(value)
-
-
-def _counts(name: object, value: Any) -> bool:
-    if value is None or (isinstance(value, dict | list) and not value):
-        return False
-    if isinstance(value, str) and _URL.fullmatch(value):
-        return False
-    return _is_runnable(value) or not (is_secret(name, value) or _DELIVERY.search(snake_case(name)))
+            value = convert_to_openai_tool(value)
+    if isinstance(value, list | tuple):
+        return [_schema_form(item) for item in value]
+    if not isinstance(value, Mapping):
+        return json_form(value)
+    form = {str(key): _schema_form(item, key) for key, item in value.items()}
+    return form | {"<order>": ", ".join(form)} if name == "properties" and len(form) > 1 else form

@@ -27,6 +27,8 @@ class _Error(_Strict):
     text: str
     attributes: Row = {}
     response: Row = {}
+    not_kept: list[str] = []
+    args: list[Any] = []
 
 
 class _Call(_Strict):
@@ -39,13 +41,14 @@ class _Call(_Strict):
     reply: list[Row] = []
     llm_output: Row = {}
     chunks: list[Row | str] = []
+    tokens: int | list[int] = 0
     error: _Error | None = None
     inner_calls: list[Row] = []
 
     @model_validator(mode="after")
     def _has_an_outcome(self) -> "_Call":
-        if not (self.error or {"reply", "chunks"} & self.model_fields_set):
-            raise ValueError("a call needs a reply, chunks or an error")
+        if not (self.error or {"reply", "chunks", "tokens"} & self.model_fields_set):
+            raise ValueError("a call needs a reply, chunks, tokens or an error")
         return self
 
 

@@ -9,19 +9,21 @@ from caseflip._cassette.inner_calls import InnerCalls
 from caseflip._cassette.places import Place
 from caseflip._cassette.replies import pack_chunks
 from caseflip._cassette.secrets import Secrets
+from caseflip._cassette.stand_ins import Lost
 from caseflip._records import Row
 
 
 class Take:
     """One call that goes to a provider. `call` is its stored form, once it has an outcome."""
 
-    def __init__(self, place: Place, asked: Row, secrets: Secrets, save: Callable[[Row], None]) -> None:
+    def __init__(self, place: Place, asked: Row, secrets: Secrets, save: Callable[[Row], None], lost: Lost) -> None:
         self.place = place
         self.chunks: list[Row] = []
         self.call: Row | None = None
         self._asked = asked
         self._secrets = secrets
         self._save = save
+        self._lost = lost
         self._inner_calls = InnerCalls()
 
     @contextmanager
@@ -32,12 +34,12 @@ class Take:
             yield
         except Exception as error:
             form = error_form(error)
-            hidden = self._secrets.hide_in_error(form)
+            hidden = self._secrets.hide_in_error(form, error)
             self.finish({"error": hidden})
             if hidden["text"] == form["text"]:
                 raise
             # The graph sees what a replay will show it, and the key stays out of the run's file too.
-            raise as_error(hidden) from None
+            raise as_error(hidden, self._lost) from None
         finally:
             current.reset(token)
 

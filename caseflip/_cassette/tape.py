@@ -23,6 +23,7 @@ class Tape:
     recorded: list[Row]
     journal: Journal | None
     made: list[Row] = field(default_factory=list)
+    left_waiting: bool = False
 
     @contextmanager
     def playing(self) -> Iterator[None]:
@@ -36,3 +37,4 @@ class Tape:
         finally:
             current.reset(token)
             self.made = player.end()
+            self.left_waiting = player.left_waiting()

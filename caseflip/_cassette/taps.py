@@ -1,4 +1,4 @@
-"""What stands in for the four methods through which every LangChain chat model reaches its provider."""
+"""What stands in for the methods through which a LangChain chat model reaches its provider."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ from caseflip._cassette.replies import as_chunks, as_result, generation_form, re
 from caseflip._cassette.request import request_form
 from caseflip._cassette.secrets import Secrets
 from caseflip._cassette.take import Take
-from caseflip._jsonform import describe_error
+from caseflip._jsonform import describe_error, exact_json_form
 from caseflip._records import Row
 
 Send = Callable[[], Any]
@@ -110,6 +110,17 @@ class Exchange:
         finally:
             take.cut_short()
 
+    def count(self, send: Send) -> Any:
+        if call := self._player.find(self._asked, streaming=False):
+            if "error" in call:
+                raise as_error(call["error"], self._player.lost(self._asked))
+            return exact_json_form(call["tokens"])
+        take = self._take()
+        with take.outside():
+            tokens = send()
+        take.finish({"tokens": exact_json_form(tokens)})
+        return tokens
+
     def _take(self) -> Take:
         return self._player.take(self._place, self._asked, self._secrets)
 
@@ -118,7 +129,7 @@ class Exchange:
             announce(call.get("inner_calls", []))
             if "error" not in call:
                 return as_result(call, self._options)
-        raise as_error(call["error"])
+        raise as_error(call["error"], self._player.lost(self._asked))
 
     def _play_stream(self, call: Row) -> Iterator[ChatGenerationChunk]:
         with self._blaming_the_cassette("has a reply that cannot be played"):
@@ -126,7 +137,7 @@ class Exchange:
             chunks = as_chunks(call, self._options)
         yield from chunks
         if "error" in call:
-            raise as_error(call["error"])
+            raise as_error(call["error"], self._player.lost(self._asked))
         if call.get("cut_short"):
             raise self._player.miss(
                 self._asked,

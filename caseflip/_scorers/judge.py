@@ -5,7 +5,6 @@ import inspect
 import json
 import re
 import sys
-from collections.abc import Iterator
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -34,6 +33,11 @@ Reply with one JSON object and nothing else: {{"reason": "<one sentence>", "verd
 
 # Some servers leave out the opening tag, and one that is never closed ran out of tokens.
 _THINKING = re.compile(r"\A\s*<think(ing)?>.*?(</think(ing)?>|\Z)|\A(?!\s*[{`]).*?</think>", re.DOTALL)
+# Any other prose may qualify the object, or quote it.
+_LEAD_IN = re.compile(
+    r"\Ahere( is|'s) (my|the) (json|verdict|evaluation|assessment|judge?ment)( object)?:\s*", re.IGNORECASE
+)
+_FENCED = re.compile(r"\A```(?:json)?(.*)```\Z", re.DOTALL | re.IGNORECASE)
 _VERDICTS = {"pass": True, "fail": False}
 
 # By module and identity: the judges that were made while a module was imported.
@@ -88,7 +92,7 @@ class _Judge:
         )
         content = getattr(reply, "content", None)
         text = as_text(exact_json_form(reply)) if content is None else text_of({"content": content})
-        return _read(text, as_text(result.answer))
+        return _read(text, " ".join(map(as_text, shown.values())))
 
 
 def _module_being_imported() -> str | None:
@@ -106,26 +110,34 @@ def _find(module: str, identity: str) -> _Judge:
     raise EvalError(f"Importing {module} here makes a judge with another model or rubric, or none")
 
 
-def _read(reply: str, answer: str) -> Score:
-    text = _THINKING.sub("", reply, count=1).strip()
-    # A verdict that the judge only quotes from the answer is not its own.
-    found = [item for written, item in _objects(text) if "verdict" in item and written not in answer]
-    verdicts = {_VERDICTS.get(str(item["verdict"]).strip().lower()) for item in found}
-    if len(verdicts) != 1 or None in verdicts:
+def _read(reply: str, shown: str) -> Score:
+    found = _sole_object(reply)
+    passed = _VERDICTS.get(str(found.get("verdict")).strip().lower())
+    if passed is None or _is_quoted(found, shown):
         raise Unmeasured(f'its reply holds no single verdict of "pass" or "fail": "{one_line(reply, 200)}"')
-    passed = verdicts == {True}
-    return Score(float(passed), passed=passed, note=as_text(found[-1].get("reason") or ""))
+    return Score(float(passed), passed=passed, note=as_text(found.get("reason") or ""))
 
 
-def _objects(text: str) -> Iterator[tuple[str, Json]]:
-    """The outermost JSON objects in a text, each with its spelling. Models add fences and prose."""
-    decoder = json.JSONDecoder(strict=False)
-    start = text.find("{")
-    while start >= 0:
-        try:
-            item, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError):
-            end = start + 1
-        else:
-            yield text[start:end], {name.lower(): value for name, value in item.items()}
-        start = text.find("{", end)
+def _sole_object(reply: str) -> dict[str, Json]:
+    """Empty unless the whole reply is one object. An object found inside other text may be anyone's."""
+    text = _LEAD_IN.sub("", _THINKING.sub("", reply, count=1).strip())
+    try:
+        found = json.loads(_FENCED.sub(r"\1", text), strict=False, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError):
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+    fields = {name.lower(): value for name, value in pairs}
+    return fields if len(fields) == len(pairs) else {}
+
+
+def _is_quoted(found: dict[str, Json], shown: str) -> bool:
+    """Whether every field stands in what the judge was shown, in any order, spacing or quoting."""
+    letters = _letters(shown)
+    return all(_letters(name + as_text(value)) in letters for name, value in found.items())
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\\[nrt]|[\W_]", "", text).casefold()

@@ -1,0 +1,64 @@
+"""The parts of a replayed error that are no plain data. Using one that was not kept is a miss."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from caseflip._jsonform import Json
+from caseflip._records import Row
+
+# Takes the name of what was asked for, makes the case unmeasured, and gives the exception to raise.
+Lost = Callable[[str], Exception]
+
+RETRY_HEADERS = ("retry-after", "retry-after-ms")
+_USES = ("getattribute", "repr", "bool", "eq", "hash", "len", "iter", "getitem", "call", "int", "float", "lt", "gt")
+
+
+def not_kept(name: str, lost: Lost) -> object:
+    """A value, since an error that caught the lookup itself could not be of the provider's exact class."""
+
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise lost(name)
+
+    return type("NotKept", (), {f"__{use}__": refuse for use in _USES})()
+
+
+class Response:
+    """What handlers read from an error's HTTP response."""
+
+    def __init__(self, form: Row, lost: Lost) -> None:
+        vars(self).update({name: form[name] for name in ("status_code", "text", "reason_phrase") if name in form})
+        self.headers = _Headers(form.get("retry"), lost)
+        self._lost = lost
+
+    def json(self) -> Json:
+        return json.loads(self.text)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name) if name.startswith("_") else self._lost(f"response.{name}")
+
+
+class _Headers(dict[str, str]):
+    """A dict, since LangChain copies the headers of every error, and that must be no miss."""
+
+    def __init__(self, retry: Row | None, lost: Lost) -> None:
+        super().__init__(retry or {})
+        self._known = () if retry is None else RETRY_HEADERS
+        self._lost = lost
+
+    def _kept(self, name: object) -> str:
+        # LangChain looks for headers of its own in every error, for its traces alone.
+        by_langchain = sys._getframe(2).f_globals.get("__name__", "").startswith("langchain_core.")
+        if str(name).lower() not in self._known and not by_langchain:
+            raise self._lost(f"response.headers[{name!r}]")
+        return str(name).lower()
+
+    def __getitem__(self, name: str) -> str:
+        return super().__getitem__(self._kept(name))
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(self._kept(name))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(self._kept(name), default)
