@@ -130,13 +130,13 @@ def _simplify(value: Any) -> Any:
         return float(value)
     if isinstance(value, type):
         return repr(value)
-    if _is_instance(value, "langchain_core.messages.base", "BaseMessage"):
+    if is_instance(value, "langchain_core.messages.base", "BaseMessage"):
         return _message_form(value)
-    if _is_instance(value, "langchain_core.runnables.base", "Runnable"):
+    if is_instance(value, "langchain_core.runnables.base", "Runnable"):
         return f"<{type(value).__name__}>"
-    if _is_instance(value, "pydantic.root_model", "RootModel"):
+    if is_instance(value, "pydantic.root_model", "RootModel"):
         return value.root
-    if _is_instance(value, "pydantic.main", "BaseModel") or _is_instance(value, "pydantic.v1.main", "BaseModel"):
+    if is_instance(value, "pydantic.main", "BaseModel") or is_instance(value, "pydantic.v1.main", "BaseModel"):
         return dict(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
@@ -154,14 +154,14 @@ def _simplify(value: Any) -> Any:
         return {"base64": base64.b64encode(value).decode()}
     if isinstance(value, BaseException):
         return describe_error(value)
-    if _is_instance(value, "pandas", "DataFrame") or _is_instance(value, "pandas", "Series"):
+    if is_instance(value, "pandas", "DataFrame") or is_instance(value, "pandas", "Series"):
         return value.to_dict()
     if hasattr(type(value), "tolist"):
         return value.tolist()
     return NotImplemented
 
 
-def _is_instance(value: Any, module: str, name: str) -> bool:
+def is_instance(value: Any, module: str, name: str) -> bool:
     # A library that was never imported has no instances, and comparing runs must not import it.
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 

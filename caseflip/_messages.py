@@ -35,8 +35,14 @@ def text_of(message: dict[str, Any]) -> str:
     )
 
 
-def last_ai_text(state: Json) -> str | None:
-    for message in reversed(messages_in(state)):
+def texts_in(state: Json) -> list[str]:
+    return [text_of(message) for message in messages_in(state)]
+
+
+def last_ai_text(state: Json, given: list[str]) -> str | None:
+    """`given` are the texts of the conversation that went in. An AI turn among them is no answer."""
+    known = len(given) if texts_in(state)[: len(given)] == given else 0
+    for message in reversed(messages_in(state)[known:]):
         if message.get("role", message.get("type")) in ("ai", "assistant"):
             return text_of(message)
     return None

@@ -17,7 +17,14 @@ def named_differences(noun: str, old: Mapping[str, Any], new: Mapping[str, Any])
 
 
 def scorer_differences(old: Row, new: Row) -> list[str]:
-    return named_differences("scorers", old["scorers"], new["scorers"])
+    differences = named_differences("scorers", old["scorers"], new["scorers"])
+    for name in sorted(old["scorers"].keys() & new["scorers"].keys()):
+        before, now = (
+            side["scorers"][name].get("reads") or side["scorers"][name].get("arguments") for side in (old, new)
+        )
+        if values := sorted(key for key in before or () if key in (now or ()) and before[key] != now[key]):
+            differences.append(f'"{name}" has another {listing(values)}')
+    return differences
 
 
 def pin_differences(old: Row, new: Row) -> list[str]:

@@ -33,6 +33,8 @@ _ROW_FIELDS = {
     "fingerprint": str,
     "steps": list,
     "microseconds": list,
+    "scores": dict,
+    "passed": bool,
 }
 
 
@@ -127,7 +129,7 @@ def _read(file: BinaryIO, path: Path) -> tuple[Row, list[Row], bool]:
             raise _damaged(path, number, "it is not whole JSON") from None
         if closing is not None:
             raise _damaged(path, number, "it comes after the closing line")
-        if _has(record, _ROW_FIELDS) and len(record["steps"]) == len(record["microseconds"]):
+        if _is_result(record):
             if rows.setdefault((record["id"], record.get("repeat", 0)), record) is not record:
                 raise _damaged(path, number, f'it repeats the case "{record["id"]}"')
         elif _has(record, {"finished": bool, "results": int}):
@@ -155,6 +157,15 @@ def _read_header(file: BinaryIO, path: Path) -> Row:
     if not _has(header, _HEADER_FIELDS | {"format": int}):
         raise _damaged(path, 1, "the header lacks a field")
     return header
+
+
+def _is_result(record: Any) -> bool:
+    if not _has(record, _ROW_FIELDS) or len(record["steps"]) != len(record["microseconds"]):
+        return False
+    for step in record["steps"]:
+        if type(step) is not dict or type(step.get("node")) is not str or "superstep" not in step:
+            return False
+    return "input" in record["case"] and "expected" in record["case"]
 
 
 def _has(record: Any, fields: Mapping[str, type]) -> bool:

@@ -3,6 +3,7 @@ import uuid
 
 import pytest
 from langchain_core.messages import AIMessage
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from planted_faults import plant
@@ -97,6 +98,27 @@ def test_a_node_that_never_returned_is_not_said_to_have_written(kind):
 def test_a_new_node_that_raises_comes_before_the_nodes_that_it_kept_from_running():
     (cause,) = causes(chain(decide=right), chain(guard=lambda s: {"n": 1 // (s["text"] != "q9")}, decide=right))
     assert (cause.node, cause.kind) == ("guard", "error")
+
+
+@pytest.mark.both_versions
+def test_tasks_part_in_the_order_in_which_they_were_asked_for():
+    def flow(wrong):
+        @task()
+        def retrieve(text):
+            return "no" if text in wrong else "yes"
+
+        @task()
+        def answer(found):
+            return found
+
+        @entrypoint()
+        def work(text):
+            return answer(retrieve(text).result()).result()
+
+        return cf.evaluate(work, cases_of(*IDS))
+
+    (cause,) = cf.compare(flow([]), flow(BROKEN)).causes
+    assert cause.node.endswith("retrieve")
 
 
 def test_fresh_message_ids_are_no_difference_even_when_every_case_breaks():

@@ -54,6 +54,7 @@ def test_json_and_the_written_report_agree(project, tmp_path):
 
 def test_rescore_uses_other_scorers(in_project, tmp_path):
     assert main(["rescore", "run.jsonl", "set.csv", "-o", str(tmp_path / "new"), "--scorers", "agent.py:lenient"]) == 0
+    assert main(["rescore", str(tmp_path / "new"), "set.csv", "-o", str(tmp_path / "new")]) == 2
     assert cf.Run.load(tmp_path / "new").accuracy == 1
 
 

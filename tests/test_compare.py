@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import subprocess
 import sys
@@ -154,6 +155,31 @@ def test_counts_beside_a_failed_parallel_branch_do_not_reach_the_verdict():
     found = cf.compare(run_of(in_parallel(**nodes)), run_of(in_parallel(**nodes, c=nodes["b"], d=nodes["b"])))
     assert found.verdict(same_paths=True, max_cost_increase={"calls": 0}).status == "pass"
     assert "No case passes in the old run" in str(found)
+    assert 'left out of the limits on cost and paths: "a"' in found.verdict(same_paths=True).reasons[-1]
+
+
+def test_a_case_that_handled_its_error_still_meets_the_limits():
+    def run(calls):
+        inner = chain(bad=lambda state: 1 / 0).compile()
+
+        def careful(state):
+            with contextlib.suppress(ZeroDivisionError):
+                inner.invoke(state)
+
+        return run_of(in_parallel(careful=careful, ask=lambda state: {"n": len(MeteredModel().batch(["hi"] * calls))}))
+
+    assert cf.compare(run(1), run(9)).verdict(max_cost_increase={"tokens": 0.1}).status == "fail"
+
+
+def test_an_expectation_in_an_extra_field_cannot_be_relaxed_quietly():
+    def short(case, result):
+        return len(result.answer) <= case.extra["most"]
+
+    def compared(scorers):
+        return cf.compare(*(run_passing("a", cases_of("a", extra={"most": most}), scorers) for most in (1, 9)))
+
+    assert compared([short]).changed == ["a"] and "most: 1 → 9" in str(compared([short]))
+    assert compared([always]).still_passing == ["a"]
 
 
 def test_repeats_tell_broken_from_flaky():

@@ -3,6 +3,7 @@ import contextvars
 import dataclasses
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypedDict
 
 import pytest
@@ -294,6 +295,35 @@ def test_a_text_or_a_conversation_goes_to_messages(given):
     assert run_once(chain(MessagesState, echo=echo).compile(), given).answer == "hi!"
 
 
+def test_an_ai_turn_of_the_input_is_not_the_answer():
+    history = [["user", "hi"], ["assistant", "yes"], ["user", "sure?"]]
+    assert (
+        cf.evaluate(chain(MessagesState, mute=lambda state: None).compile(), [cf.Case("a", history, "yes")]).accuracy
+        == 0
+    )
+
+
+def test_a_scorer_cannot_change_the_record_or_the_set():
+    def greedy(case, result):
+        return result.answer.pop() == case.expected.pop()
+
+    cases = [cf.Case("a", "a", ["x"])]
+    run = cf.evaluate(answering(lambda text: ["x"]), cases, [greedy, cf.scorers.exact], repeats=2)
+    assert (run.accuracy, run.results[0].answer, cases[0].expected) == (1, ["x"], ["x"])
+
+
+def test_aevaluate_is_not_held_to_the_loops_few_threads():
+    meeting = threading.Barrier(40, timeout=30)
+    target = dataclasses.replace(answering(lambda text: meeting.wait() >= 0 and "yes"), use_async=True)
+
+    async def main():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1, "mine"))
+        run = await cf.aevaluate(target, cases_of(*map(str, range(40))), concurrency=40)
+        return run.accuracy, (await asyncio.to_thread(threading.current_thread)).name
+
+    assert asyncio.run(main()) == (1, "mine_0")
+
+
 def test_answers_by_path_by_function_or_the_whole_state():
     graph = chain(reply=lambda state: {"out": {"items": ["a", "b"]}}).compile()
     assert run_once(graph, answer="out.items.-1").answer == "b"
@@ -335,6 +365,8 @@ def test_a_wrong_path_into_a_plain_dict_is_an_error_and_not_a_run(tmp_path):
     with pytest.warns(UserWarning, match="out.lable"), pytest.raises(cf.EvalError, match='"out.label"'):
         cf.evaluate(target, cases_of("a", "b"), out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+    mended = dataclasses.replace(answering(lambda text: 1 / 0), answer="out.label")
+    assert cf.evaluate(mended, cases_of("a", "b"), out=tmp_path / "run", resume=True).accuracy == 1
 
 
 @pytest.mark.parametrize(

@@ -29,10 +29,8 @@ def agent(model):
     def look_up(state):
         return {"messages": [*state["messages"], policy.invoke(state["messages"][-1].tool_calls[0])]}
 
-    builder = (
-        StateGraph(MessagesState).add_node(ask).add_node(look_up)
+    builder = StateGraph(MessagesState).add_node(ask).add_node(look_up)
     builder.add_edge(START, "ask").add_edge("look_up", "ask")
-    )
     builder.add_conditional_edges("ask", lambda s: "look_up" if s["messages"][-1].tool_calls else END, ["look_up", END])
     return StateGraph(MessagesState).add_node("desk", builder.compile()).add_edge(START, "desk").compile()
 

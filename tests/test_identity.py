@@ -1,6 +1,8 @@
 """A scorer's identity changes with what it does, and with nothing else."""
 
+import difflib
 import itertools
+import sys
 
 import pytest
 from small_graphs import cases_of, run_passing
@@ -80,6 +82,72 @@ def test_a_change_in_behaviour_is_noticed(run_with, old, new, name):
 )
 def test_comments_and_layout_are_not(run_with, old, new):
     assert cf.compare(run_with(BASE), run_with(BASE.replace(old, new))).verdict().status == "pass"
+
+
+LIMITS = {
+    "class constant": "class Config:\n    _MAX = 5\nscorers = lambda c, r: len(r.answer) < Config._MAX",
+    "enum": "import enum\nclass L(enum.IntEnum):\n    MAX = 5\nscorers = lambda c, r: len(r.answer) < L.MAX",
+    "schema": "from pydantic import *\nclass A(BaseModel):\n    t: str = Field(max_length=5)\n"
+    "scorers = lambda c, r: bool(A(t=r.answer))",
+    "slots": "import dataclasses\n@dataclasses.dataclass(slots=True)\nclass S:\n    n: int\n"
+    "    def __call__(self, c, r): return len(r.answer) < self.n\nscorers = S(5)",
+    "setter": "class S:\n    def limit(self, n): self.n = n; return self\n"
+    "    def __call__(self, c, r): return len(r.answer) < self.n\nscorers = S().limit(5)",
+    "dunder": "class R:\n    def __contains__(self, a): return len(a) < 5\n"
+    "r1 = R()\nscorers = lambda c, r: r.answer in r1",
+    "bound pattern": "import re\nok = re.compile('.{0,5}').fullmatch\nscorers = lambda c, r: bool(ok(r.answer))",
+    "prompt": "from langchain_core.prompts import ChatPromptTemplate\nfrom small_graphs import MeteredModel\n"
+    "chain = ChatPromptTemplate.from_template('At most 5: {a}') | MeteredModel()\n"
+    "scorers = lambda c, r: chain.invoke({'a': r.answer}).content == 'ok'",
+    "runnable": "from langchain_core.runnables import RunnableLambda\nok = RunnableLambda(lambda a: len(a) < 5)\n"
+    "scorers = lambda c, r: ok.invoke(r.answer)",
+    "library decorator": "from langsmith import traceable\n@traceable\ndef scorers(c, r): return len(r.answer) < 5",
+}
+
+
+@pytest.mark.parametrize("source", LIMITS.values(), ids=LIMITS)
+def test_a_limit_is_noticed_wherever_it_is_kept(run_with, source):
+    assert cf.compare(run_with(source), run_with(source)).still_passing == ["a"]
+    with pytest.raises(cf.EvalError, match="scorers changed"):
+        cf.compare(run_with(source), run_with(source.replace("5", "50")))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import rules.texts\nscorers = lambda c, r: rules.texts.ok(r.answer)",
+        "def scorers(c, r):\n    from rules.texts import ok\n    return ok(r.answer)",
+    ],
+)
+def test_a_helper_in_another_module_counts(run_with, source, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "rules").mkdir()
+    runs = []
+    for limit in (5, 50):
+        (tmp_path / "rules/texts.py").write_text(f"def ok(answer): return len(answer) < {limit}")
+        runs.append(run_with(source))
+        del sys.modules["rules"], sys.modules["rules.texts"]
+    with pytest.raises(cf.EvalError, match='has another "rules'):
+        cf.compare(*runs)
+
+
+def test_the_checkout_and_the_key_are_not_part_of_a_scorer(run_with, monkeypatch):
+    source = "import os, pathlib\nHERE = pathlib.Path('{}')\nKEY = os.environ.get('JUDGE_KEY')\n"
+    source += "scorers = lambda c, r: bool([HERE, KEY])"
+    in_ci = run_with(source.format("/ci/checkout/rules.txt"))
+    monkeypatch.setenv("JUDGE_KEY", "sk-1")
+    assert cf.compare(in_ci, run_with(source.format("/home/work/rules.txt"))).still_passing == ["a"]
+
+
+def test_state_that_scoring_leaves_in_a_library_object_is_not_part_of_it():
+    matcher = difflib.SequenceMatcher()
+
+    def similar(case, result):
+        matcher.set_seqs(case.expected, result.answer)
+        return matcher.ratio() > 0.8
+
+    runs = [run_passing(passing, cases_of("a"), [similar]) for passing in ("a", "", "a")]
+    assert cf.compare(runs[0], runs[2]).still_passing == ["a"]
 
 
 def test_what_a_scorer_logs_is_not_part_of_it(tmp_path):

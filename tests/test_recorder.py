@@ -16,7 +16,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import MemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, StateGraph
-from langgraph.prebuilt import create_react_agent
+from langgraph.prebuilt import InjectedState, create_react_agent
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
 from random_graphs import RandomGraph
@@ -391,6 +391,30 @@ def test_a_prebuilt_agent_lists_its_tools_in_the_order_asked_for(use_async):
     assert (result.answer, result.model_calls, result.estimated_tokens) == ("ok", 2, None)
     assert tally(result, "tool_calls") == {"tools": 4}
     assert result.path == ["agent", *["tools"] * (1 if OLD_LANGGRAPH else 4), "agent"]
+
+
+def test_a_tool_that_asks_for_approval_is_one_call_with_the_models_arguments():
+    @tool
+    def refund(amount: int, state: Annotated[dict, InjectedState]) -> str:
+        """Pay back."""
+        return interrupt("Sure?")
+
+    call = AIMessage("", tool_calls=[{"id": "c", "name": "refund", "args": {"amount": 5}}])
+    result = run_once(create_react_agent(MeteredModel(replies=[call]), [refund]), "Refund me", replies=["yes"])
+    assert (result.answer, [(call.name, call.arguments) for call in result.tools]) == (
+        "ok",
+        [("refund", {"amount": 5})],
+    )
+
+
+@from_langgraph_1
+def test_an_error_handler_follows_its_node():
+    builder = StateGraph(State).add_node("a", boom, error_handler=log).add_edge(START, "a")
+    result = run_once(builder.compile())
+    assert (result.status, [(step.node, step.superstep) for step in result.steps]) == (
+        "ok",
+        [("a", 1), ("__error_handler__a", 2)],
+    )
 
 
 def test_tokens_are_estimated_only_without_real_usage():

@@ -9,7 +9,8 @@ def test_rescoring_equals_running_again_and_runs_nothing():
     target = answering(lambda text: asked.append(text) or text)
     old = cf.evaluate(target, cases_of(*"abc"), [lambda case, result: 1 / 0 if case.id == "a" else True], repeats=2)
     today = cf.EvalSet([cf.Case("b", "b", "b"), cf.Case("a", "a", "z"), cf.Case("c", "c", retired="old")], version="2")
-    rescored = cf.rescore(old, today)
+    with pytest.warns(UserWarning, match='scored by "lambda"'):
+        rescored = cf.rescore(old, today)
     assert len(asked) == 6
     assert rescored == cf.evaluate(target, today, repeats=2)
     assert old.results[0].unmeasured and list(old.results[2].scores) == ["lambda"]

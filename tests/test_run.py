@@ -51,6 +51,7 @@ def test_a_run_as_windows_saves_it_is_the_same_run(stored):
         (lambda lines: [*lines[:2], lines[2][:30]], "line 3: it is not whole JSON"),
         (lambda lines: [lines[0], b"<<<<<<< HEAD\n", *lines[1:]], "line 2"),
         (lambda lines: [*lines[:2], *lines[1:]], 'repeats the case "a"'),
+        (lambda lines: [line.replace(b'"node"', b'"nod"') for line in lines], "line 2: it is not a result"),
         (lambda lines: lines + lines, "after the closing line"),
         (lambda lines: [lines[0], b'{"id": "a"}\n', *lines[2:]], "not a result"),
     ],

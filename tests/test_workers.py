@@ -69,6 +69,20 @@ def test_dask_goes_on_when_one_of_two_workers_is_killed(tmp_path):
     assert_same_as_in_one_process(tmp_path)
 
 
+def test_workers_that_outlive_an_edit_run_the_edited_code(tmp_path):
+    from distributed import LocalCluster
+
+    command = write_project(tmp_path, ["a", "b"])
+    with open(tmp_path / "agent.py", "a") as agent:
+        agent.write("import wording\nedited = lambda: build(lambda state: {'out': wording.REPLY})\n")
+    command[1] = "agent.py:edited"
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    with LocalCluster(n_workers=1, **settings) as cluster:
+        for reply, passed in (("yes", 2), ("broken", 0)):
+            (tmp_path / "wording.py").write_text(f"REPLY = {reply!r}")
+            assert f"{passed} of 2" in caseflip(tmp_path, *command, "--dask", cluster.scheduler_address).stdout
+
+
 def test_a_compiled_graph_is_told_to_pass_its_builder():
     with ThreadPoolExecutor(1) as pool, pytest.raises(cf.EvalError, match="Pass its builder"):
         cf.evaluate(answering(str), cases_of("a"), executor=pool)

@@ -8,6 +8,7 @@ import importlib
 import io
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -26,6 +27,7 @@ _COMMANDS = {
     "review": "write a sheet of cases for a person to judge, or read it back",
 }
 _USER_MISTAKE = 2
+_OUR_FAULT = 70
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
@@ -83,6 +85,10 @@ def console() -> NoReturn:
         sys.stdout.flush()
     except BrokenPipeError:
         os._exit(_BROKEN_PIPE)
+    except Exception:
+        # Python would exit with 1, which CI would read as a verdict.
+        traceback.print_exc()
+        code = _OUR_FAULT
     if work_abandoned.is_set():
         # A node that never returned sits in a thread pool, and a normal exit would wait for it for ever.
         sys.stderr.flush()

@@ -3,9 +3,11 @@
 import argparse
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
 from caseflip._cli.set_options import add_set_options, load_set
+from caseflip._errors import EvalError, listing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +23,12 @@ def main(options: argparse.Namespace) -> int:
     from caseflip._running.rescore import rescore
 
     stored = Run.load(options.run)
+    scored_by = list(stored._header["scorers"])
+    if not options.scorers and scored_by != ["exact"] and Path(options.run).resolve() == Path(options.out).resolve():
+        raise EvalError(
+            f"{options.run} was scored by {listing(scored_by)}, and those scores would be lost. "
+            "Name the scorers with --scorers; the default one is caseflip.scorers:exact."
+        )
     evalset = load_set(options.set, options)
     with redirect_stdout(sys.stderr), Journal(options.out).held(resume=False):
         run = rescore(stored, evalset, load_scorers(options), cassette=load_cassette(options))

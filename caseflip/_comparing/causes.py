@@ -24,10 +24,10 @@ _UNLIKELY = 0.01
 class Cause:
     """Newly broken cases whose runs first part at one node, in one way. A lead to follow, not a proof.
 
-    `kind` is `wrote` (other values for `keys`), `route`, `error`, `timeout`, `paused`, `ran` (in one run only), or `outside` when no
-    node differs, and `node` is empty. `old` and `new` are the values in the case `example`. The rates are the
-    shares of broken and of still-passing cases that show this difference, among those that reach the node;
-    `passing_rate` is None when no still-passing case does.
+    `kind` is `wrote` (other values for `keys`), `route`, `error`, `timeout`, `paused`, `ran` (in one run only), or
+    `outside` when no node differs, and `node` is empty. `old` and `new` are the values in the case `example`. The
+    rates are the shares of broken and of still-passing cases that show this difference, among those that reach the
+    node; `passing_rate` is None when no still-passing case does.
     """
 
     node: str

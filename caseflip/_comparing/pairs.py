@@ -63,9 +63,10 @@ def pair_up(old: Run, new: Run) -> list[Pair]:
             id = result._row["id"]
             getattr(pairs.get(id) or pairs.setdefault(id, Pair(id, [], [])), side).append(result)
     retired = new._header["retired"]
+    reads_extra = any("reads_extra" in scorer for scorer in new._header["scorers"].values())
     for pair in pairs.values():
         pair.old_rate, pair.new_rate = _rate(pair.old), _rate(pair.new)
-        pair.outcome = _outcome(pair, pair.id in retired)
+        pair.outcome = _outcome(pair, pair.id in retired, reads_extra)
     return [pairs[id] for id in sorted(pairs)]
 
 
@@ -75,7 +76,7 @@ def _rate(results: list[Result]) -> float:
     return sum(map(_passed, results)) / len(results) if results else 0.0
 
 
-def _outcome(pair: Pair, retired: bool) -> str:
+def _outcome(pair: Pair, retired: bool, reads_extra: bool) -> str:
     if not pair.new:
         return "retired" if retired or not pair.old else "missing"
     for result in pair.new:
@@ -84,6 +85,9 @@ def _outcome(pair: Pair, retired: bool) -> str:
     if not pair.old:
         return "added"
     if pair.old[0]._row["fingerprint"] != pair.new[0]._row["fingerprint"]:
+        return "changed"
+    # A scorer that reads the other fields may keep its expectation there.
+    if reads_extra and pair.old[0]._row["case"].get("extra") != pair.new[0]._row["case"].get("extra"):
         return "changed"
     for result in pair.old:
         if "unmeasured" in result._row:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from caseflip._jsonform import Json
 from caseflip._records import Result, Step, is_call
@@ -36,18 +36,37 @@ class _Unfinished(Step):
     why: Kind
 
 
-def _as_they_ended(result: Result) -> list[Step]:
+def _as_they_happened(result: Result) -> list[Step]:
+    """A subgraph's node writes when its inner nodes are done, so it follows them; tasks go in the order asked for."""
     why: Kind = "timeout" if result.status == "timeout" else "paused" if result.status == "paused" else "error"
-    return [
-        _Unfinished(**vars(step) | {"error": result.error}, why=why) if "cut_short" in stored else step
-        for step, stored in zip(result.steps, result._row["steps"], strict=True)
-    ]
+    levels: list[list[_Branch]] = [[]]
+    for step, stored in zip(result.steps, result._row["steps"], strict=True):
+        if "cut_short" in stored:
+            step = _Unfinished(**vars(replace(step, error=result.error)), why=why)
+        branch = _Branch(step, stored.get("asked", []), [])
+        del levels[step.depth + 1 :]
+        levels[-1].append(branch)
+        levels.append(branch.inner)
+    return list(_inner_first(levels[0]))
+
+
+class _Branch(NamedTuple):
+    step: Step
+    asked: list[int]
+    inner: list["_Branch"]
+
+
+def _inner_first(branches: list[_Branch]) -> Iterator[Step]:
+    # On 0.2.60 a task stands beside the entrypoint that waits for it, and not inside it.
+    for branch in sorted(branches, key=lambda one: (one.step.superstep, not one.asked, one.asked)):
+        yield from _inner_first(branch.inner)
+        yield branch.step
 
 
 def partings(old: Result, new: Result) -> list[Parting]:
     if old._row["steps"] == new._row["steps"]:
         return []
-    old_steps, new_steps = _inner_first(_as_they_ended(old)), _inner_first(_as_they_ended(new))
+    old_steps, new_steps = _as_they_happened(old), _as_they_happened(new)
     old_held: dict[str, Json] = {}
     new_held: dict[str, Json] = {}
     found = []
@@ -98,17 +117,6 @@ def _parts(old: Json, new: Json, path: tuple[str, ...]) -> Iterator[tuple[str, .
             yield from _parts(old_item, new_item, path)
     else:
         yield path
-
-
-def _inner_first(steps: list[Step]) -> list[Step]:
-    """A subgraph's node writes when its inner nodes are done, so it follows them."""
-    ordered: list[Step] = []
-    enclosing: list[Step] = []
-    for step in steps:
-        while enclosing and enclosing[-1].depth >= step.depth:
-            ordered.append(enclosing.pop())
-        enclosing.append(step)
-    return ordered + enclosing[::-1]
 
 
 def _aligned(old: list[Step], new: list[Step]) -> Iterator[tuple[Step | None, Step | None]]:

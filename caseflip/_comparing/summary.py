@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from caseflip._cases import script_of
 from caseflip._comparing.pairs import Pair
 from caseflip._comparing.sentences import (
     accuracy_sentence,
@@ -84,10 +83,12 @@ def _details(comparison: "Comparison", pair: Pair) -> Iterator[str]:
     elif pair.outcome == "added":
         yield "passes" if pair.new_rate == 1 else "fails"
     elif pair.outcome == "changed":
-        old_case, new_case = ({**case, "script": script_of(case)} for case in (r._row["case"] for r in pair.telling()))
-        for part in ("input", "expected", "script"):
-            if canonical(old_case[part]) != canonical(new_case[part]):
-                yield f"{part}: {where_they_differ(old_case[part], new_case[part])}"
+        old_case, new_case = (
+            {"input": case.input, "expected": case.expected, **case.extra} for case in (r.case for r in pair.telling())
+        )
+        for part in {**old_case, **new_case}:
+            if canonical(old_case.get(part)) != canonical(new_case.get(part)):
+                yield f"{part}: {where_they_differ(old_case.get(part), new_case.get(part))}"
     elif pair.outcome != "missing":
         old, new = pair.telling()
         yield f"passed {pass_counts(pair)}" if comparison._repeated else ""

@@ -73,6 +73,7 @@ def judge(comparison: "Comparison", gate: Gate) -> Verdict:
         *([_about("fail", protected, "protected case", "did worse")] if protected else []),
         *_by_cost(comparison, gate.max_cost_increase),
         *(_by_path(comparison) if gate.same_paths else []),
+        *(_passed_over(comparison) if gate.same_paths or gate.max_cost_increase else []),
         *_gaps(comparison),
     ]
     order: list[Status] = ["fail", "undecided", "pass"]
@@ -173,6 +174,12 @@ def _by_path(comparison: "Comparison") -> Iterator[_Finding]:
     unsteady = {pair.id for pair in comparison._shared if not pair.steady}
     if moved := [change.id for change in comparison.path_changes if change.id not in unsteady]:
         yield _about("fail", moved, "case", "took a different path")
+
+
+def _passed_over(comparison: "Comparison") -> Iterator[_Finding]:
+    if unsteady := [pair.id for pair in comparison._shared if not pair.steady]:
+        why = "A timeout, or an error beside parallel branches, left counts that depend on timing."
+        yield _about("pass", unsteady, "case", "left out of the limits on cost and paths", why)
 
 
 def _gaps(comparison: "Comparison") -> Iterator[_Finding]:

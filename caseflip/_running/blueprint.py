@@ -30,6 +30,8 @@ class Blueprint:
     possible_edges: dict[str, list[str]] = field(default_factory=dict)
     # For each node, its routers by the name that their runs carry, each with its path map.
     routers: dict[str, dict[str, dict[Any, str]]] = field(default_factory=dict)
+    # By node and tool, the arguments that a ToolNode fills in itself. 0.2.60 reports them with the model's.
+    injected: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     inner: dict[str, "Blueprint"] = field(default_factory=dict)
 
     @classmethod
@@ -55,6 +57,8 @@ class Blueprint:
                 self.possible_edges.setdefault(source, []).extend((branch.ends or {}).values())
         for name, node in builder.nodes.items():
             self.possible_edges.setdefault(name, []).extend(node.ends or ())
+            for tool, arguments in getattr(node.runnable, "tool_to_state_args", {}).items():
+                self.injected[name, tool] = [*arguments, node.runnable.tool_to_store_arg[tool]]
 
     def shape(self) -> dict[str, Any]:
         """`nodes` maps each name to its enclosing node. An edge is `[source, target, chosen at run time]`."""

@@ -11,6 +11,9 @@ from caseflip._messages import messages_in
 from caseflip._records import END, RETURNED, START, Row, total
 from caseflip._running.blueprint import Blueprint
 
+# A node's error handler runs in the superstep of the node, but after it.
+_ERROR_HANDLER = "__error_handler__"
+
 
 @dataclass(slots=True)
 class ModelCall:
@@ -91,7 +94,7 @@ class NodeCall:
 
 def _place(call: NodeCall) -> tuple[Any, ...]:
     # By name within a superstep: parallel nodes start and finish in any order, and a path must not show which.
-    return call.invocation.order, call.step, call.name, call.index
+    return call.invocation.order, call.step, call.name.startswith(_ERROR_HANDLER), call.name, call.index
 
 
 class Flattened:
@@ -105,39 +108,46 @@ class Flattened:
         self._history = History()
         self._fanned_out = False
         self._any_error = False
+        self._caught_beside_others = False
         self._add_children(root, "", 0)
 
-    def fields(self) -> Row:
+    def fields(self, ended_well: bool) -> Row:
         fields: Row = {"steps": self._steps, "microseconds": self._microseconds}
         if self._tools:
             fields["tools"] = self._tools
         calls, input_tokens, output_tokens = _usage(self._models) if self._models else (0, 0, 0)
         if calls:
             fields |= {"model_calls": calls, "input_tokens": input_tokens, "output_tokens": output_tokens}
-        if self._fanned_out and self._any_error:
+        if self._caught_beside_others or (self._fanned_out and self._any_error and not ended_well):
             # How far the other branches had come when one failed is down to timing.
             fields["unsteady"] = True
         return fields
 
     def _add_children(self, parent: NodeCall, prefix: str, depth: int) -> None:
-        superstep, last = 0, None
+        superstep, last, fanned_out, failed = 0, None, False, False
         for call in sorted(parent.children, key=_place):
-            moment = call.invocation.order, call.step
+            moment = call.invocation.order, call.step, call.name.startswith(_ERROR_HANDLER)
             if call.name != START:
-                self._fanned_out |= moment == last
+                fanned_out |= moment == last
                 superstep += moment != last
                 last = moment
+            failed |= call.raised is not None and not call.is_task
             self._any_error |= call.error is not None
-            self._fanned_out |= _fans_out(call)
+            fanned_out |= _fans_out(call)
             if call.name != START or call.route or call.models or call.tools or call.error:
                 self._add(call, prefix, depth, superstep)
             if call.children:
                 self._add_children(call, f"{prefix}{call.name}/", depth + 1)
+        self._fanned_out |= fanned_out
+        # A subgraph's error ends that subgraph even when the node around it carries on.
+        self._caught_beside_others |= depth > 0 and fanned_out and failed
 
     def _add(self, call: NodeCall, prefix: str, depth: int, superstep: int) -> None:
         step: Row = {"node": prefix + call.name, "superstep": superstep}
         if depth:
             step["depth"] = depth
+        if call.is_task:
+            step["asked"] = list(call.index)
         if call.attempts != 1:
             step["attempts"] = call.attempts
         if call.wrote:

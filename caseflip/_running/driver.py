@@ -15,6 +15,7 @@ from langgraph.types import Command
 from caseflip._cases import Case
 from caseflip._errors import EvalError
 from caseflip._jsonform import describe_error, json_form
+from caseflip._messages import texts_in
 from caseflip._plaintext import one_line
 from caseflip._running.blueprint import Blueprint, Graph, needs_async, sees_only_state
 from caseflip._running.ports import Ports
@@ -79,6 +80,7 @@ class Drive:
         self._recorder = recorder
         # What the graph was waiting for, if it stayed paused.
         self.pause: str | None = None
+        self.given_texts: list[str] = []
         self._task: asyncio.Task[Any] | None = None
 
     def abandon(self) -> None:
@@ -120,7 +122,10 @@ class Drive:
         self._options: dict[str, Any] = {"stream_mode": [], "output_keys": graph.output_channels}
         if target.context is not None:
             self._options["context"] = for_case(target.context, self._case)
-        return self._built.ports.input_for(self._case)
+        given = self._built.ports.input_for(self._case)
+        if target.answer is None:
+            self.given_texts = texts_in(json_form(given))
+        return given
 
     def _fresh_config(self, given: dict[str, Any]) -> dict[str, Any]:
         graph = self._built.graph

@@ -19,14 +19,16 @@ from caseflip._records import Row
 from caseflip._run import KIND, Run
 from caseflip._running.arguments import active_cases, open_cassette
 from caseflip._running.driver import BuiltTarget
-from caseflip._running.execute import Job, Plan, Runner
+from caseflip._running.execute import Job, Plan, Runner, answer_fields
 from caseflip._running.header import set_fields, surroundings
-from caseflip._running.journal import Journal, Resume
+from caseflip._running.identity import remember_wear
+from caseflip._running.journal import Journal, Resume, has_no_answers
 from caseflip._running.progress import EarlyWarning, progress_bar
+from caseflip._running.rescore import score_again
 from caseflip._running.scoring import Scorers, check_cases, name_scorers
 from caseflip._running.target import Target
 from caseflip._running.tracing import tracing_allowed
-from caseflip._running.waiting import in_thread
+from caseflip._running.waiting import in_thread, unlimited_threads
 from caseflip._running.workers import Dispatcher
 
 if TYPE_CHECKING:
@@ -78,15 +80,16 @@ async def aevaluate(
     evaluation = _Evaluation(target, evalset, scorers, options)
     # Built here, since a builder may make clients that need the running loop.
     evaluation.build()
-    work = asyncio.wrap_future(in_thread(evaluation.run, asyncio.get_running_loop()))
-    try:
-        run: Run = await asyncio.shield(work)
-    except asyncio.CancelledError:
-        evaluation.stop()
-        # The run's file is free for a resume only once the work has wound down.
-        with suppress(Abandoned):
-            await work
-        raise
+    with unlimited_threads(loop := asyncio.get_running_loop()):
+        work = asyncio.wrap_future(in_thread(evaluation.run, loop))
+        try:
+            run: Run = await asyncio.shield(work)
+        except asyncio.CancelledError:
+            evaluation.stop()
+            # The run's file is free for a resume only once the work has wound down.
+            with suppress(Abandoned):
+                await work
+            raise
     return run
 
 
@@ -157,9 +160,13 @@ class _Evaluation:
             built = self.build()
             header = self._header(built)
             stack.enter_context(tracing_allowed(self._plan.tracing))
+            stack.callback(remember_wear, self._plan.scorers, header["scorers"])
             deck = stack.enter_context(open_cassette(self._options.cassette))
             if journal:
-                for row in journal.start(header, self._fingerprints, resume):
+                kept = journal.earlier_results(header, self._fingerprints, resume)
+                self._look_again_for_answers(kept, built, deck)
+                journal.start(header, kept)
+                for row in kept:
                     self._rows[row["id"], row.get("repeat", 0)] = row
             self._runner = self._dispatcher.sharing(built) if self._dispatcher else Runner(self._plan, built, loop)
             self._run_missing(self._runner, header["name"], deck)
@@ -168,6 +175,15 @@ class _Evaluation:
             if journal:
                 journal.finish(run)
             return run
+
+    def _look_again_for_answers(self, kept: list[Row], built: BuiltTarget, deck: Any) -> None:
+        """A run that was paid for under a mistyped answer key is mended from its stored states."""
+        if isinstance(self._plan.target.answer, str) and has_no_answers(kept):
+            cases = {case.id: case for case in self._cases}
+            for row in kept:
+                if row.pop("no_answer", False):
+                    row |= answer_fields(built, None, row["state"], [])
+                    score_again(row, cases[row["id"]], self._plan.scorers, deck)
 
     def _everything(self) -> list[tuple[Case, int]]:
         return [(case, repeat) for case in self._cases for repeat in range(self._options.repeats)]
@@ -216,9 +232,9 @@ class _Evaluation:
         """A path into a plain dict can only be checked by running. A declared key that stays unset is a fault."""
         path = self._plan.target.answer
         ended = [result for result in run.results if result.status == "ok"]
-        if ended and path not in (built.ports.output_keys or ()) and all("no_answer" in r._row for r in ended):
+        if path not in (built.ports.output_keys or ()) and has_no_answers([result._row for result in ended]):
             state = ended[0].state
-            kept = f" The states are in {self._options.out}.partial." if self._journal else ""
+            kept = " Mend it and resume (resume=True, or --resume): no case runs again." if self._journal else ""
             raise EvalError(
                 f'No final state holds the answer key "{path}". In case "{ended[0].id}", the paths are '
                 f"{listing(_dotted_paths(state), 30)}.{kept}"

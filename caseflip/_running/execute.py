@@ -14,7 +14,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from caseflip._active import Abandoned, ActiveCase, active_case, work_abandoned
 from caseflip._builtin import Scorer
 from caseflip._cases import Case
-from caseflip._jsonform import describe_error, json_form
+from caseflip._jsonform import Json, describe_error, json_form
 from caseflip._messages import estimate_tokens
 from caseflip._records import Row
 from caseflip._running.calls import Flattened
@@ -127,8 +127,8 @@ class Runner:
             self._under_way.discard(drive)
         state = row["state"] = json_form(recorder.state)
         if row["status"] == "ok":
-            row |= self._answer(recorder.state, state)
-        row |= Flattened(recorder.root).fields()
+            row |= answer_fields(self._built, recorder.state, state, drive.given_texts)
+        row |= Flattened(recorder.root).fields(row["status"] == "ok")
         if not row.get("input_tokens") and (estimate := estimate_tokens(state)) is not None:
             row["estimated_tokens"] = estimate
         return row
@@ -148,9 +148,10 @@ class Runner:
             return {"status": "error", "error": describe_error(error)}
         return {"status": "paused", "error": drive.pause} if drive.pause else {"status": "ok"}
 
-    def _answer(self, state: Any, form: Any) -> Row:
-        try:
-            answer = self._built.ports.answer_in(state, form)
-        except Exception as error:
-            return {"status": "error", "error": f"The answer function raised {describe_error(error)}"}
-        return {"answer": None, "no_answer": True} if answer is NOT_FOUND else {"answer": answer}
+
+def answer_fields(built: BuiltTarget, state: Any, form: Json, given: list[str]) -> Row:
+    try:
+        answer = built.ports.answer_in(state, form, given)
+    except Exception as error:
+        return {"status": "error", "error": f"The answer function raised {describe_error(error)}"}
+    return {"answer": None, "no_answer": True} if answer is NOT_FOUND else {"answer": answer}

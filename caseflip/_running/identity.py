@@ -1,208 +1,251 @@
 """Telling whether two runs used the same scorer.
 
-A user's scorer is known by its syntax tree, so comments, layout and the Python version do not count. The values
-and the helper functions of the user's own that it reads count too: a threshold is as much the scorer as its body.
+A user's scorer is known by its syntax tree, and by the values, functions and classes of the user's own that it
+reads: a threshold is as much the scorer as its body. What belongs to one machine, such as a key or a folder, is not.
 """
 
-import ast
-import dis
+import enum
 import functools
-import linecache
+import importlib
+import importlib.util
+import os
 import re
-import site
-import sysconfig
-from collections.abc import Iterator, Mapping
+import sys
+import typing
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from types import CodeType, FunctionType, MethodType, ModuleType
+from pathlib import PurePath
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+from langchain_core.runnables import Runnable
+from pydantic import BaseModel
+
 from caseflip._builtin import Builtin, Scorer
-from caseflip._jsonform import Json, digest, exact_json_form
+from caseflip._jsonform import Json, digest, exact_json_form, is_instance, without_addresses
+from caseflip._ownership import is_installed
+from caseflip._running import syntax
 
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages(), "<frozen")
-_MUTATORS = frozenset({"add", "append", "appendleft", "extend", "insert", "put", "setdefault", "update", "write"})
-_NOT_BEHAVIOUR = frozenset({"annotation", "returns", "type_comment", "type_params", "kind", "decorator_list"})
-_MAX_DEPTH = 30
+_MAX_DEPTH = 40
+_KEY_NAME = re.compile(r"api_?key$", re.IGNORECASE)
+_MAYBE_KEY_NAME = re.compile(r"(^|_)(key|token|secret|password)$", re.IGNORECASE)
+# What enum, abc and pydantic put into a class for their own use.
+_MACHINERY = re.compile(r"_[a-z0-9_]*_$|_abc_|model_(config|fields|computed_fields)$|__")
 
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+# For each state in which a run left a scorer, the identity that the scorer had going in.
+_before_its_run: dict[str, dict[str, Json]] = {}
 
 
 def identify(scorer: Scorer) -> dict[str, Json]:
+    identity = _identify_now(scorer)
+    return _before_its_run.get(digest(identity), identity)
+
+
+def remember_wear(scorers: Mapping[str, Scorer], identities: Mapping[str, Json]) -> None:
+    """Whatever a scorer changed in itself while scoring, such as a counter or a memo, is state and not behaviour."""
+    for name, scorer in scorers.items():
+        if not isinstance(scorer, Builtin):
+            _before_its_run.setdefault(digest(_identify_now(scorer)), identities[name])
+
+
+def _identify_now(scorer: Scorer) -> dict[str, Json]:
     if isinstance(scorer, Builtin):
-        arguments = {name: digest(_describe(value, ())) for name, value in scorer.arguments.items()}
+        arguments = {name: digest(exact_json_form(value)) for name, value in scorer.arguments.items()}
         return {"builtin": scorer.name, "revision": scorer.revision, "arguments": arguments}
-    return {"source": digest(_describe(scorer, ()))}
+    reader = _Reader(scorer)
+    if isinstance(scorer, FunctionType):
+        body, reads = reader.read_function(scorer)
+        identity = {"source": digest(body), "reads": {name: digest(form) for name, form in reads.items()}}
+    else:
+        identity = {"source": digest(reader.describe(scorer))}
+    return identity | ({"reads_extra": True} if "extra" in reader.names else {})
 
 
-def _describe(value: Any, within: tuple[int, ...]) -> Json:
-    if value is None or type(value) in (str, int, bool):
-        return value
-    if id(value) in within or len(within) > _MAX_DEPTH:
-        return "<recursion>"
-    within = (*within, id(value))
-    if isinstance(value, Builtin):
-        return identify(value)
+class _Reader:
+    def __init__(self, scorer: Scorer) -> None:
+        # Every attribute and global name in the code read so far.
+        self.names: set[str] = set()
+        self._within: list[int] = []
+        # The scorer's own package is the user's, even where it is installed, as it often is in CI.
+        self._package = str(getattr(scorer, "__module__", "")).partition(".")[0]
+
+    def describe(self, value: Any) -> Json:
+        if value is None or type(value) in (int, bool):
+            return value
+        if type(value) is str or isinstance(value, PurePath):
+            return _without_folders(value)
+        if id(value) in self._within or len(self._within) > _MAX_DEPTH:
+            return "<recursion>"
+        self._within.append(id(value))
+        try:
+            return self._describe(value)
+        finally:
+            self._within.pop()
+
+    def _describe(self, value: Any) -> Json:
+        if isinstance(value, Builtin):
+            return _identify_now(value)
+        if isinstance(value, FunctionType):
+            return self._function(value)
+        if isinstance(value, ModuleType):
+            return self._module(value)
+        if isinstance(value, type):
+            return [value.__name__, self._members(value)]
+        if value is os.environ:
+            return "<environment>"
+        if (parts := _parts(value)) is not None:
+            return self.describe(parts)
+        if self._is_own_class(type(value)):
+            return [self._members(type(value)), self._named(_attributes(value)), self._contents(value)]
+        if isinstance(value, list | tuple | Mapping):
+            return self._contents(value)
+        return self._library_object(value)
+
+    def _contents(self, value: Any) -> Json:
+        if isinstance(value, Mapping):
+            return self._named({str(key): item for key, item in value.items()})
+        if isinstance(value, list | tuple):
+            return [self.describe(item) for item in value]
+        return exact_json_form(value) if isinstance(value, enum.Enum | str | int | float | set | frozenset) else None
+
+    def _named(self, values: Mapping[str, Any]) -> dict[str, Json]:
+        return {name: "<key>" if _is_key(name, item) else self.describe(item) for name, item in sorted(values.items())}
+
+    def _library_object(self, value: Any) -> Json:
+        if is_instance(value, "langchain_core.language_models.chat_models", "BaseChatModel"):
+            from caseflip._cassette.settings import describe
+
+            return describe(value)
+        if isinstance(value, Runnable | BaseModel | SimpleNamespace):
+            held = {name: item for name, item in vars(value).items() if item and not name.startswith("_")}
+            return [type(value).__name__, self._named(held)]
+        return self.describe(value.__wrapped__) if hasattr(value, "__wrapped__") else exact_json_form(value)
+
+    def _is_own(self, module: str | None, file: str | None) -> bool:
+        package = str(module).partition(".")[0]
+        if package == "caseflip" or package in sys.stdlib_module_names:
+            return False
+        return package in (self._package, "__main__") or not (file is None or is_installed(file))
+
+    def _is_own_class(self, kind: type) -> bool:
+        return self._is_own(kind.__module__, getattr(sys.modules.get(kind.__module__), "__file__", None))
+
+    def _is_own_function(self, function: FunctionType) -> bool:
+        # `__module__` is no guide: a library's wrapper takes it from the function that it wraps.
+        return self._is_own(function.__globals__.get("__name__"), function.__code__.co_filename)
+
+    def _function(self, function: FunctionType) -> Json:
+        if self._is_own_function(function):
+            return list(self.read_function(function))
+        # A library's function is named, not read, so that upgrading it keeps runs comparable.
+        return [function.__name__, self._wrapped_by(function)]
+
+    def _wrapped_by(self, function: FunctionType) -> Json:
+        return self.describe(list(vars(function).get("registry", {}).values()) or vars(function).get("__wrapped__"))
+
+    def read_function(self, function: FunctionType) -> tuple[Json, dict[str, Json]]:
+        if hasattr(function, "__wrapped__") and not self._is_own_function(function):
+            return self._wrapped_by(function), {}
+        code, tree = function.__code__, syntax.definition(function.__code__)
+        self.names |= {name for inner in syntax.code_objects(code) for name in inner.co_names}
+        values = _free_values(function)
+        if tree:
+            values |= self._imports(syntax.imported_modules(tree), function.__globals__.get("__package__"))
+            values = {name: values[name] for name in values.keys() - syntax.changed_names(tree)}
+        body = syntax.tree_form([tree.args, tree.body]) if tree else syntax.bytecode_form(code)
+        return [body, self.describe([function.__defaults__, function.__kwdefaults__])], self._named(values)
+
+    def _imports(self, names: Iterable[str], package: str | None) -> dict[str, ModuleType]:
+        modules = {}
+        for name in names:
+            # One that cannot be imported is the scorer's to report; and `from a import b` may name no module.
+            with suppress(Exception):
+                whole = importlib.util.resolve_name(name, package)
+                top = importlib.util.find_spec(whole.partition(".")[0])
+                if top and self._is_own(whole, top.origin or next(iter(top.submodule_search_locations or ()), None)):
+                    modules[name] = importlib.import_module(whole)
+        return modules
+
+    def _module(self, module: ModuleType) -> Json:
+        place = getattr(module, "__file__", None) or next(iter(vars(module).get("__path__", ())), None)
+        if not self._is_own(module.__name__, place):
+            return module.__name__
+        return self._named({name: vars(module)[name] for name in self.names & vars(module).keys()})
+
+    def _members(self, kind: type) -> Json:
+        """The methods, constants and fields of the user's own classes among `kind` and its bases."""
+        members: dict[str, Any] = {}
+        for base in filter(self._is_own_class, reversed(kind.__mro__)):
+            for name, member in vars(base).items():
+                member = _function_behind(member)
+                if isinstance(member, FunctionType):
+                    # What dataclasses generate has no source, and differs between Python versions.
+                    if self._is_own_function(member) and syntax.definition(member.__code__):
+                        members[name] = member
+                elif not _MACHINERY.match(name) and not hasattr(type(member), "__get__"):
+                    members[name] = member
+        if members or self._is_own_class(kind):
+            members |= {name: member.value for name, member in getattr(kind, "__members__", {}).items()}
+            members |= {name: _field_form(field) for name, field in getattr(kind, "__pydantic_fields__", {}).items()}
+        return self._named(members)
+
+
+def _parts(value: Any) -> list[Any] | None:
     if isinstance(value, functools.partial):
-        return _describe([value.func, value.args, value.keywords], within)
-    if isinstance(value, FunctionType):
-        return _describe_function(value, within)
+        return [value.func, value.args, value.keywords]
     if isinstance(value, MethodType):
-        return _describe([value.__func__, value.__self__], within)
-    if isinstance(value, ModuleType):
-        return value.__name__
+        return [value.__func__, value.__self__]
+    if isinstance(value, BuiltinMethodType):
+        return [value.__name__, None if isinstance(value.__self__, ModuleType) else value.__self__]
     if isinstance(value, re.Pattern):
-        return [exact_json_form(value.pattern), int(value.flags)]
-    if isinstance(value, list | tuple):
-        return [_describe(item, within) for item in value]
-    if isinstance(value, Mapping):
-        return {str(key): _describe(item, within) for key, item in value.items()}
-    if isinstance(value, type):
-        return _describe(_own_members(value), within) or value.__qualname__
-    if hasattr(value, "__wrapped__"):
-        return _describe(value.__wrapped__, within)
-    return _describe_instance(value, within)
+        return [ascii(value.pattern), int(value.flags)]
+    return None
 
 
-def _describe_instance(value: Any, within: tuple[int, ...]) -> Json:
-    members = _own_members(type(value))
-    # A LangChain model says itself which of its settings matter, and leaves out its key and its client.
-    if isinstance(settings := getattr(value, "_identifying_params", None), Mapping):
-        return [type(value).__name__, exact_json_form(dict(settings))]
-    if not members:
-        return exact_json_form(value)
-    methods = [member for name, member in members.items() if isinstance(member, FunctionType) and name != "__init__"]
-    changing = {name for method in methods if (tree := _definition(method.__code__)) for name in _changed(tree)}
-    held = {name: item for name, item in getattr(value, "__dict__", {}).items() if f"self.{name}" not in changing}
-    return _describe([members, held], within)
+def _function_behind(member: Any) -> Any:
+    if isinstance(member, property):
+        return member.fget
+    if isinstance(member, functools.cached_property):
+        return member.func
+    return getattr(member, "__wrapped__", member) if not isinstance(member, FunctionType) else member
 
 
-def _own_members(kind: type) -> dict[str, Any]:
-    """The methods and constants of the user's own classes among `kind` and its bases."""
-    members: dict[str, Any] = {}
-    for base in reversed(kind.__mro__):
-        held = {name: getattr(item, "__func__", getattr(item, "fget", item)) for name, item in _written(base)}
-        methods = {name: item for name, item in held.items() if isinstance(item, FunctionType) and _is_users(item)}
-        if methods:
-            members |= methods | {name: item for name, item in held.items() if not name.startswith("_")}
-    return members
+def _field_form(field: Any) -> list[Any]:
+    return [without_addresses(repr([field.metadata, field.default, field.description])), _type_form(field.annotation)]
 
 
-def _written(kind: type) -> Iterator[tuple[str, Any]]:
-    for name, item in vars(kind).items():
-        # What dataclasses generate differs between Python versions.
-        if not (isinstance(item, FunctionType) and name.startswith("__") and name not in ("__init__", "__call__")):
-            yield name, item
+def _type_form(annotation: Any) -> Any:
+    arguments = typing.get_args(annotation)
+    return [_type_form(argument) for argument in arguments] if arguments else annotation
 
 
-def _is_users(function: FunctionType) -> bool:
-    file = function.__code__.co_filename
-    generated = file == "<string>" and function.__name__ == "__init__"
-    return (
-        not generated and not file.startswith(_LIBRARY_FOLDERS) and not str(function.__module__).startswith("caseflip.")
-    )
-
-
-def _describe_function(function: FunctionType, within: tuple[int, ...]) -> Json:
-    code = function.__code__
-    # A library's function is named, not read, so that upgrading it keeps runs comparable; unless it is the scorer.
-    if not _is_users(function) and len(within) > 1:
-        return [function.__qualname__, _describe(getattr(function, "__wrapped__", None), within)]
-    tree = _definition(code)
-    changing = _changed(tree) if tree else set()
-    reads = {name: value for name, value in _free_values(function).items() if name not in changing}
-    body = _tree_form([tree.args, tree.body]) if tree else _bytecode_form(code)
-    return [body, _describe([function.__defaults__, function.__kwdefaults__, reads], within)]
+def _attributes(value: Any) -> dict[str, Any]:
+    if isinstance(value, enum.Enum):
+        return {}
+    slots = [name for base in type(value).__mro__ for name in vars(base).get("__slots__", ())]
+    names = [*getattr(value, "__dict__", ()), *slots]
+    return {name: getattr(value, name, None) for name in names if name == "__wrapped__" or not name.startswith("__")}
 
 
 def _free_values(function: FunctionType) -> dict[str, Any]:
-    code = function.__code__
-    names = {name for inner in _code_objects(code) for name in inner.co_names}
-    values = {name: function.__globals__[name] for name in names & _global_names(code) & function.__globals__.keys()}
+    code, held = function.__code__, function.__globals__
+    values = {name: held[name] for name in syntax.global_names(code) & held.keys() - {"__file__", "__name__"}}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):
             values[name] = cell.cell_contents
-    for name, module in list(values.items()):
-        file = getattr(module, "__file__", None) if isinstance(module, ModuleType) else None
-        if file and not file.startswith(_LIBRARY_FOLDERS) and not module.__name__.startswith("caseflip"):
-            values |= {f"{name}.{used}": vars(module)[used] for used in names & vars(module).keys()}
     return values
 
 
-def _global_names(code: CodeType) -> set[str]:
-    instructions = (step for inner in _code_objects(code) for step in dis.get_instructions(inner))
-    return {step.argval for step in instructions if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+def _is_key(name: str, value: Any) -> bool:
+    if not (value is None or isinstance(value, str)):
+        return False
+    return bool(_KEY_NAME.search(name) or (_MAYBE_KEY_NAME.search(name) and value in (None, *os.environ.values())))
 
 
-def _code_objects(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_objects(constant)
-
-
-def _definition(code: CodeType) -> _Definition | None:
-    """The syntax tree that `code` was compiled from, if its source is still to be had."""
-    linecache.checkcache(code.co_filename)
-    candidates = [
-        node
-        for node in _definitions("".join(linecache.getlines(code.co_filename)))
-        if getattr(node, "name", "<lambda>") == code.co_name
-        and min(part.lineno for part in [node, *getattr(node, "decorator_list", [])]) == code.co_firstlineno
-    ]
-    # Several lambdas may share a line: take the last one whose body starts before any of this code does.
-    starts = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
-    if len(candidates) > 1 and starts:
-        places = [(node.body.lineno, node.body.col_offset, node) for node in candidates if isinstance(node, ast.Lambda)]
-        before = [place for place in places if place[:2] <= min(starts)]
-        return max(before, key=lambda place: place[:2])[2] if before else None
-    return candidates[0] if len(candidates) == 1 else None
-
-
-@functools.lru_cache(maxsize=16)
-def _definitions(source: str) -> list[_Definition]:
-    try:
-        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, _Definition)]
-    except SyntaxError:
-        return []
-
-
-def _changed(tree: ast.AST) -> set[str]:
-    """What the code writes to, such as a log or a memo. That is its state, and differs after every run."""
-    changed: set[str] = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Global | ast.Nonlocal):
-            changed.update(node.names)
-        elif isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load):
-            changed.update((ast.unparse(node), ast.unparse(node.value)))
-        elif isinstance(node, ast.Attribute) and node.attr in _MUTATORS:
-            changed.add(ast.unparse(node.value))
-    return changed
-
-
-def _tree_form(node: Any) -> Json:
-    """Empty fields are left out, since each Python version adds some."""
-    if isinstance(node, list):
-        return [_tree_form(item) for item in node if not _is_docstring(item)]
-    if isinstance(node, ast.Constant):
-        return ascii(node.value)
-    if isinstance(node, ast.JoinedStr):
-        return [_tree_form(part) for part in node.values if getattr(part, "value", None) != ""]
-    if not isinstance(node, ast.AST):
-        return node
-    fields = {
-        name: held for name, held in ast.iter_fields(node) if name not in _NOT_BEHAVIOUR and held not in (None, [])
-    }
-    return [type(node).__name__, {name: _tree_form(held) for name, held in fields.items()}]
-
-
-def _is_docstring(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def _bytecode_form(code: CodeType) -> Json:
-    """For a function typed into a plain prompt, which keeps no source. It holds for one Python version."""
-    return [
-        [step.opname, "<code>" if isinstance(step.argval, CodeType) else exact_json_form(step.argval)]
-        for inner in _code_objects(code)
-        for step in dis.get_instructions(inner)
-    ]
+def _without_folders(value: str | PurePath) -> str:
+    """A baseline is made in one checkout and compared in another."""
+    if not os.path.isabs(value) or not (
+        isinstance(value, PurePath) or (value.count(os.sep) > 1 and os.path.exists(value))
+    ):
+        return str(value)
+    return "<folder>" if os.path.isdir(value) else os.path.basename(value)

@@ -48,8 +48,8 @@ class Journal:
                     with suppress(OSError):
                         self._file.close()
 
-    def start(self, header: Row, fingerprints: Mapping[str, str], resume: Resume) -> list[Row]:
-        """Open the file, and return the results that need not run again."""
+    def earlier_results(self, header: Row, fingerprints: Mapping[str, str], resume: Resume) -> list[Row]:
+        """Those that need not run again."""
         kept: list[Row] = []
         source = self._partial if self._partial.exists() else self._out
         if resume and source.exists():
@@ -57,12 +57,14 @@ class Journal:
             _check_same_run(earlier, header, fingerprints, source)
             redone = ("error", "timeout") if resume == "errors" else ()
             kept = [result._row for result in earlier.results if result.status not in redone]
+        return kept
+
+    def start(self, header: Row, kept: list[Row]) -> None:
         # Written anew in one step, which also drops a torn last line.
         Run(header, kept, finished=False).save(self._partial)
         self._written = list(kept)
         with self._explaining_failure():
             self._file = self._partial.open("ab")
-        return kept
 
     def add(self, row: Row) -> None:
         assert self._file is not None
@@ -103,6 +105,12 @@ class Journal:
         return f"{self._partial} holds {counted(len(self._written), 'result')}; to go on, use {_HOW_TO_RESUME}."
 
 
+def has_no_answers(rows: list[Row]) -> bool:
+    """Whether cases ended well, and the answer key was in none of their states."""
+    found = ["no_answer" not in row for row in rows if row["status"] == "ok"]
+    return bool(found) and not any(found)
+
+
 def check_replaceable(out: StrPath) -> None:
     """A slip in the output's name must not cost the user a file, least of all the eval set."""
     path = Path(out)
@@ -124,7 +132,10 @@ def _is_empty_or_a_run(path: Path) -> bool:
 def _check_same_run(earlier: Run, header: Row, fingerprints: Mapping[str, str], source: Path) -> None:
     old = earlier._header
     differences = [*scorer_differences(old, header), *pin_differences(old, header), *shape_differences(old, header)]
-    differences += named_differences("Target's settings", old["target"], header["target"])
+    settings = old["target"]
+    if header["target"]["answer"] not in (None, "<function>") and has_no_answers([r._row for r in earlier.results]):
+        settings = settings | {"answer": header["target"]["answer"]}
+    differences += named_differences("Target's settings", settings, header["target"])
     if old["repeats"] != header["repeats"]:
         differences.append(f"repeats was {old['repeats']} and is {header['repeats']}")
     if (old["set"]["digest"], old["set"]["version"]) != (header["set"]["digest"], header["set"]["version"]):

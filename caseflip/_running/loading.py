@@ -28,8 +28,8 @@ class SourceFile:
         if self.module in sys.modules and loaded_files.get(self.module) == self:
             return sys.modules[self.module]
         for folder in (self.import_root, self.path.parent):
-            if str(folder) not in sys.path:
-                sys.path.insert(0, str(folder))
+            # To the front, ahead of any project that this process served before.
+            sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
         module = ModuleType(self.module)
         module.__file__ = str(self.path)
         module.__package__ = self.module.rpartition(".")[0]

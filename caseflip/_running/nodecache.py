@@ -44,6 +44,7 @@ class CaseCache(BaseCache[Any]):
                 # Tasks share a superstep, and this one was asked for after all those so far.
                 index = max((child.index for child in parent.children), default=())
                 call = NodeCall(key[0][-1].rpartition(".")[2], None, parent, invocation, step, index)
+                call.is_task = True
             else:
                 call = NodeCall(key[0][-1], None, parent, invocation, step + 1)
             _note_hit(call, writes)

@@ -95,12 +95,12 @@ class Ports:
             return {"messages": convert_to_messages([value] if isinstance(value, str) else value)}
         return value
 
-    def answer_in(self, state: Any, form: Json) -> Json:
+    def answer_in(self, state: Any, form: Json, given: list[str]) -> Json:
         """The answer, or NOT_FOUND. A function gets the state as the graph returned it."""
         if callable(self._answer):
             return json_form(self._answer(state))
         if self._answer is None:
-            text = last_ai_text(form)
+            text = last_ai_text(form, given)
             return form if text is None else text
         if isinstance(form, dict) and self._answer in form:
             return form[self._answer]

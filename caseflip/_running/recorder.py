@@ -16,7 +16,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 
 from caseflip._active import Abandoned, Position
 from caseflip._jsonform import canonical, describe_error, json_form
-from caseflip._records import RETURNED, START
+from caseflip._records import RETURNED, START, Row
 from caseflip._running import returns
 from caseflip._running.blueprint import ROOT_STATE, Blueprint
 from caseflip._running.calls import Invocation, ModelCall, NodeCall
@@ -49,6 +49,8 @@ class Recorder(BaseCallbackHandler):
         self._open_nodes: dict[int, NodeCall] = {}
         self._open_routers: dict[int, tuple[NodeCall, dict[Any, str]]] = {}
         self._open_models: dict[int, ModelCall] = {}
+        self._open_tools: dict[int, tuple[NodeCall, Row]] = {}
+        self._paused_tools: list[tuple[NodeCall, Row]] = []
 
     def caller(self) -> NodeCall:
         """The node whose code is running in this context."""
@@ -203,8 +205,20 @@ class Recorder(BaseCallbackHandler):
         **_: Any,
     ) -> None:
         owner = self._owners[run_id.int] = self._owner(parent_run_id, metadata)
-        arguments = json_form(input_str if inputs is None else inputs)
-        owner.tools.append({"name": (serialized or {}).get("name") or "tool", "arguments": arguments})
+        name = (serialized or {}).get("name") or "tool"
+        injected = owner.blueprint.injected.get((owner.name, name), ()) if owner.blueprint else ()
+        given = input_str if inputs is None else {key: value for key, value in inputs.items() if key not in injected}
+        tool = {"name": name, "arguments": json_form(given)}
+        self._open_tools[run_id.int] = owner, tool
+        # A tool that paused to ask is run again with the reply, and is still one call.
+        if (owner, tool) in self._paused_tools:
+            self._paused_tools.remove((owner, tool))
+        else:
+            owner.tools.append(tool)
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if isinstance(error, GraphInterrupt) and run_id.int in self._open_tools:
+            self._paused_tools.append(self._open_tools[run_id.int])
 
 
 def _note_return(call: NodeCall, returned: Any) -> None:

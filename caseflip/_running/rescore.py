@@ -16,6 +16,7 @@ from caseflip._records import Result, Row
 from caseflip._run import Run
 from caseflip._running.arguments import active_cases, open_cassette
 from caseflip._running.header import set_fields
+from caseflip._running.identity import remember_wear
 from caseflip._running.progress import progress_bar
 from caseflip._running.scoring import Scorers, check_cases, name_scorers, score
 from caseflip._running.tracing import tracing_allowed
@@ -42,6 +43,8 @@ def rescore(
     header = run._header | set_fields(evalset, fingerprints, named)
     _check_rescorable(run, header, results, stored, {case.id for case in evalset.cases})
     check_cases(named, cases)
+    if scorers is None and list(run._header["scorers"]) != list(named):
+        warn(f"The run was scored by {listing(run._header['scorers'])}. With no scorers given, it now is by exact.")
     if never_run:
         warn(f"The run has no result for {counted(len(never_run), 'case')} of the set: {listing(never_run, 5)}.")
     rows = []
@@ -50,13 +53,18 @@ def rescore(
         for case in cases:
             for result in results[case.id]:
                 row = result._row | {"case": stored[case.id], "fingerprint": fingerprints[case.id]}
-                copy_context().run(_score_again, row, ActiveCase(case, result.repeat), named, deck)
+                score_again(row, case, named, deck)
                 rows.append(row)
                 bar.update()
+    remember_wear(named, header["scorers"])
     return Run(header, rows, run._finished)
 
 
-def _score_again(row: Row, active: ActiveCase, scorers: dict[str, Scorer], deck: Any) -> None:
+def score_again(row: Row, case: Case, scorers: dict[str, Scorer], deck: Any) -> None:
+    copy_context().run(_score_as_active, row, ActiveCase(case, row.get("repeat", 0)), scorers, deck)
+
+
+def _score_as_active(row: Row, active: ActiveCase, scorers: dict[str, Scorer], deck: Any) -> None:
     earlier = row.pop("unmeasured", None)
     active.unmeasured = earlier if row.get("untrusted") else None
     row.pop("scores", None)

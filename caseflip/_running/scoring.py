@@ -75,11 +75,11 @@ def score(row: Row, active: ActiveCase, scorers: dict[str, Scorer], timeout: flo
     if row["status"] != "ok":
         scores = {name: {"value": 0.0, "passed": False, "note": f"not scored: {row['status']}"} for name in scorers}
     elif not active.unmeasured:
-        result = Result(row)
         for name, scorer in scorers.items():
             active.scorer = name
+            given = (active.case, Result(row)) if isinstance(scorer, Builtin) else _copies(active.case, row)
             try:
-                returned = scorer(active.case, result) if timeout is None else _ask(scorer, active, result, timeout)
+                returned = scorer(*given) if timeout is None else _ask(scorer, *given, timeout)
                 scores[name] = _stored(returned)
             except (Exception, SystemExit) as error:
                 active.unmeasured = active.unmeasured or _why_unmeasured(name, error)
@@ -89,8 +89,22 @@ def score(row: Row, active: ActiveCase, scorers: dict[str, Scorer], timeout: flo
         row["unmeasured"] = active.unmeasured
 
 
-def _ask(scorer: Scorer, active: ActiveCase, result: Result, timeout: float) -> Any:
-    return call_within(lambda: _awaited(scorer(active.case, result)), timeout)
+def _copies(case: Case, row: Row) -> tuple[Case, Result]:
+    """A scorer that sorts or pops what it is given must not change the record, the set or the next scorer's view."""
+    return Case(**_copied(vars(case))), Result(_copied(row))
+
+
+def _copied(value: Any) -> Any:
+    # Containers only: a case may hold a client or a lock, which cannot be copied.
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_copied(item) for item in value]
+    return set(value) if type(value) is set else value
+
+
+def _ask(scorer: Scorer, case: Case, result: Result, timeout: float) -> Any:
+    return call_within(lambda: _awaited(scorer(case, result)), timeout)
 
 
 def _awaited(returned: Any) -> Any:

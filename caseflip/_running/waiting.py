@@ -3,9 +3,9 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import Any
 
@@ -55,8 +55,30 @@ def call_within(function: Callable[[], Any], seconds: float | None) -> Any:
 class _ThreadPerCall(ThreadPoolExecutor):
     """asyncio's own pool has a few threads for sync nodes, which would cap concurrency and fill with hung ones."""
 
+    def __init__(self, replaced: ThreadPoolExecutor | None = None, users: int = 0) -> None:
+        super().__init__()
+        self.replaced = replaced
+        self.users = users
+
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> "Future[Any]":
         return in_thread(function, *arguments, **named)
+
+
+@contextmanager
+def unlimited_threads(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
+    """Lend the caller's loop a thread for each sync node, until the last evaluation on it ends."""
+    # asyncio has a way to set the default executor, and none to get it.
+    pool = getattr(loop, "_default_executor", None)
+    if not isinstance(pool, _ThreadPerCall):
+        pool = _ThreadPerCall(pool)
+        loop.set_default_executor(pool)
+    pool.users += 1
+    try:
+        yield
+    finally:
+        pool.users -= 1
+        if not pool.users:
+            loop.set_default_executor(pool.replaced or ThreadPoolExecutor())
 
 
 class _SharedLoop:
@@ -75,7 +97,7 @@ class _SharedLoop:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
-                self._loop.set_default_executor(_ThreadPerCall())
+                self._loop.set_default_executor(_ThreadPerCall(users=1))
                 threading.Thread(target=_serve, args=(self._loop,), daemon=True).start()
             return self._loop
 

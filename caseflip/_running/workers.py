@@ -1,23 +1,29 @@
 """Sending cases to other processes in chunks, and bringing each result back exactly once."""
 
+import hashlib
+import importlib
 import os
 import pickle
+import sys
 import threading
 import time
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 from langgraph.pregel import Pregel
 
 from caseflip._active import ActiveCase
-from caseflip._errors import EvalError
+from caseflip._errors import EvalError, listing
 from caseflip._jsonform import describe_error
+from caseflip._ownership import own_modules
 from caseflip._records import Row
 from caseflip._running.driver import BuiltTarget
 from caseflip._running.execute import STOP_CHECK_SECONDS, Deliver, Job, Plan, Runner
@@ -38,6 +44,7 @@ _PLANS_KEPT = 4
 # The process id is in the key: a forked worker must not use the connections of its parent's graph.
 _prepared: dict[tuple[str, int], tuple[Plan, BuiltTarget]] = {}
 _preparing = threading.Lock()
+_imported_before_us: dict[int, set[str]] = {}
 
 
 @dataclass
@@ -58,7 +65,8 @@ class Dispatcher:
         self._executor = executor
         self._token = uuid.uuid4().hex
         # Before the builder first runs, and perhaps fills a global with what cannot be sent.
-        self._packed = pickle.dumps((list(loaded_files.values()), _pack(plan, "the builder and the scorers")))
+        self._packed_plan = _pack(plan, "the builder and the scorers")
+        self._packed = b""
         self._chunk_size = plan.concurrency
         self._sent: dict[Future[_Done | None], list[Job]] = {}
         # Jobs that were out when a worker died. One of them may be the cause, so each goes again on its own.
@@ -69,6 +77,7 @@ class Dispatcher:
     def sharing(self, built: BuiltTarget) -> "Dispatcher":
         """Let an executor's threads use the graph that this process has already built."""
         _prepared[self._token, os.getpid()] = self._plan, built
+        self._packed = pickle.dumps((list(loaded_files.values()), _own_sources(), self._packed_plan))
         return self
 
     def stop(self) -> None:
@@ -186,7 +195,8 @@ def _run_chunk(token: str, packed_plan: bytes | None, packed_jobs: bytes) -> _Do
 
 def _prepare(packed_plan: bytes) -> tuple[Plan, BuiltTarget]:
     try:
-        files, packed = pickle.loads(packed_plan)
+        files, sources, packed = pickle.loads(packed_plan)
+        _forget_own_modules()
         for file in files:
             file.load()
         plan: Plan = pickle.loads(packed)
@@ -196,4 +206,26 @@ def _prepare(packed_plan: bytes) -> tuple[Plan, BuiltTarget]:
             "Install the same packages and modules on every worker."
         ) from error
     with tracing_allowed(plan.tracing):
-        return plan, BuiltTarget(plan.target)
+        built = BuiltTarget(plan.target)
+    here = _own_sources()
+    sent = {file.module for file in files}
+    if stale := sorted(name for name in here.keys() & sources.keys() - sent if here[name] != sources[name]):
+        raise EvalError(f"A worker has another version of {listing(stale)}. Put the same files on every worker.")
+    return plan, built
+
+
+def _forget_own_modules() -> None:
+    """A cluster outlives an edit, and its workers would go on running the code that they first imported."""
+    already_there = _imported_before_us.setdefault(os.getpid(), set(sys.modules))
+    for name in set(own_modules()) - already_there:
+        del sys.modules[name]
+    importlib.invalidate_caches()
+
+
+def _own_sources() -> dict[str, str]:
+    sources = {}
+    for name in own_modules():
+        with suppress(OSError, TypeError):
+            text = Path(vars(sys.modules[name]).get("__file__")).read_bytes()  # type: ignore[arg-type]
+            sources[name] = hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()
+    return sources
