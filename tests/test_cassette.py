@@ -434,10 +434,10 @@ def handling(model, read):
     return target(careful)
 
 
-def test_a_handler_sees_the_reason_and_when_to_retry(round_trip, server):
+def test_a_handler_sees_the_reason(round_trip, server):
     server.respond = lambda body, number: (429, "Slow down.")
-    graph = handling(server.openai(), lambda e: [e.response.reason_phrase, e.response.headers["Retry-After"]])
-    assert round_trip(graph).results[0].answer == [["Too Many Requests", "7"]]
+    graph = handling(server.openai(), lambda e: [e.response.reason_phrase])
+    assert round_trip(graph).results[0].answer == [["Too Many Requests"]]
 
 
 @pytest.mark.parametrize(
@@ -446,7 +446,7 @@ def test_a_handler_sees_the_reason_and_when_to_retry(round_trip, server):
         ("request", lambda error: error.request.method),
         ("request", lambda error: bool(getattr(error, "request", None))),
         ("response.is_error", lambda error: getattr(error.response, "is_error", False)),
-        ("response.headers['server']", lambda error: error.response.headers.get("server")),
+        ("response.headers['Retry-After']", lambda error: error.response.headers.get("Retry-After")),
     ],
 )
 def test_reading_what_was_not_kept_of_an_error_is_unmeasured(run, server, name, read):

@@ -69,7 +69,7 @@ def written():
 
 def test_a_blank_cell_erases_nothing(convert):
     seed(A, B, description="Kim's")
-    assert convert("id,text,label,reason,tags,retired,note\na,x\nb,y\nc,z,C,new,u,yes: old,m\n") == 0
+    assert convert("id,text,label,reason,tags,retired,note\na,x\nb,y\nc,z,C,new,u,old,m\n") == 0
     new = {"id": "c", "input": "z", "expected": "C", "reason": "new", "tags": ["u"], "retired": "old", "note": "m"}
     assert written() == {"format": 1, "version": "1", "description": "Kim's", "cases": [A, B, new]}
 
@@ -85,7 +85,7 @@ def test_an_unknown_label_column_keeps_the_expectations_and_says_so(convert, cap
 
 
 @pytest.mark.parametrize(
-    ("cell", "retired"), [("N/A", "Fax is gone."), ("yes", "Fax is gone."), ("yes: old", "old"), ("no", None)]
+    ("cell", "retired"), [("N/A", "Fax is gone."), ("yes", "Fax is gone."), ("old", "old"), ("no", None)]
 )
 def test_only_a_no_brings_a_case_back(convert, cell, retired):
     seed(B)

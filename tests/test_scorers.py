@@ -231,3 +231,8 @@ def test_every_option_is_part_of_a_scorers_identity():
     identities = [str(identify(scorer)) for scorer in all_of_them()]
     assert len(set(identities)) == len(identities)
     assert identities == [str(identify(scorer)) for scorer in all_of_them()]
+
+
+@pytest.mark.parametrize("expected", [{"must_cite": []}, {"expected_points": ["a"]}])
+def test_citations_takes_a_field_that_is_left_out_as_empty(expected):
+    assert scorers.citations(CORPUS).lacks(Case("a", "question", expected)) is None

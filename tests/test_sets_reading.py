@@ -123,7 +123,7 @@ def test_naming_the_input_settles_a_doubt(load):
     assert len(load("a.csv", 'prompt\n"a,b"\n"c,d"\n')) == 2
 
 
-@pytest.mark.parametrize("word", ["N/A", "None", "active", "아니오", "FALSE", "-"])
+@pytest.mark.parametrize("word", ["N/A", "None", "active", "in use", "아니오", "FALSE", "-"])
 def test_a_word_for_no_retires_nothing(load, word):
     assert load("a.csv", f"text,retired\na,{word}\n").cases[0].retired is None
     assert load("a.json", json.dumps([{"text": "a", "retired": word}])).cases[0].retired is None
@@ -181,7 +181,7 @@ def test_a_table_holds_reasons_tags_retirement_and_scripts(load):
         header,
         ["a", "why", "x, y", "no", '[{"text": "hi"}]'],
         ["b", "", "", "TRUE"],
-        ["c", "", "", "Yes: old"],
+        ["c", "", "", "old"],
     ]
     assert load("a.csv", delimited(rows)).cases == (
         Case("a", "a", reason="why", tags=["x", "y"], extra={"script": [{"text": "hi"}]}),
@@ -269,7 +269,6 @@ REFUSED = {
     "usual-titles.csv": ("Name,Prompt\n\ntext,label\nhello,x\n", "row 3 looks like a second header"),
     "joined-column.csv": ("text\na\ntext\nb\n", "row 3 looks like a second header"),
     "joined-swapped.csv": ("text,intent\na,b\nintent,text\nc,d\n", "row 3 repeats the header in another order"),
-    "in-use.csv": ("text,retired\na,in use\n", 'row 2: "retired" is "in use", which could mean yes or no'),
     "notes.xlsx": (
         workbook([["utterance", "intent"], ["a", "b"]], [["Question"], ["Who owns this?"]]),
         '"S1" names an input, but "S0" could be the table',

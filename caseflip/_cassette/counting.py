@@ -27,7 +27,7 @@ def tapped_counter(model: BaseChatModel, name: str, method: Callable[..., Any]) 
             return method(*arguments, **named)
         options = dict(named)
         counted, *rest = arguments or [options.pop("messages" if "messages" in options else "text")]
-        messages = convert_to_messages([counted] if isinstance(counted, str) else counted)
+        messages: list[Any] = convert_to_messages([counted] if isinstance(counted, str) else counted)
         exchange = Exchange(player, model, messages, counting=name, arguments=rest, **options)
         return exchange.count(lambda: method(*arguments, **named))
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from caseflip._cassette.secrets import is_secret
-from caseflip._cassette.stand_ins import RETRY_HEADERS, Lost, Response, not_kept
+from caseflip._cassette.stand_ins import Lost, Response, not_kept
 from caseflip._jsonform import exact_json_form
 from caseflip._records import Row
 
@@ -38,7 +38,6 @@ def error_form(error: Exception) -> Row:
     with suppress(Exception):
         form["response"] = {"status_code": int(response.status_code), "text": ""}
         form["response"]["text"] = str(response.text)
-        form["response"]["retry"] = {name: response.headers[name] for name in RETRY_HEADERS if name in response.headers}
         form["response"]["reason_phrase"] = str(response.reason_phrase)
     if isinstance(error, ValidationError):
         form["invalid"] = {"title": error.title, "line_errors": json.loads(error.json(include_url=False))}

@@ -11,7 +11,6 @@ from caseflip._records import Row
 # Takes the name of what was asked for, makes the case unmeasured, and gives the exception to raise.
 Lost = Callable[[str], Exception]
 
-RETRY_HEADERS = ("retry-after", "retry-after-ms")
 _USES = ("getattribute", "repr", "bool", "eq", "hash", "len", "iter", "getitem", "call", "int", "float", "lt", "gt")
 
 
@@ -29,7 +28,7 @@ class Response:
 
     def __init__(self, form: Row, lost: Lost) -> None:
         vars(self).update({name: form[name] for name in ("status_code", "text", "reason_phrase") if name in form})
-        self.headers = _Headers(form.get("retry"), lost)
+        self.headers = _Headers(lost)
         self._lost = lost
 
     def json(self) -> Json:
@@ -40,17 +39,15 @@ class Response:
 
 
 class _Headers(dict[str, str]):
-    """A dict, since LangChain copies the headers of every error, and that must be no miss."""
+    """None is stored. A dict, since LangChain copies the headers of every error, and that must be no miss."""
 
-    def __init__(self, retry: Row | None, lost: Lost) -> None:
-        super().__init__(retry or {})
-        self._known = () if retry is None else RETRY_HEADERS
+    def __init__(self, lost: Lost) -> None:
         self._lost = lost
 
     def _kept(self, name: object) -> str:
         # LangChain looks for headers of its own in every error, for its traces alone.
         by_langchain = sys._getframe(2).f_globals.get("__name__", "").startswith("langchain_core.")
-        if str(name).lower() not in self._known and not by_langchain:
+        if not by_langchain:
             raise self._lost(f"response.headers[{name!r}]")
         return str(name).lower()
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from typing import Literal
 
 from caseflip._builtin import Builtin
@@ -98,9 +99,11 @@ def _listed(case: Case, key: str) -> list[str]:
 
 def _needs(*keys: str) -> Callable[[Case], str | None]:
     def lacks(case: Case) -> str | None:
+        given = case.expected if isinstance(case.expected, Mapping) else {}
+        others = [str(name) for name in (*given, *case.extra) if name not in keys]
         for key in keys:
-            # A misspelt field, taken for an empty one, would switch its check off.
-            if not isinstance(case.expected, Mapping) or key not in case.expected:
+            # One of two fields may be left out. But a misspelt one, taken for empty, would switch its check off.
+            if key not in given and (given.keys().isdisjoint(keys) or get_close_matches(key, others, cutoff=0.8)):
                 return f"{key} (write [] for none)"
             if as_texts(part(case, key) or None) is None:
                 return f"{key} as a list of texts, none of them blank"

@@ -14,7 +14,7 @@ from caseflip._sets.records import Record, Records, clean
 from caseflip._sets.source import option
 
 _BLANK = frozenset({"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "none", "null"})
-_NO = frozenset({"no", "n", "false", "0", "0.0", "active", "아니오", "아니요", "否"})
+_NO = frozenset({"no", "n", "false", "0", "0.0", "active", "live", "in use", "not retired", "아니오", "아니요", "否"})
 _YES = frozenset({"yes", "y", "true", "1", "1.0", "retired", "예", "네", "是"})
 
 
@@ -65,9 +65,8 @@ class _Reader:
         used = {plain(name) for choice in roles.values() for name in names_in(choice)}
         self._others = {name for name in records.fields if plain(name) not in used}
         self._single = {role: plain(choice) for role, choice in roles.items() if isinstance(choice, str)}
-        self._is_table = records.unit == "row"
         # A table has no way to leave a field out, so there an empty part of an input is an empty text.
-        self._blank = "" if self._is_table else None
+        self._blank = "" if records.unit == "row" else None
 
     def arguments(self, record: Record) -> dict[str, Any]:
         values = {self._plain[name]: value for name, value in record.items()}
@@ -88,7 +87,7 @@ class _Reader:
             "expected": case["expected"] if "expected" in case else _gather(values, self._roles["expected"]),
             "reason": _reason(case.get("reason")),
             "tags": _tags(case.get("tags")),
-            "retired": _retired(case.get("retired"), self._is_table),
+            "retired": _retired(case.get("retired")),
             "extra": _extra({k: v for k, v in record.items() if k in self._others}) if self._others else {},
         }
 
@@ -137,25 +136,14 @@ def _tags(tags: Any) -> list[str]:
     return [str(tag) for tag in listed]
 
 
-def _retired(retired: Any, in_table: bool) -> str | bool | None:
+def _retired(retired: Any) -> str | bool | None:
     """The reason or True; False where the record says no, and None where it says nothing."""
     if isinstance(retired, list | dict):
         raise _Fault('"retired" must be the reason as a text, or true.')
     word = str(retired).strip().casefold()
     if word in _BLANK:
         return None
-    if word in _YES or word in _NO:
-        return word in _YES
-    if not in_table:
-        return str(retired)
-    # People fill such a column on every row, and "in use" taken for a reason would drop the case from the gate.
-    answer, *reason = re.split("[:：]", str(retired), maxsplit=1)
-    if answer.strip().casefold() in _YES:
-        return "".join(reason).strip() or True
-    raise _Fault(
-        f'"retired" is "{one_line(retired, 40)}", which could mean yes or no. To retire the case, write "yes", '
-        'or "yes: " and the reason. To keep it running, write "no".'
-    )
+    return word in _YES if word in _YES or word in _NO else str(retired)
 
 
 def _extra(others: Record) -> Record:
