@@ -1,7 +1,7 @@
 """Small real runs for the tests of views, displays and reports. Each docstring gives what must come out."""
 
 import operator
-from itertools import count
+from itertools import count, cycle
 from typing import Annotated, Any, TypedDict
 
 from langchain_core.language_models import BaseChatModel
@@ -71,6 +71,12 @@ def run(graph, cases, name="run", **options):
 
 def echo(answer=lambda text: text, node="reply"):
     return chain(**{node: lambda state: {"label": answer(state["text"])}})
+
+
+def scripted(answers):
+    """One case that expects "a", with a repeat for each letter of `answers`, in that order."""
+    turns = cycle(answers)
+    return run(echo(lambda text: next(turns)), [cf.Case("c", "text", "a")], repeats=len(answers))
 
 
 def golden():

@@ -100,3 +100,8 @@ def test_an_installed_copy_starts_a_project_that_runs(tmp_path, source, package,
     assert copied.keys().isdisjoint(LEFTOVERS)
     run_notebook(NOTEBOOK, project, env={"PYTHONPATH": site})
     assert "BROKEN (1)" in (project / "reports/eval_report.html").read_text("utf-8")
+
+
+def test_it_points_to_the_idea_and_to_the_template(tmp_path):
+    said = subprocess.check_output([sys.executable, "-m", "caseflip", "init", tmp_path], text=True)
+    assert "notebooks/01_same_score.ipynb" in said and "your own, open notebooks/02_your_graph.ipynb" in said

@@ -59,9 +59,70 @@ def test_the_verdict_is_first_then_the_causes_then_the_cases():
     assert [shown.index(part) for part in order] == sorted(shown.index(part) for part in order)
 
 
-def test_failures_are_stressed_only_at_a_node_that_sets_them_apart():
-    assert "shipping +1 (+50%) 2 → 3 +1 0 → 1" in words(shown_runs.golden()._repr_html_())
-    assert "docs 3 0 → 1" in words(shown_runs.agents()._repr_html_())
+def test_failures_are_stressed_only_where_the_runs_part(show):
+    page = show(shown_runs.agents()._repr_html_())
+    stressed = page.locator(".cf-beside tbody tr", has=page.locator(".cf-worse"))
+    assert stressed.locator("td:first-child").all_inner_texts() == ["write/draft"]
+    assert page.locator(".cf-beside tbody td").first.inner_text() == "write/draft"
+
+
+def test_the_top_tells_of_repeats_and_flaky_cases(tmp_path):
+    diff = cf.compare(shown_runs.scripted("aab"), shown_runs.scripted("abbab"))
+    diff.write(tmp_path)
+    for shown in (words(diff._repr_html_()), (tmp_path / "eval_report.md").read_text("utf-8")):
+        top = shown.partition("Accuracy")[0]
+        assert "3 times in the old run and 5 times in the new" in top and "Flaky: 1 case." in top
+    assert "1 flaky" in words(diff.new._repr_html_())
+    assert "repeats" not in words(shown_runs.golden()._repr_html_())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "spelled"),
+    [
+        ("New York", "New\u200b York", r'"New\u200b York"'),
+        ("환불 요청", "환불\xa0요청", r'"환불\u00a0요청"'),
+        ("a b", "a  b", r'"a \u0020b"'),
+        ("caf\xe9", "cafe\u0301", r'"cafe\u0301"'),
+        (1, "1", '"1"'),
+    ],
+)
+def test_answers_that_look_alike_are_told_apart(old, new, spelled, tmp_path):
+    def same(case, result):
+        return result.answer == old
+
+    cases = [cf.Case("c", "question", old)]
+    diff = cf.compare(*(run(echo(lambda _, it=it: it), cases, scorers=[same]) for it in (old, new)))
+    diff.write(tmp_path)
+    assert f"✗ {spelled}" in words(diff._repr_html_())
+    assert "For example: c input question" in words(diff._repr_html_())
+    assert spelled in (tmp_path / "eval_report.md").read_text("utf-8")
+
+
+def test_a_wide_graph_and_its_table_fit_a_phone_and_an_error_gets_room(show):
+    def fan(answer):
+        graph = StateGraph(shown_runs.State)
+        for number in range(8):
+            graph.add_node(f"worker_{number}", answer if number == 0 else lambda state: {})
+            graph.add_edge(START, f"worker_{number}")
+        return run(graph.compile(), [cf.Case("c", "a", "a")])
+
+    def raises(state):
+        raise ValueError("something went wrong " * 10)
+
+    html = cf.compare(fan(lambda state: {"label": "a"}), fan(raises))._repr_html_()
+    assert show(html).locator(".cf-cards td:last-child").first.bounding_box()["width"] > 500
+    page = show(html, width=390)
+    assert page.evaluate("[...document.querySelectorAll('.cf-beside .cf-scroll')].map(e => e.scrollWidth)") == [374] * 2
+    figures = page.locator(".cf-beside tbody tr").first.locator(".cf-number").all()
+    assert len(figures) == 3 and len({cell.bounding_box()["y"] for cell in figures}) == 1
+    assert "Tap the picture" in page.inner_text(".cf-beside")
+    page.locator("img").click()
+    assert page.locator("img").bounding_box()["width"] > 800
+
+
+def test_table_does_not_repeat_an_id_as_the_input():
+    assert words(notebook.table(views.cases(shown_runs.golden())[["input", "expected"]]).data).startswith("id expected")
+    assert words(notebook.table(views.cases(shown_runs.agents())[["input"]]).data).startswith("id input")
 
 
 def test_every_outcome_has_its_list():

@@ -111,3 +111,27 @@ def test_a_slip_is_named_before_anything_runs(project, slip, message):
     with pytest.raises(cf.EvalError, match=message):
         two_runs(**slip)
     assert not (project / "calls").exists()
+
+
+def test_a_failed_run_leaves_no_earlier_report(project):
+    cf.compare(*two_runs()).write("out")
+    with pytest.raises(cf.EvalError):
+        two_runs(new="gone.py:build")
+    assert os.listdir("out") == ["runs"]
+
+
+def test_a_set_called_cases_csv_is_never_lost(project):
+    (project / "out").mkdir()
+    (project / "out/cases.csv").write_text("text,label\nhello,yes\n")
+    two_runs()
+    with pytest.raises(cf.EvalError, match="would be written over"):
+        two_runs(cases="out/cases.csv")
+    assert (project / "out/cases.csv").read_text() == "text,label\nhello,yes\n"
+
+
+def test_advice_names_the_parameters(project):
+    graph, cases = shown_runs.echo(), [cf.Case(id, id, id) for id in "abc"]
+    with pytest.raises(cf.EvalError, match="takes it: INPUT in the first cell, or CASEFLIP_INPUT"):
+        notebook.two_runs(graph, graph, cases, folder="out")
+    with pytest.warns(UserWarning, match="its key: ANSWER in the first cell, or CASEFLIP_ANSWER"):
+        notebook.two_runs(graph, graph, cases, input="text", folder="out")

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command
 from random_graphs import RandomGraph
-from shown_runs import Metered, State, chain, echo, run
+from shown_runs import Metered, State, chain, echo, run, scripted
 
 import caseflip as cf
 import evalkit
@@ -166,6 +166,47 @@ def test_transitions_equal_a_crosstab_of_evalkits_labels(golden):
     old, new = ([evalkit.run_one(text, v)["label"] for text, _ in evalkit.GOLDEN] for v in ("v1", "v2"))
     expected = pd.crosstab(pd.Series(old), pd.Series(new), margins=True, margins_name="total")
     assert views.transitions(golden, lambda case, result: result.answer).to_dict() == expected.to_dict()
+
+
+def right_or_wrong(case, result):
+    return "right" if result.passed else "wrong"
+
+
+def test_transitions_split_a_case_among_its_repeats():
+    table = views.transitions(cf.compare(scripted("baaaa"), scripted("aabba")), right_or_wrong)
+    assert table.to_numpy().tolist() == [[0.6, 0.2, 0.8], [0, 0.2, 0.2], [0.6, 0.4, 1]]
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(*[st.text("abc", min_size=1, max_size=5)] * 2)
+def test_transitions_add_up_to_each_runs_shares(old, new):
+    table = views.transitions(cf.compare(scripted(old), scripted(new)), lambda case, result: result.answer)
+    for answer in set(old + new):
+        assert table.loc[answer, "total"] == pytest.approx(old.count(answer) / len(old))
+        assert table.loc["total", answer] == pytest.approx(new.count(answer) / len(new))
+
+
+@pytest.mark.parametrize("answers", ["baaaa", "bccb", "ab"])
+def test_the_order_of_repeats_is_no_movement(answers):
+    diff = cf.compare(scripted(answers), scripted(answers[1:] + answers[0]))
+    moves = views.transitions(diff, lambda case, result: result.answer).iloc[:-1, :-1].to_numpy()
+    assert moves.trace() == moves.sum() == 1
+    assert views.failing_differently(diff).empty and views.mistakes(diff).empty
+    assert views.cases(diff).loc["c", "old_answer"] == views.cases(diff).loc["c", "new_answer"]
+
+
+def test_the_usual_answer_decides_with_repeats():
+    assert list(views.failing_differently(cf.compare(scripted("bbb"), scripted("bcc")))["new_answer"]) == ["c"]
+    turns = iter("baa")
+    moved = run(echo(lambda text: next(turns), node="other"), [cf.Case("c", "text", "a")], repeats=3)
+    assert list(views.rerouted(cf.compare(scripted("aaa"), moved)).index) == ["c"]
+
+
+def test_a_case_with_no_tag_or_label_is_still_counted():
+    cases = [cf.Case("a", "a", "a", tags=["x"]), cf.Case("b", {"k": 1}, {"k": 1})]
+    diff = cf.compare(run(echo(), cases), run(echo(lambda text: "z"), cases))
+    assert views.by_tag(diff)["newly_broken"].to_dict() == {"(no tag)": 1, "x": 1}
+    assert views.by_label(diff)["newly_broken"].to_dict() == {"(no label)": 1, "a": 1}
 
 
 def test_groups_are_worst_first_and_mistakes_are_counted():

@@ -47,6 +47,17 @@ def test_the_bars_are_the_counts():
     assert [bars[0].get_width() for bars in drawn(views.plot_flips(diff)).containers] == [-1, 0]
 
 
+@pytest.mark.parametrize("chart", CHARTS[:3])
+def test_long_names_leave_room_for_the_counts_and_a_phone_can_read_them(chart):
+    cases = [cf.Case(str(n), name, name) for n, name in enumerate(["W" * 300, "card_payment_wrong_exchange_rate"])]
+    old = shown_runs.run(shown_runs.echo(node="W" * 300), cases)
+    ax = drawn(chart(cf.compare(old, shown_runs.run(shown_runs.echo(lambda text: "z"), cases))))
+    for count in filter(lambda count: count.get_text(), ax.texts):
+        box = count.get_window_extent()
+        assert ax.bbox.x0 <= box.x0 and box.x1 <= ax.bbox.x1
+    assert ax.get_yticklabels()[0].get_fontsize() / 72 * 360 / ax.figure.get_figwidth() > 9  # pixels, on a phone
+
+
 def test_the_graph_shows_traffic_change_and_new_nodes():
     shown = texts(drawn(views.plot_graph(shown_runs.agents())).texts)
     assert {"legal (new)", "start of write", "draft", "2 (-2)", "3 (+3)", "0 (-3)"} <= set(shown)

@@ -43,6 +43,7 @@ def main(options: argparse.Namespace) -> int:
         print("  pip install jupyter")
     print(visible(f"  cd {shlex.quote(str(directory))}"))
     print("  jupyter lab notebooks/01_same_score.ipynb --notebook-dir=.")
+    print("That notebook shows the idea. For a graph of your own, open notebooks/02_your_graph.ipynb.")
     return 0
 
 

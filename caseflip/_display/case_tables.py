@@ -9,6 +9,8 @@ from caseflip._comparing.pairs import Pair
 from caseflip._comparing.sentences import why_it_failed
 from caseflip._comparing.tally import Repeats
 from caseflip._display.markup import NOTHING, Room, Table, join, tag, text
+from caseflip._display.wording import told_apart
+from caseflip._jsonform import Json
 from caseflip._plaintext import as_text
 from caseflip._records import Result
 from caseflip.views._cases import shown_repeat, shown_results, why_retired
@@ -22,7 +24,8 @@ def pair_table(comparison: Comparison, pairs: Sequence[Pair], room: Room, unfold
 def run_table(cases: Sequence[Repeats], room: Room, unfolded: int = 0) -> Markup:
     def row(results: Repeats) -> list[Markup]:
         shown = shown_repeat(results)
-        return [case_name(shown.id, [shown]), _expected([shown]), _ending(shown, results)]
+        expected, answer = told_apart([shown._row["case"]["expected"], shown.answer])
+        return [_case_name(shown.id, [shown]), _expected([expected]), _ending(shown, answer, results)]
 
     table = Table(["Case", "Expected", "Answer"], kind="cards", unfolded=unfolded)
     return table.of(map(row, cases), len(cases), room, room.all_cases)
@@ -32,35 +35,41 @@ def _pair_row(comparison: Comparison, pair: Pair) -> list[Markup]:
     old, new = shown_results(pair)
     ran = [result for result in (old, new) if result]
     retired = text(why_retired(comparison, pair.id) or "retired") if pair.outcome == "retired" else NOTHING
+    answers = [result.answer if result else None for result in (old, new)]
+    old_answer, new_answer, *expected = told_apart([*answers, *(result._row["case"]["expected"] for result in ran)])
     return [
-        case_name(pair.id, ran),
-        _expected(ran),
-        _ending(old, pair.old),
-        retired or _ending(new, pair.new),
+        _case_name(pair.id, ran),
+        _expected(expected),
+        _ending(old, old_answer, pair.old),
+        retired or _ending(new, new_answer, pair.new),
     ]
 
 
-def case_name(id: str, results: list[Result]) -> Markup:
-    # A case with no id of its own is named by its text, which need not stand there twice.
-    is_named = any(as_text(result._row["case"]["input"]).split() != id.split() for result in results)
-    return text(id) + (_aside(_old_and_new(results, "input")) if is_named else NOTHING)
+def is_named_by(id: str, input: Json) -> bool:
+    """A case with no id of its own is named by its text, which need not stand there twice."""
+    return as_text(input).split() == id.split()
 
 
-def _expected(results: list[Result]) -> Markup:
-    is_given = any(result._row["case"]["expected"] is not None for result in results)
-    return _old_and_new(results, "expected") if is_given else NOTHING
+def _case_name(id: str, results: list[Result]) -> Markup:
+    inputs = [result._row["case"]["input"] for result in results]
+    is_said = all(is_named_by(id, input) for input in inputs)
+    return text(id) + (NOTHING if is_said else _aside(_old_and_new(told_apart(inputs))))
 
 
-def _old_and_new(results: list[Result], part: str) -> Markup:
-    return Markup(" → ").join(dict.fromkeys(text(result._row["case"][part]) for result in results))
+def _expected(values: list[Json]) -> Markup:
+    return _old_and_new(values) if any(value is not None for value in values) else NOTHING
 
 
-def _ending(shown: Result | None, results: Repeats) -> Markup:
+def _old_and_new(values: list[Json]) -> Markup:
+    return Markup(" → ").join(dict.fromkeys(map(text, values)))
+
+
+def _ending(shown: Result | None, answer: Json, results: Repeats) -> Markup:
     if shown is None:
         return NOTHING
     sign, tone = ("?", "") if shown.unmeasured else ("✓", "better") if shown.passed else ("✗", "worse")
     parts = [tag("span", sign, kind=tone), "\N{NO-BREAK SPACE}"]
-    parts.append(text(shown.answer) if shown.status == "ok" else f"({shown.status})")
+    parts.append(text(answer) if shown.status == "ok" else f"({shown.status})")
     if len(results) > 1:
         parts.append(_aside(f"passed {sum(result.passed for result in results)} of {len(results)}"))
     if why := why_it_failed(shown):

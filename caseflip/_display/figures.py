@@ -11,6 +11,7 @@ from caseflip.views._picture import Picture
 
 ESTIMATED = "tokens, estimated from the messages"
 _MOST_NODES, _MOST_EDGES = 60, 150
+_PHONE_WIDTH = 300  # in points
 
 
 def estimated_tokens(cases: list[Repeats]) -> int:
@@ -33,5 +34,9 @@ def graph_picture(source: Source) -> Markup:
     picture = Picture(source)
     if len(picture.nodes) > _MOST_NODES or len(picture.flows) > _MOST_EDGES:
         return note("The graph is too large to draw here. See caseflip.views.plot_graph and views.edges.")
-    image = Markup('<img alt="The graph, with the traffic on each edge" src="data:image/svg+xml;base64,{}">')
-    return tag("div", image.format(base64.b64encode(picture.svg()).decode()), kind="scroll")
+    # It shrinks to fit. With a tabindex, a tap or a click can show it at full size, with no script.
+    image = Markup(
+        '<img alt="The graph, with the traffic on each edge" tabindex="0" src="data:image/svg+xml;base64,{}">'
+    )
+    hint = tag("p", "Tap the picture to enlarge it.", kind="note on-phone") if picture.width > _PHONE_WIDTH else NOTHING
+    return tag("div", image.format(base64.b64encode(picture.svg()).decode()), hint, kind="scroll")

@@ -6,15 +6,20 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
+from caseflip._display.case_tables import is_named_by
 from caseflip._display.markup import Room, Table, fold, names, note, text
+from caseflip._display.wording import told_apart
 from caseflip._jsonform import json_form
 
 _UNFOLDED_NAMES = 3
+_TEXT_COLUMNS_ON_A_PHONE = 2
 
 
 def frame_table(frame: pd.DataFrame, room: Room, where: str, unfolded: int = 10) -> Markup:
     if frame.empty:
         return note("None.")
+    if _repeats_its_ids(frame):
+        frame = frame.drop(columns="input")
     # A plain count of rows says nothing.
     has_index = any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index)
     levels = list(frame.index.names) if has_index else []
@@ -26,11 +31,14 @@ def frame_table(frame: pd.DataFrame, room: Room, where: str, unfolded: int = 10)
     table = Table(
         headings,
         frozenset(len(levels) + place for place, is_number in enumerate(numbers) if is_number),
+        kind="stack" if len(headings) - sum(numbers) > _TEXT_COLUMNS_ON_A_PHONE else "",
         unfolded=unfolded,
     )
 
     def row(index: Any, *values: Any) -> list[str]:
         labels = (index if len(levels) > 1 else [index])[: len(levels)]
+        texts = iter(told_apart([value for value in values if isinstance(value, str) and value]))
+        values = tuple(next(texts) if isinstance(value, str) and value else value for value in values)
         return [
             *(text(json_form(label)) for label in labels),
             *(
@@ -41,6 +49,12 @@ def frame_table(frame: pd.DataFrame, room: Room, where: str, unfolded: int = 10)
 
     rows = (row(*values) for values in frame.head(room.rows).itertuples(name=None))
     return table.of(rows, len(frame), room, where)
+
+
+def _repeats_its_ids(frame: pd.DataFrame) -> bool:
+    if frame.index.name != "id" or list(frame.columns).count("input") != 1:
+        return False
+    return all(isinstance(input, str) and is_named_by(str(id), input) for id, input in frame["input"].items())
 
 
 def _heading(name: Any) -> str:

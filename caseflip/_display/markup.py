@@ -107,7 +107,7 @@ def names(ids: Sequence[Json], room: Room, where: str) -> Markup:
 
 @dataclass(frozen=True)
 class Table:
-    """On a phone, each row of `cards` or of a `stack` becomes a block, and any other table scrolls."""
+    """On a phone, each row of `cards`, `figures` or a `stack` becomes a block, and any other table scrolls."""
 
     headings: Sequence[str]
     numbers: frozenset[int] = frozenset()

@@ -1,6 +1,5 @@
 """Where the work and the failures moved between two runs: by node, and by path."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -31,20 +30,23 @@ def node_section(comparison: Comparison, room: Room) -> Iterator[Markup]:
     table = Table(
         ["Node", *(_HEADINGS[counter] for counter in counters)],
         frozenset(range(1, len(counters) + 1)),
-        kind="stack" if len(counters) > 2 else "",
+        kind="figures" if len(counters) > 2 else "",
     )
-    shared = comparison._shared
-    all_failing = sum(1 - pair.old_rate for pair in shared), sum(1 - pair.new_rate for pair in shared)
+    # A failing case passes through innocent nodes too, so only a cause makes that count worth stressing.
+    suspects = {cause.node for cause in comparison.causes}
 
     def row(node: str) -> list[str]:
-        # A node that every failing case comes through, where it runs at all, points nowhere.
-        sides = zip(changes["calls"][node], changes["failing"][node], all_failing, strict=True)
-        tells = any(calls and not math.isclose(through or 0, failing) for calls, through, failing in sides)
-        return [node, *(where_they_differ(*changes[name][node], name, tells or name != "failing") for name in counters)]
+        figures = (
+            where_they_differ(*changes[name][node], name, node in suspects or name != "failing") for name in counters
+        )
+        return [tag("mark", node) if node in suspects else node, *figures]
 
-    rows = map(row, changes["calls"])
+    rows = map(row, sorted(changes["calls"], key=lambda node: node not in suspects))
     yield tag("h3", "What moved, node by node")
-    yield note("A total can hide one node's rise behind another's fall. Edges show new traffic and its change.")
+    yield note(
+        "A total can hide one node's rise behind another's fall. Edges show new traffic and its change.",
+        " The runs first part at a marked node." if suspects & changes["calls"].keys() else "",
+    )
     yield tag(
         "div",
         graph_picture(comparison),

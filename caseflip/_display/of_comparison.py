@@ -10,17 +10,25 @@ from caseflip import views
 from caseflip._comparing.causes import Cause
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.pairs import COUNTERS, Pair
-from caseflip._comparing.sentences import accuracy_sentence, amount, cause_sentence, caveats, rates_sentence
+from caseflip._comparing.sentences import (
+    accuracy_sentence,
+    amount,
+    cause_sentence,
+    cause_values,
+    caveats,
+    rates_sentence,
+)
 from caseflip._comparing.verdict import Verdict
-from caseflip._display.case_tables import case_name, pair_table
+from caseflip._display.case_tables import is_named_by, pair_table
 from caseflip._display.figures import ESTIMATED, estimated_tokens, section, tile
 from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, fold, left_out, note, parting_point, tag, text
 from caseflip._display.movement import node_section, path_section
+from caseflip._display.wording import repeats_sentence, told_apart
 from caseflip._errors import counted
-from caseflip._jsonform import Json
 from caseflip.views._cases import cheaper_pairs, differently_failing_pairs, rerouted_pairs
 from caseflip.views._frames import sides
+from caseflip.views._outcomes import NO_LABEL, NO_TAG
 
 _UNFOLDED_CAUSES, _MOST_CAUSES = 4, 30
 _UNFOLDED_CASES = 5
@@ -32,6 +40,8 @@ def comparison_sections(comparison: Comparison, verdict: Verdict, room: Room) ->
     yield _verdict(comparison, verdict)
     if comparison._shared:
         yield tag("div", *_tiles(comparison), kind="tiles")
+    if repeats := repeats_sentence(comparison):
+        yield tag("p", repeats)
     yield note(accuracy_sentence(comparison))
     yield from (tag("p", caveat) for caveat in caveats(comparison))
     if comparison.causes:
@@ -69,6 +79,8 @@ def _tiles(comparison: Comparison) -> Iterator[Markup]:
     broken, fixed = len(comparison.newly_broken), len(comparison.newly_fixed)
     yield tile(f"{broken:,}", "newly broken", "worse" if broken else "")
     yield tile(f"{fixed:,}", "newly fixed", "better" if fixed else "")
+    if comparison.flaky:
+        yield tile(f"{len(comparison.flaky):,}", "flaky")
     yield tile(f"{comparison.old_accuracy:.1%} → {comparison.new_accuracy:.1%}", "accuracy")
     yield tile(f"{len(comparison.path_changes):,}", "changed path")
     for counter, cost in comparison.cost.items():
@@ -114,30 +126,29 @@ def _cause(comparison: Comparison, cause: Cause, broken: dict[str, Pair], room: 
 
 
 def _example(comparison: Comparison, cause: Cause, pair: Pair) -> Markup:
-    old, new = _bare(cause, cause.old), _bare(cause, cause.new)
+    values = cause_values(cause)
+    # The sentence above has already named a lone key.
+    if cause.kind == "wrote" and len(cause.keys) == 1:
+        values = cause.old[cause.keys[0]], cause.new[cause.keys[0]]
+    old, new = told_apart(values)
     start = parting_point(old, new)
-    values = (
-        tag("div", tag("span", name, kind="note"), " ", tag("div", text(value, start)))
-        for name, value in zip(comparison._names, (old, new), strict=True)
+    input = pair.new[0]._row["case"]["input"]
+    lines = [] if is_named_by(pair.id, input) else [("input", text(input))]
+    lines += zip(comparison._names, (text(old, start), text(new, start)), strict=True)
+    return tag(
+        "div",
+        tag("div", "For example: ", text(pair.id), kind="note"),
+        *(tag("div", tag("span", name, kind="note"), " ", tag("div", value)) for name, value in lines),
+        kind="example",
     )
-    case = tag("div", "For example: ", case_name(pair.id, pair.new[:1]), kind="note")
-    return tag("div", case, *values, kind="example")
-
-
-def _bare(cause: Cause, value: Json) -> Json:
-    """Without the brackets and the key that the sentence above it has already explained."""
-    if cause.kind == "route" and isinstance(value, list):
-        return " + ".join(value) or "no route"
-    if cause.kind == "error" and value is None:
-        return "no error"
-    return value[cause.keys[0]] if cause.kind == "wrote" and len(cause.keys) == 1 else value
 
 
 def _breakdowns(comparison: Comparison, room: Room) -> Iterator[Markup]:
     tags, labels = views.by_tag(comparison), views.by_label(comparison)
     # Expected values that hardly repeat are free text, and counting by them only lists the cases again.
-    has_labels = 0 < 2 * len(labels) <= len(comparison._shared)
-    for title, table, view in [("Tags", tags, "by_tag"), ("Expected labels", labels, "by_label")][: 1 + has_labels]:
+    has_labels = bool(set(labels.index) - {NO_LABEL}) and 2 * len(labels) <= len(comparison._shared)
+    groups = [("Tags", tags, "by_tag")] if set(tags.index) - {NO_TAG} else []
+    for title, table, view in groups + [("Expected labels", labels, "by_label")] * has_labels:
         flipped = table[table["newly_broken"] + table["newly_fixed"] > 0]
         yield _view(f"{title} with a broken or fixed case, worst first", flipped, view, room)
     if has_labels:

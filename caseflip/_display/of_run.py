@@ -56,6 +56,8 @@ def _about(run: Run, cases: int) -> str:
 def _tiles(run: Run) -> Iterator[Markup]:
     results = run.results
     yield tile(f"{run.accuracy:.1%}", f"{sum(r.passed for r in results):,} of {len(results):,} passed")
+    if flaky := sum(len({result.passed for result in repeats}) > 1 for repeats in by_case(run).values()):
+        yield tile(f"{flaky:,}", "flaky")
     endings = Counter("unmeasured" if result.unmeasured else result.status for result in results)
     yield from (tile(f"{n:,}", ending, "worse") for ending, n in sorted(endings.items()) if ending != "ok")
     scorers = list(run._header["scorers"])

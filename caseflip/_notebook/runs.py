@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from caseflip._errors import EvalError
 from caseflip._files import StrPath
+from caseflip._notebook.advice import for_the_parameter_cell
 from caseflip._notebook.own_imports import OwnImports
 from caseflip._plaintext import visible
+from caseflip._report import REPORTS, remove_reports
 from caseflip._run import Run
 from caseflip._running.loading import load_object
 from caseflip._running.target import Target
@@ -41,8 +43,19 @@ class _Parameter:
         return isinstance(self.value, str | os.PathLike)
 
     @property
-    def label(self) -> str:
-        return os.fspath(self.value) if self.is_text else self.name
+    def is_from_environment(self) -> bool:
+        return self.name.startswith("CASEFLIP_")
+
+    def shown(self, base: Path) -> str:
+        """With any file's path starting from `base`."""
+        if not self.is_text:
+            return self.name
+        text: str = os.fspath(self.value)
+        if self.names_a_run:
+            return _shown(self.path, base)
+        where, colon, name = text.rpartition(":")
+        is_file = where.endswith(".py") or os.sep in where
+        return _shown(dataclasses.replace(self, value=where).path, base) + colon + name if is_file else text
 
     @property
     def path(self) -> Path:
@@ -81,26 +94,55 @@ def two_runs(
 
     `old` and `new` are each "FILE.py:NAME", "module:NAME", a graph, a Target, a Run or the path of one.
     `options` go to `evaluate`. The environment variables CASEFLIP_OLD, _NEW, _SET, _INPUT, _ANSWER and
-    _SCORERS take the place of the arguments.
+    _SCORERS take the place of the arguments. Earlier reports in `folder` are removed, so that they cannot pass
+    for these runs'.
     """
-    versions = {"old": _Parameter.of("OLD", old), "new": _Parameter.of("NEW", new)}
-    ports = {"input": _Parameter.of("INPUT", input).value, "answer": _Parameter.of("ANSWER", answer).value}
-    runs = {side: run for side, version in versions.items() if (run := _saved(version))}
+    given = {"OLD": old, "NEW": new, "SET": evalset, "INPUT": input, "ANSWER": answer, "SCORERS": scorers}
+    parameters = {name: _Parameter.of(name, value) for name, value in given.items()}
+    out = Path(folder).expanduser().resolve()
+    with for_the_parameter_cell():
+        _clear_reports(out, parameters["SET"])
+        return _two_runs(parameters, out, options)
+
+
+def _clear_reports(folder: Path, evalset: _Parameter) -> None:
+    if evalset.is_text and evalset.path in [folder / name for name in REPORTS]:
+        raise EvalError(f"{evalset.name}: a report would be written over {evalset.path}. Choose another folder as OUT.")
+    remove_reports(folder)
+
+
+def _two_runs(parameters: dict[str, _Parameter], folder: Path, options: dict[str, Any]) -> tuple[Run, Run]:
+    versions = {"old": parameters["OLD"], "new": parameters["NEW"]}
+    ports = {"input": parameters["INPUT"].value, "answer": parameters["ANSWER"].value}
+    base = _announce(parameters)
+    runs = {side: run for side, version in versions.items() if (run := _saved(version, base))}
     graphs = {side: version for side, version in versions.items() if side not in runs}
-    cases_named = _Parameter.of("SET", evalset)
-    cases = _cases(cases_named) if graphs else None
+    cases = _cases(parameters["SET"]) if graphs else None
     # Both are loaded before either runs, so that a slip in the second costs nothing.
-    loaded = {side: _Loaded(graph, _Parameter.of("SCORERS", scorers)) for side, graph in graphs.items()}
+    loaded = {side: _Loaded(graph, parameters["SCORERS"]) for side, graph in graphs.items()}
     kept = {version.path for version in versions.values() if version.names_a_run}
     for side, graph in loaded.items():
-        name = _run_name(side, versions, runs)
-        out = _unclaimed(Path(folder).expanduser().resolve() / "runs", side, kept)
-        runs[side] = graph.evaluate(cases, ports, name=name, out=out, **options)
-        _say(f"Ran {graphs[side].label} on {cases_named.label}, and saved the run as {_shown(out)}")
+        out = _unclaimed(folder / "runs", side, kept)
+        runs[side] = graph.evaluate(cases, ports, name=_run_name(side, versions, runs), out=out, **options)
+        _say(f"Ran {graphs[side].shown(base)}, and saved the run as {_shown(out, base)}")
     return runs["old"], runs["new"]
 
 
-def _saved(version: _Parameter) -> Run | None:
+def _announce(parameters: dict[str, _Parameter]) -> Path:
+    """Say which values are in force, and return the one folder that all the paths shown start from."""
+    typed = [parameter for parameter in parameters.values() if parameter.is_from_environment]
+    base = typed[0].base if typed else Path.cwd()
+    _say(f"Values used, with paths from {'where you ran jupyter' if typed else 'this notebook'}:")
+    for name, parameter in parameters.items():
+        if parameter.is_text and parameter.value:
+            value = parameter.value if name in ("INPUT", "ANSWER") else parameter.shown(base)
+            _say(f"  {name} = {value}" + (f" (from {parameter.name})" if parameter.is_from_environment else ""))
+        elif parameter.value is not None:
+            _say(f"  {name} = a {type(parameter.value).__name__} made in the notebook")
+    return base
+
+
+def _saved(version: _Parameter, base: Path) -> Run | None:
     if version.value is None or version.value == "":
         raise EvalError(f"{version.name} is not set. Name a graph as FILE.py:NAME, or a saved run.")
     if isinstance(version.value, Run):
@@ -110,7 +152,7 @@ def _saved(version: _Parameter) -> Run | None:
     run = Run.load(version.path)
     saved = datetime.fromtimestamp(version.path.stat().st_mtime).astimezone()
     _say(
-        f'Read "{run.name}" from {_shown(version.path)}, saved {saved:%Y-%m-%d %H:%M %Z}. '
+        f'Read "{run.name}" from {_shown(version.path, base)}, saved {saved:%Y-%m-%d %H:%M %Z}. '
         "It shows the graph as it was then."
     )
     return run
@@ -140,10 +182,10 @@ def _unclaimed(folder: Path, stem: str, kept: set[Path]) -> Path:
     return folder / f"{stem}-2.jsonl" if path.resolve() in kept else path
 
 
-def _shown(path: Path) -> str:
-    # From the notebook, so that it can be pasted into a parameter, and holds no one's home folder.
+def _shown(path: Path, base: Path) -> str:
+    # Relative, so that it can be pasted into a parameter, and holds no one's home folder.
     try:
-        return Path(os.path.relpath(path)).as_posix()
+        return Path(os.path.relpath(path, base)).as_posix()
     except ValueError:
         return str(path)
 

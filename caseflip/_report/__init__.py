@@ -4,8 +4,11 @@ from pathlib import Path
 
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.verdict import Verdict
-from caseflip._files import StrPath, write_text
+from caseflip._files import StrPath, cannot_write, write_text
 from caseflip._run import collector_paused
+
+REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "cases.csv", "junit.xml")
+_OWN_SHEET = '\N{BYTE ORDER MARK}"id","outcome",'.encode()
 
 
 def write_reports(comparison: Comparison, verdict: Verdict, directory: StrPath) -> None:
@@ -14,12 +17,22 @@ def write_reports(comparison: Comparison, verdict: Verdict, directory: StrPath) 
 
     # All are made before any is written, so that a failure to make one leaves no mix of old and new.
     with collector_paused():
-        files = {
-            "eval_report.json": as_json.report_json(comparison, verdict),
-            "eval_report.md": as_markdown.report_markdown(comparison, verdict),
-            "eval_report.html": as_page.report_page(comparison, verdict),
-            "cases.csv": as_csv.cases_csv(comparison),
-            "junit.xml": as_junit.junit_xml(comparison, verdict),
-        }
-    for name, text in files.items():
+        texts = [
+            as_json.report_json(comparison, verdict),
+            as_markdown.report_markdown(comparison, verdict),
+            as_page.report_page(comparison, verdict),
+            as_csv.cases_csv(comparison),
+            as_junit.junit_xml(comparison, verdict),
+        ]
+    for name, text in zip(REPORTS, texts, strict=True):
         write_text(Path(directory).expanduser() / name, text)
+
+
+def remove_reports(directory: Path) -> None:
+    for path in (directory / name for name in REPORTS):
+        try:
+            # People call their eval sets cases.csv too.
+            if path.is_file() and (path.suffix != ".csv" or path.read_bytes().startswith(_OWN_SHEET)):
+                path.resolve().unlink()
+        except OSError as error:
+            raise cannot_write(path, error) from error

@@ -1,6 +1,6 @@
 """Bar charts of the tables."""
 
-import textwrap
+import re
 from collections.abc import Sequence
 from numbers import Integral
 
@@ -17,7 +17,10 @@ from caseflip.views._costs import by_node
 from caseflip.views._frames import require_choice
 from caseflip.views._outcomes import by_label, by_tag
 
-_LINE, _LONGEST_NAME = 42, 84
+# Narrow enough, in inches, to be read when a phone shrinks it. The other lengths are in points.
+_WIDTH = 5.2
+_NAME_WIDTH, _NAME_FONT, _COUNT_FONT = 185, 10, 9
+_MOST_LINES, _LONGEST_NAME = 3, 84
 
 
 def plot_by_node(comparison: Comparison, *, counter: str = "calls", top: int = 20, ax: Axes | None = None) -> Axes:
@@ -30,6 +33,7 @@ def plot_by_node(comparison: Comparison, *, counter: str = "calls", top: int = 2
         for side, offset, color in (("old", -0.2, _canvas.OLD), ("new", 0.2, _canvas.NEW))
     ]
     _legend(ax, bars, names)
+    _make_room(ax, bars)
     return ax
 
 
@@ -43,8 +47,8 @@ def plot_node_changes(comparison: Comparison, *, counter: str = "calls", top: in
         for delta, growth in zip(deltas, _numbers(shown["growth"]), strict=True)
     ]
     colors = [_canvas.RISE if delta and delta > 0 else _canvas.FALL for delta in deltas]
-    _bars(ax, deltas, labels=labels, color=colors or None)
-    _center(ax, room=1.5)
+    _make_room(ax, [_bars(ax, deltas, labels=labels, color=colors or None)])
+    _mark_zero(ax)
     return ax
 
 
@@ -60,7 +64,8 @@ def plot_flips(comparison: Comparison, *, by: str = "label", top: int = 15, ax: 
         labels = [amount(count) if count else "" for count in counts]
         bars.append(_bars(ax, [sign * count for count in counts], labels=labels, color=color))
     _legend(ax, bars, ["broken", "fixed"])
-    _center(ax, room=1)
+    _make_room(ax, bars)
+    _mark_zero(ax)
     return ax
 
 
@@ -78,18 +83,32 @@ def _rows(ax: Axes | None, table: pd.DataFrame, top: int, title: str, row_height
     if not isinstance(top, Integral) or top < 1:
         raise EvalError(f"top is a number of rows, 1 or more, not {top!r}.")
     shown = table.head(top)
-    names = [textwrap.fill(one_line(name, _LONGEST_NAME), _LINE) or '""' for name in shown.index]
-    if any("\n" in name for name in names):
-        row_height = max(row_height, 0.38)
-    ax = _canvas.axes(ax, 7.5, 0.9 + row_height * max(len(shown), 1))
+    names = [_wrapped(one_line(name, _LONGEST_NAME)) or '""' for name in shown.index]
+    row_height = max([row_height, *(0.19 * len(name.splitlines()) for name in names)])
+    ax = _canvas.axes(ax, _WIDTH, 0.9 + row_height * max(len(shown), 1))
     ax.set_yticks(range(len(shown)), names, **_canvas.literal(names))
     ax.set(xticks=[], ylim=(max(len(shown), 1) - 0.4, -0.6))
-    ax.tick_params(length=0)
+    ax.tick_params(length=0, pad=9)
     ax.spines[:].set_visible(False)
     ax.margins(x=0.15)
     left_out = f": the first {len(shown):,} of {len(table):,}" if len(shown) < len(table) else ""
-    ax.set_title(title + (left_out if len(table) else ": none"), loc="left", fontweight="bold", fontsize=11)
+    ax.set_title(title + (left_out if len(table) else ": none"), loc="left", fontweight="bold", fontsize=11, wrap=True)
     return ax, shown
+
+
+def _wrapped(name: str) -> str:
+    """By width and not by count, and between words where it can be, those of a snake_case label included."""
+    lines = [""]
+    for word in re.findall("[^ _/]+[ _/]?|.", name):
+        for piece in [word] if _fits(word) else word:
+            if not _fits(lines[-1] + piece):
+                lines.append("")
+            lines[-1] += piece
+    return "\n".join(line.rstrip() for line in lines[:_MOST_LINES]) + ("…" if lines[_MOST_LINES:] else "")
+
+
+def _fits(line: str) -> bool:
+    return _canvas.text_width(line, _NAME_FONT) <= _NAME_WIDTH
 
 
 def _bars(
@@ -103,20 +122,29 @@ def _bars(
 ) -> BarContainer:
     places = [row + offset for row in range(len(values))]
     bars = ax.barh(places, [value or 0 for value in values], height=height, color=color)
-    ax.bar_label(bars, labels or list(map(amount, values)), padding=3, fontsize=9)
+    ax.bar_label(bars, labels or list(map(amount, values)), padding=3, fontsize=_COUNT_FONT)
     return bars
 
 
 def _legend(ax: Axes, bars: list[BarContainer], names: list[str]) -> None:
     if len(bars[0]):
+        columns = 2 if _fits("".join(names)) else 1
         # The names are set afterwards, since a legend drops one that starts with an underscore.
-        legend = ax.legend(bars, "ab", loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
+        legend = ax.legend(bars, "ab", loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, frameon=False)
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set(text=name, **_canvas.literal([name]))
 
 
-def _center(ax: Axes, room: float) -> None:
-    """`room` widens the axis, for labels at the ends of the bars."""
-    reach = room * max(map(abs, ax.get_xlim()))
-    ax.set_xlim(-reach, reach)
-    ax.axvline(0, color=_canvas.QUIET, linewidth=0.8)
+def _make_room(ax: Axes, bars: list[BarContainer]) -> None:
+    """Widen the axis until the counts at the ends of the bars are inside it, clear of the names."""
+    lengths = [0, *(bar.get_width() for group in bars for bar in group)]
+    low, high = min(lengths), max(lengths)
+    ax.figure.canvas.figure.draw_without_rendering()
+    label = 8 + max((_canvas.text_width(count.get_text(), _COUNT_FONT) for count in ax.texts), default=0)
+    share = min(label / (ax.bbox.width * 72 / ax.figure.dpi), 0.4)
+    margin = ((high - low) or 1) * share / (1 - share * (2 if low else 1))
+    ax.set_xlim(low - margin if low else 0, high + margin)
+
+
+def _mark_zero(ax: Axes) -> None:
+    ax.axvline(0, color=_canvas.QUIET, linewidth=0.8, clip_on=False)

@@ -1,5 +1,6 @@
 """One row for each case."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
@@ -63,12 +64,18 @@ def rerouted_pairs(comparison: Comparison) -> list[Pair]:
     return [
         pair
         for pair in in_reading_order(comparison)
-        if pair.id in moved and _same_ending(pair) and pair.telling()[1].status == "ok"
+        if pair.id in moved and _ending(_usual(pair.old)) == _ending(new := _usual(pair.new)) and new.status == "ok"
     ]
 
 
 def differently_failing_pairs(comparison: Comparison) -> list[Pair]:
-    return [pair for pair in comparison._by_outcome["still_failing"] if not _same_ending(pair)]
+    """With repeats, the usual ending of one run must never occur in the other, or chance alone would be a change."""
+    return [
+        pair
+        for pair in comparison._by_outcome["still_failing"]
+        if _ending(_usual(pair.old)) not in map(_ending, pair.new)
+        or _ending(_usual(pair.new)) not in map(_ending, pair.old)
+    ]
 
 
 def cheaper_pairs(comparison: Comparison, counter: str) -> list[Pair]:
@@ -79,9 +86,16 @@ def cheaper_pairs(comparison: Comparison, counter: str) -> list[Pair]:
     return list(filter(is_cheaper, comparison._by_outcome["newly_broken"]))
 
 
-def _same_ending(pair: Pair) -> bool:
-    old, new = pair.telling()
-    return old.status == new.status and canonical(old.answer) == canonical(new.answer)
+def _ending(result: Result) -> tuple[str, str]:
+    return result.status, canonical(result.answer)
+
+
+def _usual(results: Repeats) -> Result:
+    """A repeat with the commonest ending. The order of the repeats does not decide a tie."""
+    if len(results) == 1:
+        return results[0]
+    counts = Counter(map(_ending, results))
+    return min(results, key=lambda result: (-counts[_ending(result)], _ending(result), result.passed))
 
 
 def shown_repeat(results: Repeats) -> Result:
@@ -91,7 +105,7 @@ def shown_repeat(results: Repeats) -> Result:
 
 def shown_results(pair: Pair) -> tuple[Result | None, Result | None]:
     if pair.old and pair.new and pair.outcome != "unmeasured":
-        return pair.telling()
+        return (_usual(pair.old), _usual(pair.new)) if pair.old_rate == pair.new_rate else pair.telling()
     return shown_repeat(pair.old) if pair.old else None, shown_repeat(pair.new) if pair.new else None
 
 

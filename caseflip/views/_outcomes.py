@@ -1,7 +1,8 @@
 """How the outcomes of the shared cases are spread."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from fractions import Fraction
 from typing import Any
 
 import pandas as pd
@@ -9,13 +10,14 @@ import pandas as pd
 from caseflip._cases import Case
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.pairs import Pair
-from caseflip._comparing.tally import one_pass
+from caseflip._comparing.tally import Repeats, one_pass, tidy
 from caseflip._errors import EvalError
 from caseflip._jsonform import describe_error
 from caseflip._plaintext import as_text
 from caseflip._records import Result, Row
 from caseflip.views._frames import frame, require, sides
 
+NO_TAG, NO_LABEL = "(no tag)", "(no label)"
 _TOTAL = "total"
 _GROUP = ("cases", "newly_broken", "newly_fixed", "net", "old_accuracy", "new_accuracy")
 
@@ -38,8 +40,11 @@ def confusion(comparison: Comparison) -> pd.DataFrame:
 def transitions(comparison: Comparison, outcome: Callable[[Case, Result], Hashable]) -> pd.DataFrame:
     """The number of cases by old and new outcome, with totals. `outcome(case, result)` names an outcome."""
     require(comparison, Comparison)
-    moves = Counter(tuple(_outcome_of(result, outcome) for result in pair.telling()) for pair in comparison._shared)
-    sizes: Counter[str] = Counter()
+    moves: dict[tuple[str, str], Fraction] = defaultdict(Fraction)
+    for pair in comparison._shared:
+        for move, share in _moves(_shares(pair.old, outcome), _shares(pair.new, outcome)):
+            moves[move] += share
+    sizes: dict[str, Fraction] = defaultdict(Fraction)
     for (old, new), cases in moves.items():
         sizes[old] += cases
         sizes[new] += cases
@@ -47,12 +52,30 @@ def transitions(comparison: Comparison, outcome: Callable[[Case, Result], Hashab
         raise EvalError(f'An outcome cannot be called "{_TOTAL}": that is the last row and column.')
     names = sorted(sizes, key=lambda name: (-sizes[name], name))
     counts = [[moves[old, new] for new in names] for old in names]
-    counts.append([sum(column) for column in zip(*counts, strict=True)])
+    counts.append([sum(column, Fraction()) for column in zip(*counts, strict=True)])
     return pd.DataFrame(
-        [[*row, sum(row)] for row in counts],
+        [[tidy(float(cases)) for cases in (*row, sum(row))] for row in counts],
         index=pd.Index([*names, _TOTAL], name="old", dtype="object"),
         columns=pd.Index([*names, _TOTAL], name="new", dtype="object"),
     )
+
+
+def _shares(results: Repeats, outcome: Callable[[Case, Result], Hashable]) -> dict[str, Fraction]:
+    counts = Counter(_outcome_of(result, outcome) for result in results)
+    return {name: Fraction(count, len(results)) for name, count in counts.items()}
+
+
+def _moves(old: dict[str, Fraction], new: dict[str, Fraction]) -> Iterator[tuple[tuple[str, str], Fraction]]:
+    """Repeats have no partners in the other run, so as much of a case as can stays put, and only the rest moves."""
+    kept = {name: min(old[name], new[name]) for name in old.keys() & new.keys()}
+    yield from (((name, name), share) for name, share in kept.items())
+    if moved := 1 - sum(kept.values()):
+        for source in old:
+            for target in new:
+                yield (
+                    (source, target),
+                    (old[source] - kept.get(source, 0)) * (new[target] - kept.get(target, 0)) / moved,
+                )
 
 
 def _outcome_of(result: Result, outcome: Callable[[Case, Result], Hashable]) -> str:
@@ -64,12 +87,12 @@ def _outcome_of(result: Result, outcome: Callable[[Case, Result], Hashable]) -> 
 
 def by_tag(comparison: Comparison) -> pd.DataFrame:
     """Broken and fixed cases for each tag, worst first."""
-    return _grouped(comparison, "tag", lambda case: case.get("tags", ()))
+    return _grouped(comparison, "tag", lambda case: case.get("tags") or [NO_TAG])
 
 
 def by_label(comparison: Comparison) -> pd.DataFrame:
     """Broken and fixed cases for each expected label, worst first."""
-    return _grouped(comparison, "label", _labels)
+    return _grouped(comparison, "label", lambda case: _labels(case) or [NO_LABEL])
 
 
 def _labels(case: Row) -> list[str]:

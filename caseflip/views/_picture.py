@@ -15,6 +15,7 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
 from caseflip._comparing.sentences import amount
+from caseflip._comparing.tally import tidy
 from caseflip._plaintext import one_line
 from caseflip._records import END, START, is_call
 from caseflip._run import Run
@@ -45,7 +46,7 @@ class _Flow:
 
     @property
     def label(self) -> str:
-        return amount(self.traffic) + (f" ({amount(self.delta, signed=True)})" if self.delta else "")
+        return amount(tidy(self.traffic)) + (f" ({amount(tidy(self.delta), signed=True)})" if self.delta else "")
 
     @property
     def color(self) -> str:
