@@ -31,7 +31,10 @@ def rows(page, word):
 
 
 def test_the_page_bears_out_the_prose(run_notebook, open_page):
-    reports = run_notebook(NOTEBOOK).folder / "reports"
+    ran = run_notebook(NOTEBOOK)
+    reports = ran.folder / "reports"
+    fresh, committed = (path.read_text("utf-8") for path in (ran.output, CHECKOUT / NOTEBOOK))
+    assert re.findall(r"T_\w+", fresh) == re.findall(r"T_\w+", committed) != [] and " at 0x" not in fresh
     assert sorted(path.suffix for path in reports.iterdir()) == [".html", ".json", ".md"]
     for name in ("eval_report.json", "eval_report.md"):
         assert (reports / name).read_bytes() == (CHECKOUT / "reports" / name).read_bytes()

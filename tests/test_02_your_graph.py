@@ -38,7 +38,7 @@ def test_as_shipped_it_names_what_evalkits_rules_flip(shipped, open_page):
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
-def test_paths_in_the_environment_start_where_jupyter_was_run(shipped, run_notebook):
+def test_paths_in_the_environment_start_where_jupyter_was_run(shipped, run_notebook, open_page):
     env = {
         "CASEFLIP_OLD": "reports/your_graph/runs/new.jsonl",
         "CASEFLIP_NEW": "examples/support_desk/router.py:v1",
@@ -48,7 +48,17 @@ def test_paths_in_the_environment_start_where_jupyter_was_run(shipped, run_noteb
     run_notebook(NOTEBOOK, shipped.folder, env=env)
     forwards, backwards = report(shipped.folder / "reports/your_graph"), report(shipped.folder / "backwards")
     assert backwards["newly_fixed"] == forwards["newly_broken"] != []
-    assert "as it was then" in (shipped.folder / "backwards/your_graph.html").read_text("utf-8")
+    shown = open_page(shipped.folder / "backwards/your_graph.html").inner_text("main")
+    assert "as it was then" in shown and "OLD = reports/your_graph/runs/new.jsonl (from CASEFLIP_OLD)" in shown
+    assert "Ran examples/support_desk/router.py:v1, and saved the run as backwards/runs/new.jsonl" in shown
+    assert "../" not in shown and "Korean" not in shown
+
+
+def test_a_graph_that_cannot_be_imported_gets_a_message_and_no_traceback(shipped, run_notebook):
+    (shipped.folder / "bad.py").write_text("def broken(:")
+    env = {"CASEFLIP_NEW": "bad.py:graph", "CASEFLIP_OUT": "failed"}
+    log = run_notebook(NOTEBOOK, shipped.folder, env=env, check=False).stderr
+    assert "CASEFLIP_NEW: Cannot import bad.py" in log and "loading.py" not in log
 
 
 def test_the_committed_notebook_has_run_and_holds_no_local_path():
