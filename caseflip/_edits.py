@@ -20,11 +20,6 @@ class History:
         self._by_node: dict[tuple[str, str], Json] = {}
         self._by_key: dict[str, Json] = {}
 
-    def _swap(self, node: str, key: str, value: Json) -> Json:
-        earlier = self._earlier(node, key)
-        self._by_node[node, key] = self._by_key[key] = value
-        return earlier
-
     def _earlier(self, node: str, key: str) -> Json:
         # The node's own last write comes first: in a loop, others may write just a fragment in between.
         return self._by_node.get((node, key)) or self._by_key.get(key)
@@ -32,18 +27,19 @@ class History:
     def pack(self, step: dict[str, Any]) -> None:
         """Move the values of a stored step that are better told as edits from `wrote` to `edits`."""
         node, wrote = step["node"], step["wrote"]
-        for key, value in list(wrote.items()):
-            earlier = self._swap(node, key, value)
-            if earlier and (edit := _edit(earlier, value)) is not None:
+        for key, value in wrote.items():
+            if key in self._by_key and (edit := _edit(self._earlier(node, key), value)) is not None:
                 step.setdefault("edits", {})[key] = edit
-                del wrote[key]
+            self._by_node[node, key] = self._by_key[key] = value
+        for key in step.get("edits", ()):
+            del wrote[key]
 
     def unpack(self, step: dict[str, Any]) -> dict[str, Json]:
         node, wrote = step["node"], dict(step.get("wrote", ()))
         for key, edit in step.get("edits", {}).items():
             wrote[key] = _apply(self._earlier(node, key), edit)
         for key, value in wrote.items():
-            self._swap(node, key, value)
+            self._by_node[node, key] = self._by_key[key] = value
         return wrote
 
 

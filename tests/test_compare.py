@@ -241,3 +241,15 @@ def test_comparing_imports_no_langgraph(tmp_path):
         "print([name for name in sys.modules if name.startswith(('langgraph', 'langchain'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "[]\n"
+
+
+def test_reports_never_replace_an_eval_set_called_cases_csv(tmp_path):
+    (tmp_path / "cases.csv").write_text("id,text,label\n1,a,yes\n")
+    with pytest.raises(cf.EvalError, match="cases.csv is not a report"):
+        flips(1).write(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["id,text,label\n1,a,yes\n"]
+
+
+def test_the_terminal_spells_out_an_invisible_difference():
+    runs = (cf.evaluate(answering(lambda text, said=said: said), cases_of("a")) for said in ("yes", "y\u200bes"))
+    assert r'"y\u200bes"' in str(cf.compare(*runs))

@@ -29,6 +29,18 @@ def accuracy_sentence(comparison: "Comparison") -> str:
     )
 
 
+def repeats_sentence(comparison: "Comparison") -> str:
+    """Empty where each case ran once."""
+    old, new = (run._header["repeats"] for run in (comparison.old, comparison.new))
+    if old == new == 1:
+        return ""
+    times = "each run" if old == new else f"the old run and {counted(new, 'time')} in the new"
+    return (
+        f"Each case ran {counted(old, 'time')} in {times}, and counts as the mean of its repeats. "
+        f"Flaky: {counted(len(comparison.flaky), 'case')}."
+    )
+
+
 def caveats(comparison: "Comparison") -> list[str]:
     notes = list(comparison._warnings)
     if comparison._shared and comparison.p_value >= _SIGNIFICANT and max(map(abs, comparison.interval)) > _WIDE:

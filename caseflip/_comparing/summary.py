@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from caseflip._comparing.lookalikes import told_apart
 from caseflip._comparing.pairs import Pair
 from caseflip._comparing.sentences import (
     accuracy_sentence,
@@ -57,7 +58,7 @@ def _causes(comparison: "Comparison") -> Iterator[str]:
 
 def where_they_differ(old: Json, new: Json) -> str:
     """Two values, each cut to the stretch where they begin to differ."""
-    texts = [as_text(value) for value in (old, new)]
+    texts = [as_text(value) for value in told_apart([old, new])]
     shared = len(os.path.commonprefix(texts))
     if max(map(len, texts)) > _VALUE_WIDTH and shared > _LEAD_IN:
         texts = ["…" + text[shared - _LEAD_IN :] for text in texts]

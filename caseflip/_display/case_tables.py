@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from caseflip._comparing.compare import Comparison
+from caseflip._comparing.lookalikes import told_apart
 from caseflip._comparing.pairs import Pair
 from caseflip._comparing.sentences import why_it_failed
 from caseflip._comparing.tally import Repeats
 from caseflip._display.markup import NOTHING, Room, Table, join, tag, text
-from caseflip._display.wording import told_apart
 from caseflip._jsonform import Json
 from caseflip._plaintext import as_text
 from caseflip._records import Result

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
+from caseflip._comparing.lookalikes import told_apart
 from caseflip._display.case_tables import is_named_by
 from caseflip._display.markup import Room, Table, fold, names, note, text
-from caseflip._display.wording import told_apart
 from caseflip._jsonform import json_form
 
 _UNFOLDED_NAMES = 3

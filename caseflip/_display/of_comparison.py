@@ -9,6 +9,7 @@ from markupsafe import Markup
 from caseflip import views
 from caseflip._comparing.causes import Cause
 from caseflip._comparing.compare import Comparison
+from caseflip._comparing.lookalikes import told_apart
 from caseflip._comparing.pairs import COUNTERS, Pair
 from caseflip._comparing.sentences import (
     accuracy_sentence,
@@ -17,6 +18,7 @@ from caseflip._comparing.sentences import (
     cause_values,
     caveats,
     rates_sentence,
+    repeats_sentence,
 )
 from caseflip._comparing.verdict import Verdict
 from caseflip._display.case_tables import is_named_by, pair_table
@@ -24,7 +26,6 @@ from caseflip._display.figures import ESTIMATED, estimated_tokens, section, tile
 from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, fold, left_out, note, parting_point, tag, text
 from caseflip._display.movement import node_section, path_section
-from caseflip._display.wording import repeats_sentence, told_apart
 from caseflip._errors import counted
 from caseflip.views._cases import cheaper_pairs, differently_failing_pairs, rerouted_pairs
 from caseflip.views._frames import sides

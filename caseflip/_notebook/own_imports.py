@@ -2,15 +2,11 @@
 
 import contextlib
 import importlib
-import os
 import sys
-import sysconfig
 from collections.abc import Iterator
-from pathlib import Path
 from types import ModuleType
 
-# Loaded a second time, their classes would no longer be the ones that caseflip knows.
-_NEVER_RELOADED = ("caseflip", "langgraph", "langchain_core", "__main__", "__mp_main__")
+from caseflip._ownership import own_modules
 
 
 class OwnImports:
@@ -38,20 +34,6 @@ class OwnImports:
 
 
 def _swap_own_modules(incoming: dict[str, ModuleType]) -> dict[str, ModuleType]:
-    own = [name for name, module in list(sys.modules.items()) if _is_own(name, module)]
-    outgoing = {name: sys.modules.pop(name) for name in own}
+    outgoing = {name: sys.modules.pop(name) for name in own_modules()}
     sys.modules.update(incoming)
     return outgoing
-
-
-def _is_own(name: str, module: object) -> bool:
-    held = getattr(module, "__dict__", {})
-    # A folder with no __init__.py has no file, and would hand out the modules that it remembers.
-    folders = getattr(held.get("__spec__"), "submodule_search_locations", None)
-    place = held.get("__file__") or next(iter(folders or ()), None)
-    if not isinstance(place, str) or not os.path.isabs(place) or name.partition(".")[0] in _NEVER_RELOADED:
-        return False
-    if held.get("__file__") and not place.endswith(".py"):
-        return False
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(place).parts)
-    return not is_installed and not Path(place).is_relative_to(sysconfig.get_path("stdlib"))

@@ -1,20 +1,25 @@
 """The files that `Comparison.write` and `compare --out` make."""
 
+import re
 from pathlib import Path
 
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.verdict import Verdict
+from caseflip._errors import EvalError
 from caseflip._files import StrPath, cannot_write, write_text
 from caseflip._run import collector_paused
 
 REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "cases.csv", "junit.xml")
-_OWN_SHEET = '\N{BYTE ORDER MARK}"id","outcome",'.encode()
+_OWN_SHEET = re.compile(rb"\W*id\W+outcome\W")
 
 
 def write_reports(comparison: Comparison, verdict: Verdict, directory: StrPath) -> None:
     # Here, since `compare --json` imports this package and must not wait for pandas and matplotlib.
     from caseflip._report import as_csv, as_json, as_junit, as_markdown, as_page
 
+    folder = Path(directory).expanduser()
+    if _is_someone_elses(folder / "cases.csv"):
+        raise EvalError(f"{folder / 'cases.csv'} is not a report, and would be lost. Choose another folder.")
     # All are made before any is written, so that a failure to make one leaves no mix of old and new.
     with collector_paused():
         texts = [
@@ -25,14 +30,24 @@ def write_reports(comparison: Comparison, verdict: Verdict, directory: StrPath) 
             as_junit.junit_xml(comparison, verdict),
         ]
     for name, text in zip(REPORTS, texts, strict=True):
-        write_text(Path(directory).expanduser() / name, text)
+        write_text(folder / name, text)
+
+
+def _is_someone_elses(path: Path) -> bool:
+    """People call their eval sets cases.csv too. A spreadsheet may have saved ours again, with other quoting."""
+    if path.suffix != ".csv" or not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            return not _OWN_SHEET.match(file.read(100))
+    except OSError as error:
+        raise cannot_write(path, error) from error
 
 
 def remove_reports(directory: Path) -> None:
     for path in (directory / name for name in REPORTS):
         try:
-            # People call their eval sets cases.csv too.
-            if path.is_file() and (path.suffix != ".csv" or path.read_bytes().startswith(_OWN_SHEET)):
+            if path.is_file() and not _is_someone_elses(path):
                 path.resolve().unlink()
         except OSError as error:
             raise cannot_write(path, error) from error

@@ -13,11 +13,11 @@ from caseflip._comparing.sentences import (
     caveats,
     pass_counts,
     rates_sentence,
+    repeats_sentence,
 )
 from caseflip._comparing.summary import where_they_differ
 from caseflip._comparing.tally import node_changes
 from caseflip._comparing.verdict import Verdict
-from caseflip._display.wording import repeats_sentence, told_apart
 from caseflip._errors import counted
 from caseflip._plaintext import one_line
 from caseflip.views._cases import shown_results, why_retired
@@ -89,7 +89,7 @@ def _causes(comparison: Comparison) -> str:
     items = [
         f"**{counted(len(cause.ids), 'case')}**: {_code(cause_sentence(cause), 2 * _NAME)}. "
         f"{rates_sentence(cause)}\n"
-        f"  In {_code(cause.example)}: {_code(where_they_differ(*told_apart(cause_values(cause))), 2 * _NAME)}"
+        f"  In {_code(cause.example)}: {_code(where_they_differ(*cause_values(cause)), 2 * _NAME)}"
         for cause in comparison.causes[:_MOST_GROUPS]
     ]
     return _section("Where the runs first part (a lead, not a proof)", items, len(comparison.causes))
@@ -137,4 +137,4 @@ def _detail(comparison: Comparison, pair: Pair) -> Iterator[str]:
         yield f"passed {pass_counts(pair)}"
     elif pair.outcome in ("newly_broken", "newly_fixed"):
         endings = [r.answer if r.status == "ok" else f"({r.status}) {r.error or ''}".strip() for r in results]
-        yield _code(where_they_differ(*told_apart(endings)), 2 * _NAME)
+        yield _code(where_they_differ(*endings), 2 * _NAME)

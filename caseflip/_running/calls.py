@@ -34,49 +34,40 @@ class Invocation:
     shown_keys: set[str] = field(default_factory=set)
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class NodeCall:
     """One scheduled execution of a node, over all its attempts. The case itself is the nameless root."""
 
-    # Most calls have none of these, and a cheap graph should not pay for making them.
-    attempts = 0
-    microseconds = 0
-    started = 0
-    thread = 0
-    is_task = False
-    handed_over = False
+    name: str
+    namespace: str | None
+    parent: "NodeCall | None"
+    invocation: Invocation
+    step: int
+    index: tuple[int, ...] = ()
+    # The graph that this node belongs to, where that is known.
+    blueprint: Blueprint | None = None
+    children: list["NodeCall"] = field(default_factory=list)
+    # Lists, not counters: a node's own threads may report at the same moment, and appending is atomic.
+    models: list[ModelCall] = field(default_factory=list)
+    tools: list[Row] = field(default_factory=list)
+    attempts: int = 0
+    microseconds: int = 0
+    started: int = 0
+    thread: int = 0
+    is_task: bool = False
+    handed_over: bool = False
     inputs: Any = None
     wrote: dict[str, Json] | None = None
     route: tuple[str, ...] = ()
     error: str | None = None
     raised: BaseException | None = None
 
-    def __init__(
-        self,
-        name: str,
-        namespace: str | None,
-        parent: "NodeCall | None",
-        invocation: Invocation,
-        step: int,
-        index: tuple[int, ...] = (),
-    ) -> None:
-        self.name = name
-        self.namespace = namespace
-        self.parent = parent
-        self.invocation = invocation
-        self.step = step
-        self.index = index
-        self.children: list[NodeCall] = []
-        # Lists, not counters: a node's own threads may report at the same moment, and appending is atomic.
-        self.models: list[ModelCall] = []
-        self.tools: list[Row] = []
-        if parent is not None:
-            parent.children.append(self)
-
-    @property
-    def blueprint(self) -> Blueprint | None:
-        """The graph that this node belongs to, where that is known."""
+    def __post_init__(self) -> None:
         blueprint = self.invocation.blueprint
-        return blueprint if blueprint and (self.name == START or self.name in blueprint.nodes) else None
+        if blueprint and (self.name in blueprint.nodes or self.name == START):
+            self.blueprint = blueprint
+        if self.parent is not None:
+            self.parent.children.append(self)
 
     @property
     def inner_blueprint(self) -> Blueprint | None:
@@ -125,22 +116,26 @@ class Flattened:
 
     def _add_children(self, parent: NodeCall, prefix: str, depth: int) -> None:
         superstep, last, fanned_out, failed = 0, None, False, False
-        for call in sorted(parent.children, key=_place):
+        # Taken apart as it is read, so that no cycle is left for the collector to find.
+        calls, parent.children = sorted(parent.children, key=_place), []
+        for call in calls:
             moment = call.invocation.order, call.step, call.name.startswith(_ERROR_HANDLER)
             if call.name != START:
                 fanned_out |= moment == last
                 superstep += moment != last
                 last = moment
-            failed |= call.raised is not None and not call.is_task
-            self._any_error |= call.error is not None
-            fanned_out |= _fans_out(call)
+            if call.raised is not None:
+                self._any_error = True
+                failed |= not call.is_task
             if call.name != START or call.route or call.models or call.tools or call.error:
                 self._add(call, prefix, depth, superstep)
             if call.children:
                 self._add_children(call, f"{prefix}{call.name}/", depth + 1)
-        self._fanned_out |= fanned_out
-        # A subgraph's error ends that subgraph even when the node around it carries on.
-        self._caught_beside_others |= depth > 0 and fanned_out and failed
+        if self._any_error:
+            fanned_out = fanned_out or any(map(_fans_out, calls))
+            self._fanned_out |= fanned_out
+            # A subgraph's error ends that subgraph even when the node around it carries on.
+            self._caught_beside_others |= depth > 0 and fanned_out and failed
 
     def _add(self, call: NodeCall, prefix: str, depth: int, superstep: int) -> None:
         step: Row = {"node": prefix + call.name, "superstep": superstep}
@@ -154,7 +149,7 @@ class Flattened:
             step["wrote"] = _state_writes(call, call.wrote)
             self._history.pack(step)
         if call.route:
-            step["route"] = sorted(prefix + node for node in call.route)
+            step["route"] = sorted([prefix + node for node in call.route] if prefix else call.route)
         if call.error:
             step["error"] = call.error
         elif call.wrote is None and call.name != START:
@@ -180,7 +175,9 @@ def _fans_out(call: NodeCall) -> bool:
 def _state_writes(call: NodeCall, returned: dict[str, Json]) -> dict[str, Json]:
     """LangGraph drops the keys that a node returns and the state does not have."""
     blueprint = call.blueprint
-    known = (blueprint and blueprint.state_keys) or ()
+    known = (blueprint and blueprint.state_keys) or frozenset()
+    if known and known.issuperset(returned):
+        return returned
     shown = call.invocation.shown_keys
     return {key: value for key, value in returned.items() if key in known or key in shown or key == RETURNED}
 

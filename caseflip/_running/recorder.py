@@ -32,6 +32,8 @@ class Recorder(BaseCallbackHandler):
 
     run_inline = True
     raise_error = True
+    # Asked before every event, and a property in the base class.
+    ignore_chain = False
 
     def __init__(self, blueprint: Blueprint, is_async: bool) -> None:
         self.root = NodeCall("", None, None, Invocation(blueprint, ("", 0)), 0)

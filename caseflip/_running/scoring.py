@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from numbers import Real
+from operator import itemgetter
 from typing import Any
 
 from caseflip._active import ActiveCase
@@ -17,6 +18,8 @@ from caseflip._running.waiting import OutOfTime, await_within, call_within
 from caseflip.scorers import exact
 
 Scorers = Scorer | Iterable[Scorer] | Mapping[str, Scorer] | None
+
+_PASSED = itemgetter("passed")
 
 
 def name_scorers(scorers: Scorers) -> dict[str, Scorer]:
@@ -84,7 +87,7 @@ def score(row: Row, active: ActiveCase, scorers: dict[str, Scorer], timeout: flo
             except (Exception, SystemExit) as error:
                 active.unmeasured = active.unmeasured or _why_unmeasured(name, error)
     row["scores"] = scores
-    row["passed"] = not active.unmeasured and all(stored["passed"] for stored in scores.values())
+    row["passed"] = not active.unmeasured and all(map(_PASSED, scores.values()))
     if active.unmeasured:
         row["unmeasured"] = active.unmeasured
 

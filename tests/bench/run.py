@@ -81,7 +81,7 @@ def overhead():
 
     ratios = in_turn(
         time.process_time,
-        9,
+        21,
         bare=lambda: [graph.invoke({"text": case.input})["label"] == case.expected for case in cases],
         caseflip=lambda: cf.evaluate(target, cases, out=FOLDER / "overhead.jsonl"),
         pydantic=lambda: theirs.evaluate_sync(task, max_concurrency=1, progress=False),

@@ -1,29 +1,15 @@
-"""Plain text that the page and the Markdown share."""
+"""Showing the difference between values that would look the same."""
 
 import json
 import re
 import unicodedata
 from collections.abc import Sequence
 
-from caseflip._comparing.compare import Comparison
-from caseflip._errors import counted
 from caseflip._jsonform import Json
 from caseflip._plaintext import as_text
 
 # Fillers and variation selectors: they have no shape, though Unicode files them with letters and marks.
 _SHAPELESS = re.compile("[\u034f\u115f\u1160\u3164\ufe00-\ufe0f]")
-
-
-def repeats_sentence(comparison: Comparison) -> str:
-    """Empty where each case ran once."""
-    old, new = (run._header["repeats"] for run in (comparison.old, comparison.new))
-    if old == new == 1:
-        return ""
-    times = "each run" if old == new else f"the old run and {counted(new, 'time')} in the new"
-    return (
-        f"Each case ran {counted(old, 'time')} in {times}, and counts as the mean of its repeats. "
-        f"Flaky: {counted(len(comparison.flaky), 'case')}."
-    )
 
 
 def told_apart(values: Sequence[Json]) -> list[Json]:
