@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import orjson
+import pydantic_core
 
 from caseflip._errors import EvalError, counted
 from caseflip._files import StrPath, check_format, replacing, utf8
@@ -99,6 +100,15 @@ def line(record: Row) -> bytes:
         return utf8(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
 
 
+def _parse(text: bytes) -> Any:
+    try:
+        # It shares the keys and node names that every line repeats, which halves a large run's memory.
+        return pydantic_core.from_json(text)
+    except ValueError:
+        # Half a character, as above.
+        return json.loads(text)
+
+
 def closing_line(results: int) -> bytes:
     return line({"finished": True, "results": results})
 
@@ -121,7 +131,7 @@ def _read(file: BinaryIO, path: Path) -> tuple[Row, list[Row], bool]:
     closing = None
     for number, text in enumerate(file, start=2):
         try:
-            record = json.loads(text)
+            record = _parse(text)
         except (ValueError, RecursionError):
             # A crash tears only the last line, and only while the file is still growing.
             if text.isspace() or (path.suffix == PARTIAL and not text.endswith(b"\n")):
