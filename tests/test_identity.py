@@ -136,7 +136,7 @@ def test_the_checkout_and_the_key_are_not_part_of_a_scorer(run_with, monkeypatch
     source += "scorers = lambda c, r: bool([HERE, KEY])"
     in_ci = run_with(source.format("/ci/checkout/rules.txt"))
     monkeypatch.setenv("JUDGE_KEY", "sk-1")
-    assert cf.compare(in_ci, run_with(source.format("/home/work/rules.txt"))).still_passing == ["a"]
+    assert cf.compare(in_ci, run_with(source.format("/home/dev/rules.txt"))).still_passing == ["a"]
 
 
 def test_state_that_scoring_leaves_in_a_library_object_is_not_part_of_it():

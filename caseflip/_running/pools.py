@@ -1,5 +1,6 @@
 """The executors behind `--workers` and `--dask`."""
 
+import gc
 import os
 import signal
 import threading
@@ -13,6 +14,7 @@ from caseflip._errors import EvalError, warn
 from caseflip._jsonform import describe_error
 
 _DASK_CONNECT_SECONDS = 10
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class LocalPool(Executor):
@@ -23,6 +25,10 @@ class LocalPool(Executor):
             raise EvalError(f"--workers must be 1 or more, not {workers}.")
         self._max_workers = workers
         self._pool = self._start()
+        # The parent only piles up results, and searching them for cycles was half of the CPU that it took
+        # from the workers.
+        self._usual_threshold = gc.get_threshold()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     def _start(self) -> Any:
         import loky
@@ -38,6 +44,7 @@ class LocalPool(Executor):
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        gc.set_threshold(*self._usual_threshold)
         # Killed, since a worker that walked away from a hung node would never exit.
         self._pool.shutdown(wait=wait, kill_workers=True)
 

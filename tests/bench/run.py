@@ -134,13 +134,11 @@ def workers():
 
     ratios = in_turn(
         time.perf_counter,
-        3,
+        7,
         two=partial(run, 2),
         one=partial(run, 1),
-        none=lambda: cf.evaluate(router(), cases, out=FOLDER / "workers.jsonl"),
     )
     yield report("speed of two workers over one, start-up included", ratios["one"], at_least=1.7)
-    yield report("speed of two workers over no executor", ratios["none"])
 
 
 def child(job, count, folder):
