@@ -2,10 +2,11 @@
 
 import asyncio
 import dataclasses
+import functools
 import operator
 import threading
 from collections import Counter
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 import pytest
 from langchain_core.caches import InMemoryCache
@@ -48,6 +49,10 @@ def boom(state):
     raise ValueError("boom")
 
 
+def course(result):
+    return [(step.node, step.superstep, step.wrote, step.route) for step in result.steps]
+
+
 def fan(**arms):
     builder = StateGraph(State)
     for name, arm in arms.items():
@@ -70,7 +75,7 @@ def test_random_graphs_match_their_own_counters(seed, use_async):
         steady.graph.invoke(case.input, {"recursion_limit": 200})
     assert Counter(node for result in run.results for node in result.path) == steady.entries
     again = cf.evaluate(steady.graph, cases, [always])
-    assert [result.path for result in again.results] == [result.path for result in run.results]
+    assert list(map(course, again.results)) == list(map(course, run.results))
 
 
 @pytest.mark.parametrize("first", ["a", "b"])
@@ -106,6 +111,33 @@ def test_routers_and_inner_runnables_that_share_the_name_are_not_calls():
     result = run_once(builder.compile())
     assert tally(result, "attempts") == {"same": 1, "한글 a/b": 1}
     assert result.steps[0].route == ("한글 a/b",)
+
+
+def onward(state):
+    return "on"
+
+
+ROUTERS = {
+    "function": onward,
+    "lambda": lambda state: "on",
+    "partial": functools.partial(onward),
+    "runnable": RunnableLambda(onward),
+    "renamed": RunnableLambda(onward).with_config(run_name="choose"),
+    "retried": RunnableLambda(onward).with_retry(),
+    "retried and renamed": RunnableLambda(onward).with_config(run_name="choose").with_retry(),
+    "with fallbacks": RunnableLambda(boom).with_fallbacks([RunnableLambda(onward)]),
+    "sequence": RunnableLambda(log) | onward,
+}
+
+
+@sync_and_async
+@pytest.mark.parametrize("kind", ROUTERS)
+def test_every_kind_of_router_has_its_route_recorded(kind, use_async):
+    builder = StateGraph(State).add_node("a", log).add_node("b", log)
+    builder.add_conditional_edges(START, ROUTERS[kind], {"on": "a"})
+    builder.add_conditional_edges("a", ROUTERS[kind], {"on": "b"})
+    steps = run_once(builder.compile(), use_async=use_async).steps
+    assert [(step.node, step.route) for step in steps] == [(START, ("a",)), ("a", ("b",)), ("b", ())]
 
 
 def test_written_counts_only_state_keys_whatever_is_returned():
@@ -164,6 +196,41 @@ def test_a_subgraph_built_inside_a_node_drops_unknown_keys_too():
         return chain(inner=lambda state: {"n": 1, "typo": 2}).compile().invoke(state)
 
     assert tally(run_once(chain(outer=outer).compile()), "written")["outer/inner"] == 1
+
+
+class Question(TypedDict):
+    text: str
+
+
+class Notes(Question, total=False):
+    note: str
+
+
+def note_taker():
+    """Its `note` is in no output and reaches no later node."""
+    builder = StateGraph(Notes, **{"output" if OLD_LANGGRAPH else "output_schema": Question})
+    builder.add_node("work", lambda state: {"note": "private", "n": 1}).add_edge(START, "work")
+    return builder.add_conditional_edges("work", lambda state: "done", {"done": END}).compile()
+
+
+@sync_and_async
+@pytest.mark.parametrize("own", [{}, {"callbacks": [BaseCallbackHandler()]}], ids=["plain", "own callbacks"])
+def test_each_subgraph_of_a_node_is_read_by_its_own_keys_and_routes(own, use_async):
+    counter = chain(work=lambda state: {"note": "dropped", "n": 1}).compile()
+
+    def outer(state):
+        counter.invoke(state)
+        note_taker().invoke(state, own)
+
+    async def aouter(state):
+        await counter.ainvoke(state)
+        await note_taker().ainvoke(state, own)
+
+    steps = run_once(chain(outer=aouter if use_async else outer).compile(), {"text": "hi"}).steps
+    assert [(step.node, step.wrote, step.route) for step in steps[1:]] == [
+        ("outer/work", {"n": 1}, ()),
+        ("outer/work", {"note": "private"}, ("outer/__end__",)),
+    ]
 
 
 def test_a_subgraph_with_its_own_callbacks_is_still_nested():

@@ -140,6 +140,6 @@ def _nearness(call: Row, asked: Row) -> tuple[bool, ...]:
 def _node_is_gone(call: Row) -> bool:
     """A renamed node takes the recording of its old name, and leaves those that other nodes will ask for."""
     recorder = recording.get()
-    blueprint = recorder and recorder.root.inner_blueprint
+    blueprint = recorder and recorder.root.invocation.blueprint
     node = call.get("node", "") + "/"
     return bool(blueprint and not any(node.startswith(f"{name}/") for name in blueprint.nodes))

@@ -53,7 +53,8 @@ class Blueprint:
             self.fixed_edges.setdefault(source, []).append(target)
         for source, branches in builder.branches.items():
             for branch in branches.values():
-                self.routers.setdefault(source, {})[branch.path.get_name()] = branch.ends or {}
+                run_name = getattr(branch.path, "config", {}).get("run_name") or branch.path.get_name()
+                self.routers.setdefault(source, {})[run_name] = branch.ends or {}
                 self.possible_edges.setdefault(source, []).extend((branch.ends or {}).values())
         for name, node in builder.nodes.items():
             self.possible_edges.setdefault(name, []).extend(node.ends or ())

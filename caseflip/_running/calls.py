@@ -30,8 +30,6 @@ class Invocation:
 
     blueprint: Blueprint | None
     order: tuple[str, int]
-    # A subgraph that is built or chosen at run time has no blueprint, so its state keys are those that it shows.
-    shown_keys: set[str] = field(default_factory=set)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -46,6 +44,8 @@ class NodeCall:
     index: tuple[int, ...] = ()
     # The graph that this node belongs to, where that is known.
     blueprint: Blueprint | None = None
+    # The graph that this node started last.
+    latest_graph: Invocation | None = None
     children: list["NodeCall"] = field(default_factory=list)
     # Lists, not counters: a node's own threads may report at the same moment, and appending is atomic.
     models: list[ModelCall] = field(default_factory=list)
@@ -68,11 +68,6 @@ class NodeCall:
             self.blueprint = blueprint
         if self.parent is not None:
             self.parent.children.append(self)
-
-    @property
-    def inner_blueprint(self) -> Blueprint | None:
-        blueprint = self.invocation.blueprint
-        return blueprint if self.parent is None or blueprint is None else blueprint.inner.get(self.name)
 
     def position(self) -> Position:
         return () if self.parent is None else (*self.parent.position(), (self.name, self.step, self.index))
@@ -174,12 +169,10 @@ def _fans_out(call: NodeCall) -> bool:
 
 def _state_writes(call: NodeCall, returned: dict[str, Json]) -> dict[str, Json]:
     """LangGraph drops the keys that a node returns and the state does not have."""
-    blueprint = call.blueprint
-    known = (blueprint and blueprint.state_keys) or frozenset()
-    if known and known.issuperset(returned):
+    known = call.blueprint.state_keys if call.blueprint else None
+    if known is None or known.issuperset(returned):
         return returned
-    shown = call.invocation.shown_keys
-    return {key: value for key, value in returned.items() if key in known or key in shown or key == RETURNED}
+    return {key: value for key, value in returned.items() if key in known or key == RETURNED}
 
 
 def _usage(calls: list[ModelCall]) -> list[int | None]:

@@ -35,18 +35,18 @@ class CaseCache(BaseCache[Any]):
         found = self._entries.get(keys)
         hits = {key: writes for key, writes in found.items() if _was_given_a_cache(parent, _is_task(key))}
         # The cache is asked once a superstep, before its nodes start, so the latest call is of the one before.
-        if parent.children:
-            invocation, step = parent.children[-1].invocation, parent.children[-1].step
-        else:
-            invocation, step = Invocation(parent.inner_blueprint, ("", -1)), 0
+        graph = parent.latest_graph or Invocation(None, ("", -1))
+        step = next((child.step for child in reversed(parent.children) if child.invocation is graph), 0)
         for key, writes in hits.items():
             if _is_task(key):
+                beside = next((child for child in reversed(parent.children) if child.is_task), None)
+                invocation, its_step = (beside.invocation, beside.step) if beside else (Invocation(None, ("", -1)), 0)
                 # Tasks share a superstep, and this one was asked for after all those so far.
                 index = max((child.index for child in parent.children), default=())
-                call = NodeCall(key[0][-1].rpartition(".")[2], None, parent, invocation, step, index)
+                call = NodeCall(key[0][-1].rpartition(".")[2], None, parent, invocation, its_step, index)
                 call.is_task = True
             else:
-                call = NodeCall(key[0][-1], None, parent, invocation, step + 1)
+                call = NodeCall(key[0][-1], None, parent, graph, step + 1)
             _note_hit(call, writes)
         return hits
 
@@ -73,8 +73,8 @@ def _is_task(key: Any) -> bool:
 
 def _was_given_a_cache(parent: NodeCall, is_task: bool) -> bool:
     """This cache reaches every subgraph, but a cache policy does nothing in one compiled without a cache."""
-    blueprint = parent.invocation.blueprint if is_task else parent.inner_blueprint
-    return blueprint is None or blueprint.caches
+    graph = parent.invocation if is_task else parent.latest_graph
+    return graph is None or graph.blueprint is None or graph.blueprint.caches
 
 
 def _note_hit(call: NodeCall, writes: Any) -> None:

@@ -20,11 +20,14 @@ from caseflip._records import RETURNED, START, Row
 from caseflip._running import returns
 from caseflip._running.blueprint import ROOT_STATE, Blueprint
 from caseflip._running.calls import Invocation, ModelCall, NodeCall
+from caseflip._running.subgraphs import starting_graph
 
 Metadata = dict[str, Any] | None
 
 _NAMESPACE = "langgraph_checkpoint_ns"
 _FIRST_IN_NODE = "seq:step:1"
+# What a lambda or a partial is called in a sync run. In an async one it has no name.
+_NAMELESS = "RunnableCallable"
 
 
 class Recorder(BaseCallbackHandler):
@@ -36,7 +39,8 @@ class Recorder(BaseCallbackHandler):
     ignore_chain = False
 
     def __init__(self, blueprint: Blueprint, is_async: bool) -> None:
-        self.root = NodeCall("", None, None, Invocation(blueprint, ("", 0)), 0)
+        invocation = Invocation(blueprint, ("", 0))
+        self.root = NodeCall("", None, None, invocation, 0, latest_graph=invocation)
         self.abandoned = False
         # What the graph returned; until then, the state as the latest node was given it.
         self.state: Any = None
@@ -85,20 +89,28 @@ class Recorder(BaseCallbackHandler):
         **_: Any,
     ) -> None:
         owner = self._owner(parent_run_id, metadata)
-        if parent_run_id and metadata and name:
+        if parent_run_id and metadata:
+            name = name or _NAMELESS
             # Routers and inner runnables carry their node's metadata, and may share its name.
             if name == metadata.get("langgraph_node") and metadata.get(_NAMESPACE) != owner.namespace:
                 call = self._by_namespace.get(metadata[_NAMESPACE])
-                owner = call or self._new_call(name, owner, parent_run_id.int, metadata, inputs)
+                owner = call or self._new_call(name, owner, parent_run_id.int, metadata)
                 self._attempt(owner, run_id.int, inputs)
             elif parent_run_id.int in self._open_nodes and _FIRST_IN_NODE not in (tags or ()):
                 self._note_router(owner, run_id.int, name, tags or [])
+            elif blueprint := starting_graph():
+                self._note_subgraph(owner, run_id.int, blueprint, inputs)
         elif owner is self.root and self._graph_run is None:
             self._graph_run = run_id.int
+        elif blueprint := starting_graph():
+            self._note_subgraph(owner, run_id.int, blueprint, inputs)
         self._owners[run_id.int] = owner
 
-    def _new_call(self, name: str, parent: NodeCall, graph_run: int, metadata: dict[str, Any], inputs: Any) -> NodeCall:
-        invocation = parent.invocation if parent is self.root else self._invocation(parent, graph_run, inputs)
+    def _new_call(self, name: str, parent: NodeCall, graph_run: int, metadata: dict[str, Any]) -> NodeCall:
+        invocation = parent.invocation
+        if parent is not self.root:
+            # A @task starts straight under its caller, with no graph between them.
+            invocation = self._invocations.setdefault(graph_run, Invocation(None, ("", len(self._invocations))))
         path = metadata["langgraph_path"]
         index = () if isinstance(path[-1], str) and len(path) == 2 else tuple(_numbers(path))
         call = NodeCall(name, metadata[_NAMESPACE], parent, invocation, metadata["langgraph_step"], index)
@@ -107,13 +119,12 @@ class Recorder(BaseCallbackHandler):
         self._by_namespace[call.namespace] = call
         return call
 
-    def _invocation(self, parent: NodeCall, graph_run: int, inputs: Any) -> Invocation:
-        if graph_run not in self._invocations:
+    def _note_subgraph(self, parent: NodeCall, run: int, blueprint: Blueprint, inputs: Any) -> None:
+        if parent is not self.root:
             # Subgraphs that a node runs on a thread pool start in any order, so their inputs order them.
-            pooled = not self._is_async and get_ident() != parent.thread and graph_run not in self._open_nodes
+            pooled = not self._is_async and get_ident() != parent.thread
             order = canonical(json_form(inputs)) if pooled else "", len(self._invocations)
-            self._invocations.setdefault(graph_run, Invocation(parent.inner_blueprint, order))
-        return self._invocations[graph_run]
+            parent.latest_graph = self._invocations[run] = Invocation(blueprint, order)
 
     def _attempt(self, call: NodeCall, run: int, inputs: Any) -> None:
         # After a Command to the parent graph, the parent's writers run under the node's name without its body.
@@ -123,9 +134,7 @@ class Recorder(BaseCallbackHandler):
         call.attempts += 1
         if call.attempts > 1:
             call.error, call.raised, call.route = None, None, ()
-        if call.parent is not self.root:
-            call.invocation.shown_keys.update(returns.keys_of(inputs) if call.name != START else ())
-        elif not call.index:
+        if call.parent is self.root and not call.index:
             self.state = inputs
         call.inputs = inputs
         call.thread = get_ident()
@@ -149,8 +158,6 @@ class Recorder(BaseCallbackHandler):
             router[0].route += returns.destinations(outputs, router[1])
         elif run == self._graph_run:
             self.state, self._graph_run = outputs, None
-        elif invocation := self._invocations.get(run):
-            invocation.shown_keys.update(returns.keys_of(outputs))
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         call = self._open_nodes.pop(run_id.int, None)

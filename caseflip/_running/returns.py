@@ -34,7 +34,7 @@ def updates(returned: Any) -> dict[Any, Any] | None:
         asked = dict(Command(update=returned)._update_as_tuples())
         if ROOT_STATE not in asked:
             return asked
-        return {key: value for key in keys_of(returned) if (value := getattr(returned, key)) is not None}
+        return {key: value for key in _field_names(returned) if (value := getattr(returned, key)) is not None}
     return None
 
 
@@ -56,12 +56,10 @@ def destinations(chosen: Any, path_map: Mapping[Any, str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def keys_of(state: Any) -> list[str]:
-    if isinstance(state, dict):
-        return list(state)
-    if isinstance(state, BaseModel):
-        return list(type(state).model_fields)
-    return [field.name for field in dataclasses.fields(state)] if _is_record(state) else []
+def _field_names(record: Any) -> list[str]:
+    if isinstance(record, BaseModel):
+        return list(type(record).model_fields)
+    return [field.name for field in dataclasses.fields(record)]
 
 
 def _is_record(value: Any) -> bool:
