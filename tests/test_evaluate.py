@@ -276,6 +276,27 @@ def test_a_hung_node_times_out_and_goes_no_further(kind):
     assert (entries["after"], run.results[0].steps[0].wrote) == (1, {})
 
 
+def test_a_node_that_hangs_the_event_loop_fails_its_own_case_alone():
+    release, entries = threading.Event(), Entries()
+
+    async def work(state):
+        entries.hit(state["text"])
+        if state["text"].startswith("hangs"):
+            release.wait()
+        await asyncio.sleep(0.2)
+        return {"out": "yes"}
+
+    cases = cases_of("a", "hangs", "b", "c", "hangs too", "d")
+    try:
+        run = cf.evaluate(
+            cf.Target(chain(work=work).compile(), input="text"), cases, [always], concurrency=3, timeout=2
+        )
+    finally:
+        release.set()
+    assert [result.status for result in run.results] == ["ok", "timeout", "ok", "ok", "timeout", "ok"]
+    assert (entries["hangs"], entries["hangs too"]) == (1, 1)
+
+
 def test_the_same_early_error_is_warned_of_at_once_and_the_run_goes_on(recwarn):
     warned_by_then = []
 

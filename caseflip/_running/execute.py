@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ from caseflip._running.ports import NOT_FOUND
 from caseflip._running.recorder import Recorder, recording
 from caseflip._running.scoring import score
 from caseflip._running.target import Target
-from caseflip._running.waiting import OutOfTime, await_within, call_within, in_thread
+from caseflip._running.waiting import HeldUp, OutOfTime, await_within, call_within, in_thread
 
 STOP_CHECK_SECONDS = 0.2
 
@@ -71,8 +71,7 @@ class Runner:
                     job = next(waiting, None)
                 if job is None:
                     return
-                # A context of its own, so that nothing that one case sets is seen by the next.
-                row = copy_context().run(self._run, job)
+                row = self._run_unhindered(job)
                 with lock:
                     if not self.stopped:
                         deliver(job, row)
@@ -99,6 +98,14 @@ class Runner:
         for drive in list(self._under_way):
             drive.abandon()
             work_abandoned.set()
+
+    def _run_unhindered(self, job: Job) -> Row:
+        while not self.stopped:
+            # Each hung case blocks one loop and does not run again, so this ends.
+            with suppress(HeldUp):
+                # A context of its own, so that nothing that one case sets is seen by the next.
+                return copy_context().run(self._run, job)
+        raise Abandoned
 
     def _run(self, job: Job) -> Row:
         recorder = Recorder(self._built.blueprint, self._built.is_async)
@@ -140,10 +147,10 @@ class Runner:
                 await_within(drive.arun(), timeout, self._loop)
             else:
                 call_within(drive.run, timeout)
+        except (KeyboardInterrupt, Abandoned, HeldUp):
+            raise
         except OutOfTime:
             return {"status": "timeout", "error": f"No answer within {timeout:g} s.", "unsteady": True}
-        except (KeyboardInterrupt, Abandoned):
-            raise
         except BaseException as error:
             return {"status": "error", "error": describe_error(error)}
         return {"status": "paused", "error": drive.pause} if drive.pause else {"status": "ok"}

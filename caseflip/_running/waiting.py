@@ -8,8 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from caseflip._active import work_abandoned
+from caseflip._active import active_case, work_abandoned
 
 # How long a loop may take to answer, after a case on it timed out, before it counts as blocked.
 _BLOCKED_AFTER_SECONDS = 1.0
@@ -17,6 +18,10 @@ _BLOCKED_AFTER_SECONDS = 1.0
 
 class OutOfTime(Exception):
     """Not TimeoutError, which the code being waited for may raise for reasons of its own."""
+
+
+class HeldUp(OutOfTime):
+    """The time ran out because another case hangs in a blocking call on the event loop."""
 
 
 def in_thread(function: Callable[..., Any], *arguments: Any, **named: Any) -> "Future[Any]":
@@ -92,23 +97,40 @@ class _SharedLoop:
     def _forget(self) -> None:
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._cases: WeakKeyDictionary[asyncio.Task[Any], int] = WeakKeyDictionary()
 
     def get(self) -> asyncio.AbstractEventLoop:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 self._loop.set_default_executor(_ThreadPerCall(users=1))
+                self._loop.set_task_factory(self._task_of_a_case)
                 threading.Thread(target=_serve, args=(self._loop,), daemon=True).start()
             return self._loop
 
-    def drop_if_blocked(self, loop: asyncio.AbstractEventLoop) -> None:
-        """A blocking call inside an `async def` stops the whole loop. Later cases get a new one."""
+    def _task_of_a_case(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
+        task = asyncio.Task(coroutine, loop=loop, **options)
+        # Python 3.11 cannot give a task's context afterwards. The case itself could keep its task alive for ever.
+        if (case := active_case.get()) is not None:
+            self._cases[task] = id(case)
+        return task
+
+    def drop_if_blocked(self, loop: asyncio.AbstractEventLoop, seconds: float | None) -> None:
+        """A blocking call inside an `async def` stops the whole loop. Later cases get a new one.
+
+        Raises HeldUp if the call is another case's, and outlasts `seconds` more: one that is only slow would
+        have every case paid for many times.
+        """
         answer: Future[None] = Future()
         loop.call_soon_threadsafe(answer.set_result, None)
         if not wait([answer], _BLOCKED_AFTER_SECONDS).done:
             with self._lock:
                 if self._loop is loop:
                     self._loop = None
+            blocking = asyncio.current_task(loop)
+            anothers = blocking is not None and self._cases.get(blocking) not in (None, id(active_case.get()))
+            if anothers and not wait([answer], seconds).done and asyncio.current_task(loop) is blocking:
+                raise HeldUp
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
@@ -130,5 +152,5 @@ def await_within(
         return result_within(asyncio.run_coroutine_threadsafe(coroutine, chosen), seconds)
     except OutOfTime:
         if loop is None:
-            _shared_loop.drop_if_blocked(chosen)
+            _shared_loop.drop_if_blocked(chosen, seconds)
         raise
