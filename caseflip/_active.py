@@ -24,6 +24,8 @@ class ActiveCase:
     scorer: str | None = None
     # Set by whoever learns that the result cannot be trusted, even if the graph swallows their exception.
     unmeasured: str | None = None
+    # Set by whoever learns that the case has failed, even if the graph swallows their exception.
+    error: str | None = None
     # State that lives as long as this execution, such as how far a script has been played.
     scratch: dict[str, Any] = field(default_factory=dict)
 

@@ -84,7 +84,12 @@ class Run:
     def __repr__(self) -> str:
         passed = sum(result.passed for result in self.results)
         unfinished = "" if self._finished else ", unfinished"
-        return f"<Run {self.name!r}: {passed:,} of {len(self.results):,} passed{unfinished}>"
+        return f"<Run {self.name!r}: {passed:,} of {len(self.results):,} passed{self._unmeasured_clause()}{unfinished}>"
+
+    def _unmeasured_clause(self) -> str:
+        """Follows the count of passes, so that what could not be measured is not read as failed."""
+        unmeasured = sum(bool(result.unmeasured) for result in self.results)
+        return f", {unmeasured:,} unmeasured" if unmeasured else ""
 
     def _repr_html_(self) -> str:
         from caseflip._display import run_html

@@ -10,10 +10,12 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.runnables.config import RunnableConfig, get_config_list
 from pydantic import Field
 
-from caseflip._active import active_case
+from caseflip._active import ActiveCase, active_case
 from caseflip._errors import EvalError
+from caseflip._jsonform import describe_error
 from caseflip._sets.scripts import Reply, ScriptError, replies_of
 
 # Parallel branches of one case take replies from one list.
@@ -40,6 +42,15 @@ class ScriptedModel(BaseChatModel):
         """The script already names its tool calls, so the tools change nothing."""
         return self
 
+    def batch(self, inputs: Any, config: Any = None, **options: Any) -> Any:
+        return super().batch(inputs, _in_turn(inputs, config), **options)
+
+    async def abatch(self, inputs: Any, config: Any = None, **options: Any) -> Any:
+        return await super().abatch(inputs, _in_turn(inputs, config), **options)
+
+    def batch_as_completed(self, inputs: Any, config: Any = None, **options: Any) -> Any:
+        return super().batch_as_completed(inputs, _in_turn(inputs, config), **options)
+
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **options: Any
     ) -> ChatResult:
@@ -61,6 +72,11 @@ class ScriptedModel(BaseChatModel):
         yield _chunk(_next_reply())
 
 
+def _in_turn(inputs: Sequence[Any], config: Any) -> list[RunnableConfig]:
+    """One at a time, so that a batch's items get the script's replies in order."""
+    return [{**each, "max_concurrency": 1} for each in get_config_list(config, len(inputs))]
+
+
 def _next_reply() -> Reply:
     active = active_case.get()
     if active is None:
@@ -68,6 +84,14 @@ def _next_reply() -> Reply:
             "ScriptedModel plays the script of the case that is running, and none is. "
             "Run the graph with caseflip.evaluate, and call the model from a node, not from a raw thread."
         )
+    try:
+        return _take_reply(active)
+    except ScriptError as error:
+        active.error = active.error or describe_error(error)
+        raise
+
+
+def _take_reply(active: ActiveCase) -> Reply:
     nodes = [name for name, *_ in active.position()]
     with _taking:
         if "unplayed" not in active.scratch:

@@ -18,7 +18,8 @@ KEY = "sk-live-4f9a7c1e0b2d48d6a3c5"
 class Provider(ThreadingHTTPServer):
     """No two of its replies are alike, so a reply in the wrong place shows.
 
-    `respond(body, number)` may return a text, a list of (tool, arguments), or (status, message).
+    `respond(body, number)` may return a text, a list of (tool, arguments), or (status, message). With status 200,
+    a stream starts well and ends in that error.
     """
 
     request_queue_size = 64
@@ -71,6 +72,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.envelope = f"{self.path} {self.headers}"
             number = len(self.server.requests)
         reply = self.server.respond(body, number)
+        failure = None
+        if isinstance(reply, tuple) and reply[0] == 200:
+            failure, reply = {"type": "error", "error": {"type": "overloaded_error", "message": reply[1]}}, "So far"
         if isinstance(reply, tuple):
             return self._send(reply[0], json.dumps({"error": {"message": reply[1], "code": "refused"}}))
         text, calls = (reply, []) if isinstance(reply, str) else ("", reply)
@@ -82,6 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
         whole, events = speak(body["model"], text, calls, 100 + number, number)
         if not body.get("stream"):
             return self._send(200, json.dumps(whole))
+        events = [*events[:3], failure] if failure else events
         lines = (
             (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
             for event in events

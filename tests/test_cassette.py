@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -275,6 +276,34 @@ def test_equal_prompts_in_a_batch_keep_their_places(run, server):
         assert answers(run(graph, evalset=cases(1))) == recorded
 
 
+@pytest.mark.parametrize("way", ["ainvoke", "astream", "chain", "thread"])
+def test_equal_prompts_in_async_tasks_keep_their_replies(run, server, way):
+    model = server.openai()
+    chain = model | text
+    in_thread = partial(asyncio.to_thread, ways(model)["invoke"])
+    ask = (ways(model) | {"chain": chain.ainvoke, "thread": in_thread})[way]
+
+    def gathering(order):
+        async def node(question):
+            turns = [asyncio.Event() for _ in range(len(order) + 1)]
+            turns[0].set()
+
+            async def branch(name):
+                await ask(name)
+                await turns[order.index(name)].wait()
+                reply = await ask("same")
+                turns[order.index(name) + 1].set()
+                return reply
+
+            return await asyncio.gather(*map(branch, "abc"))
+
+        return target(node)
+
+    recorded = answers(run(gathering("bca"), "record"))
+    assert len(set(recorded[0][0])) == 3
+    assert answers(run(gathering("cab"), concurrency=2)) == recorded
+
+
 def test_renaming_and_adding_nodes_changes_no_match(run, server):
     ask = ways(server.openai())["invoke"]
     recorded = run(target(draft=ask, again=ask), "record")
@@ -407,6 +436,15 @@ def test_recording_through_an_outage_costs_no_reply(run, server, status, answere
     assert run(graph, evalset=cases(1)).results == recorded.results
 
 
+@pytest.mark.parametrize("way", ["stream", "astream"])
+def test_an_outage_in_the_middle_of_a_stream_costs_no_reply_and_is_asked_again(make, run, server, way):
+    graph = target(ways(make())[way])
+    server.respond = lambda body, number: (200, "Overloaded.") if number in (2, 3) else f"Reply {number}."
+    run(graph, "record", cases(1))
+    assert all("Overloaded." in result.error for result in run(graph, "record").results)
+    assert answers(run(graph, "update")) == [["Reply 1."], ["Reply 4."]]
+
+
 def test_a_provider_that_hangs_costs_no_reply(run, server):
     graph, over = asking(server.openai()), threading.Event()
     recorded = run(graph, "record", cases(1))
@@ -455,6 +493,15 @@ def test_reading_what_was_not_kept_of_an_error_is_unmeasured(run, server, name, 
     old, new = run(graph, "record"), run(graph)
     assert old.accuracy == 1 and f"does not keep `{name}`" in new.results[0].unmeasured
     assert cf.compare(old, new).newly_broken == []
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_reading_a_replys_header_is_unmeasured(round_trip, run, server, streamed):
+    model = server.openai(include_response_headers=True, streaming=streamed)
+    round_trip(target(model.invoke))
+    graph = target(lambda question: model.invoke(question).response_metadata.get("headers", {}).get("content-type"))
+    assert all(answer[0] for answer in answers(run(graph, "record")))
+    assert "does not keep `headers['content-type']`" in run(graph).results[0].unmeasured
 
 
 def test_an_error_keeps_its_arguments_and_tells_of_an_object_that_it_lost(round_trip, run):
@@ -581,6 +628,12 @@ def test_whatever_is_sent_of_a_message_counts(round_trip, run, server, old, new)
     model = server.openai()
     round_trip(target(lambda question: text(model.invoke([old, question]))), cases(1))
     assert "messages[0]" in run(target(lambda question: model.invoke([new, question]))).results[0].unmeasured
+
+
+def test_asking_for_the_old_shape_of_a_reply_counts(run, server):
+    run(asking(server.openai(use_responses_api=True)), "record")
+    old_shape = server.openai(use_responses_api=True, output_version="v0")
+    assert "output_version" in run(asking(old_shape)).results[0].unmeasured
 
 
 def test_the_choice_of_api_counts(run, server):
@@ -850,7 +903,12 @@ def test_a_reply_that_comes_after_the_timeout_is_kept(run, server):
 
 def test_an_interrupt_restores_everything_and_keeps_every_reply(run, server, path):
     def patched():
-        return dict(vars(BaseChatModel)), threading.Thread.start, ThreadPoolExecutor.submit
+        return (
+            dict(vars(BaseChatModel)),
+            threading.Thread.start,
+            ThreadPoolExecutor.submit,
+            asyncio.BaseEventLoop.create_task,
+        )
 
     def interrupted(question):
         if question.endswith("1"):

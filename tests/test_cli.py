@@ -46,6 +46,13 @@ def test_compare_opens_with_the_verdict_and_exits_by_it(flags, code, opening, in
     assert capsys.readouterr().out.startswith(opening)
 
 
+def test_the_headline_tells_unmeasured_cases_from_failed_ones(tmp_path):
+    command = write_project(tmp_path, ["a", "b"])
+    (tmp_path / "checks.py").write_text("def unsure(case, result):\n    return case.id == 'a' or None\n")
+    done = caseflip(tmp_path, *command, "--scorers", "checks.py:unsure")
+    assert done.returncode == 3 and done.stdout.startswith("run: 1 of 2 passed (50.0%), 1 unmeasured. Saved")
+
+
 def test_json_and_the_written_report_agree(project, tmp_path):
     done = caseflip(project, "compare", "run.jsonl", "worse.jsonl", "--json", "--out", tmp_path)
     assert (done.returncode, json.loads(done.stdout)["newly_broken"]) == (1, ["b"])

@@ -119,6 +119,16 @@ def test_it_goes_through_the_cassette_and_is_not_charged_to_the_agent(server, tm
     assert len(server.requests) == 6 and "polite" not in path.read_text()
 
 
+def test_a_recorded_unreadable_reply_names_its_mend(server, tmp_path):
+    server.respond = lambda body, number: "Hmm." if number == 1 else PASS
+    scorer, path = judge(server.openai(), RUBRIC), tmp_path / "calls.json"
+    stuck = cf.evaluate(target(str), cases(), scorer, cassette=cf.Cassette(path, "update"))
+    assert repr(stuck).endswith("1 of 2 passed, 1 unmeasured>")
+    assert 'rescore with mode="record"' in stuck.results[0].unmeasured
+    assert cf.rescore(stuck, cases(), scorer, cassette=cf.Cassette(path, "record")).accuracy == 1
+    assert "cassette" not in judged("Hmm.").unmeasured
+
+
 def test_a_providers_error_is_unmeasured(server):
     server.respond = lambda body, number: (500, "Oops.")
     assert "Oops." in cf.evaluate(target(str), cases(1), judge(server.openai(), RUBRIC)).results[0].unmeasured

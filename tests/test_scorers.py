@@ -56,12 +56,23 @@ def test_exact_passes(expected, answer):
         (["a", "b"], ["b", "a"]),
         (["a", "b"], ["a"]),
         ({"k": 1}, {"k": 1, "more": 2}),
-        ({"answer": "x", "confidence": 1}, "x"),
         ({"answer": "x", "path": ["a"]}, "y"),
     ],
 )
 def test_exact_fails(expected, answer):
     assert score(scorers.exact, expected, answer) is False
+
+
+@pytest.mark.parametrize(
+    ("expected", "why"),
+    [
+        ({"answer": "x", "path": ["a"], "confidence": 1}, 'no built-in scorer reads "confidence"'),
+        ({"label": "x", "path": ["a"]}, 'it has no "answer"'),
+    ],
+)
+def test_exact_says_why_it_compared_a_whole_dict(expected, why):
+    found = score(scorers.exact, expected, "x")
+    assert not found.passed and found.note.endswith(why)
 
 
 def test_well_formed():

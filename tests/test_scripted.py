@@ -1,9 +1,11 @@
+import time
 import warnings
 from functools import reduce
 from operator import add
 
 import pytest
 from langchain_core.caches import InMemoryCache
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.globals import set_llm_cache
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
@@ -97,6 +99,39 @@ def test_a_script_that_runs_out_or_never_ends_fails_alone():
     assert 'The script of "0" ran out' in short.error
     assert (endless.status, endless.model_calls) == ("error", 6)
     assert (sound.passed, sound.model_calls) == (True, 2)
+
+
+@pytest.mark.parametrize(("script", "message"), [([], "ran out"), ([{"txt": "a"}], 'holds "txt"')])
+def test_a_graph_that_swallows_the_scripts_error_still_fails(script, message):
+    def careful(state):
+        try:
+            return ask(state)
+        except Exception:
+            return {"messages": [("ai", "done")]}
+
+    faulty, sound = cf.evaluate(graph_of(careful=careful), cases(script, ["done"])).results
+    assert (faulty.status, faulty.passed, sound.passed) == ("error", False, True)
+    assert message in faulty.error
+
+
+@pytest.mark.parametrize("way", ["batch", "abatch", "batch_as_completed"])
+def test_a_batch_gets_the_replies_in_order(way):
+    class SlowToStart(BaseCallbackHandler):
+        def on_chat_model_start(self, serialized, messages, **_):
+            time.sleep(0.05 if messages[0][0].content == "a" else 0)
+
+    given = (list("abc"), {"callbacks": [SlowToStart()]})
+
+    async def abatch(state):
+        return {"messages": await MODEL.abatch(*given)}
+
+    nodes = {
+        "batch": lambda state: {"messages": (MODEL | (lambda reply: reply)).batch(*given)},
+        "abatch": abatch,
+        "batch_as_completed": lambda state: {"messages": [r for _, r in sorted(MODEL.batch_as_completed(*given))]},
+    }
+    (result,) = cf.evaluate(graph_of(node=nodes[way]), cases(list("123"))).results
+    assert [message["content"] for message in result.state["messages"][1:]] == list("123")
 
 
 def graph_loop():

@@ -51,8 +51,11 @@ def _is_plain(value: Any) -> bool:
 
 
 def is_about_a_reply(form: Row) -> bool:
-    """Whether the model answered, and its client refused the answer."""
-    return _status(form) == 200 or "invalid" in form or form["classes"][0].endswith("FinishReasonError")
+    """Whether the model answered, and its client refused the answer.
+
+    Status 200 does not say so: an outage in the middle of a stream has it too, and so has a proxy's page.
+    """
+    return "invalid" in form or form["classes"][0].endswith("FinishReasonError")
 
 
 def may_pass(form: Row) -> bool:

@@ -1,5 +1,6 @@
-"""Three patches that lead a case's model calls to its Player, and do nothing for any other caller."""
+"""Four patches that lead a case's model calls to its Player, and do nothing for any other caller."""
 
+import asyncio
 import functools
 import sys
 import threading
@@ -60,7 +61,7 @@ def _attribute(model: BaseChatModel, name: str) -> Any:
 
 def _carrying(player: Player, work: Callable[..., Any]) -> Callable[..., Any]:
     """`work` for another thread, which starts with an empty context and would call the provider unseen."""
-    place = player.places.for_new_thread()
+    place = player.places.for_new_work()
 
     def carried(*arguments: Any, **named: Any) -> Any:
         token = current.set(player)
@@ -99,6 +100,19 @@ def _submitting(submit: Callable[..., Any]) -> Callable[..., Any]:
     return patched
 
 
+def _creating(create_task: Callable[..., Any]) -> Callable[..., Any]:
+    """Tasks start in the same order on every run, and reach their models in any."""
+
+    @functools.wraps(create_task)
+    def patched(*arguments: Any, **named: Any) -> Any:
+        task = create_task(*arguments, **named)
+        if isinstance(player := current.get(), Player):
+            player.places.adopt(task)
+        return task
+
+    return patched
+
+
 @contextmanager
 def _patched(owner: type, name: str, replacement: Any) -> Iterator[None]:
     original = vars(owner).get(name)
@@ -127,6 +141,7 @@ class _Hooks:
                     _patched(BaseChatModel, "__getattribute__", _attribute),
                     _patched(threading.Thread, "start", _starting(threading.Thread.start)),
                     _patched(ThreadPoolExecutor, "submit", _submitting(ThreadPoolExecutor.submit)),
+                    _patched(asyncio.BaseEventLoop, "create_task", _creating(asyncio.BaseEventLoop.create_task)),
                 ):
                     self._patches.enter_context(patch)
 

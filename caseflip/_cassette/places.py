@@ -1,7 +1,9 @@
 """Where a call comes from. That decides only between recordings of equal requests."""
 
+import asyncio
 import threading
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from caseflip._active import ActiveCase, Position
 from caseflip._records import Row
@@ -9,7 +11,7 @@ from caseflip._records import Row
 
 @dataclass(frozen=True)
 class Place:
-    """`thread` counts the work that a node handed to threads, so it holds the index of an item in a batch."""
+    """`thread` counts the work that a node handed to threads and tasks, so it tells the items of a batch apart."""
 
     position: Position
     thread: tuple[int, ...]
@@ -38,16 +40,24 @@ class Places:
         self._lock = threading.Lock()
         # Not a context variable: LangChain's pools run their work in a context copied before the handover.
         self._local = threading.local()
+        self._of_tasks: WeakKeyDictionary[asyncio.Task[object], Place] = WeakKeyDictionary()
 
     def here(self) -> Place:
         position = self._active.position()
-        given: Place | None = getattr(self._local, "place", None)
+        given: Place | None = self._of_running_task() or getattr(self._local, "place", None)
         # A raw thread has no position of its own. One that LangGraph started for a node has a new one.
         if given and position in (given.position, ()):
             return given
         return Place(position, (), self._active.scorer)
 
-    def for_new_thread(self) -> Place:
+    def _of_running_task(self) -> Place | None:
+        try:
+            task = asyncio.current_task()
+        except RuntimeError:
+            return None
+        return self._of_tasks.get(task) if task else None
+
+    def for_new_work(self) -> Place:
         here = self.here()
         with self._lock:
             number = self._handed_out[here] = self._handed_out.get(here, -1) + 1
@@ -55,3 +65,6 @@ class Places:
 
     def settle(self, place: Place | None) -> None:
         self._local.place = place
+
+    def adopt(self, task: "asyncio.Task[object]") -> None:
+        self._of_tasks[task] = self.for_new_work()

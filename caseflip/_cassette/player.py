@@ -80,7 +80,9 @@ class Player(BaseCallbackHandler):
         return NotRecorded(message.partition("\n")[0])
 
     def lost(self, asked: Row) -> Lost:
-        return lambda name: self.miss(asked, f"does not keep `{name}` of the provider's error, and the code reads it.")
+        return lambda name: self.miss(
+            asked, f"does not keep `{name}` of what the provider sent, and the code reads it."
+        )
 
     def take(self, place: Place, asked: Row, secrets: Secrets) -> Take:
         take = Take(place, asked, secrets, self._save, self.lost(asked))

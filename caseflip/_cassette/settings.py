@@ -63,7 +63,9 @@ def _describe_chat_model(model: BaseChatModel, options: Mapping[str, Any], withi
     code = OwnCode(type(model))
     declared = dict(model._identifying_params)
     settings = _without_urls(_fields(model, code, not declared) | declared)
-    if (version := getattr(model, "output_version", None)) not in (None, "v0"):
+    version = getattr(model, "output_version", None)
+    # Left alone, it is "v0" in some releases and None in others.
+    if version and (version != "v0" or "output_version" in model.model_fields_set):
         settings["output_version"] = version
     settings |= {name: value for name, value in options.items() if value is not None}
     if "max_completion_tokens" in settings:

@@ -1,4 +1,4 @@
-"""The parts of a replayed error that are no plain data. Using one that was not kept is a miss."""
+"""The parts of a replayed error or reply that are no plain data. Using one that was not kept is a miss."""
 
 import json
 import sys
@@ -28,7 +28,7 @@ class Response:
 
     def __init__(self, form: Row, lost: Lost) -> None:
         vars(self).update({name: form[name] for name in ("status_code", "text", "reason_phrase") if name in form})
-        self.headers = _Headers(lost)
+        self.headers = Headers("response.headers", lost)
         self._lost = lost
 
     def json(self) -> Json:
@@ -38,17 +38,22 @@ class Response:
         raise AttributeError(name) if name.startswith("_") else self._lost(f"response.{name}")
 
 
-class _Headers(dict[str, str]):
+class Headers(dict[str, str]):
     """None is stored. A dict, since LangChain copies the headers of every error, and that must be no miss."""
 
-    def __init__(self, lost: Lost) -> None:
+    def __init__(self, label: str, lost: Lost) -> None:
+        self._label = label
         self._lost = lost
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A graph may pickle the reply that holds these.
+        return dict, ()
 
     def _kept(self, name: object) -> str:
         # LangChain looks for headers of its own in every error, for its traces alone.
         by_langchain = sys._getframe(2).f_globals.get("__name__", "").startswith("langchain_core.")
         if not by_langchain:
-            raise self._lost(f"response.headers[{name!r}]")
+            raise self._lost(f"{self._label}[{name!r}]")
         return str(name).lower()
 
     def __getitem__(self, name: str) -> str:

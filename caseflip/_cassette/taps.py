@@ -1,12 +1,12 @@
 """What stands in for the methods through which a LangChain chat model reaches its provider."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
-from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from caseflip._cassette.failures import as_error
 from caseflip._cassette.inner_calls import announce
@@ -14,6 +14,7 @@ from caseflip._cassette.player import Player
 from caseflip._cassette.replies import as_chunks, as_result, generation_form, result_form
 from caseflip._cassette.request import request_form
 from caseflip._cassette.secrets import Secrets
+from caseflip._cassette.stand_ins import Headers
 from caseflip._cassette.take import Take
 from caseflip._jsonform import describe_error, exact_json_form
 from caseflip._records import Row
@@ -38,6 +39,7 @@ class Exchange:
         self._options = options
         # The hooks hide it from LangChain, so that only a call that goes out waits for it.
         self._limiter = vars(model).get("rate_limiter")
+        self._wants_headers = vars(model).get("include_response_headers")
         self._place = player.places.here()
         self._asked = self._place.stored()
         with self._blaming_the_cassette("cannot take this request"):
@@ -128,13 +130,16 @@ class Exchange:
         with self._blaming_the_cassette("has a reply that cannot be played"):
             announce(call.get("inner_calls", []))
             if "error" not in call:
-                return as_result(call, self._options)
+                result = as_result(call, self._options)
+                self._add_headers(result.generations)
+                return result
         raise as_error(call["error"], self._player.lost(self._asked))
 
     def _play_stream(self, call: Row) -> Iterator[ChatGenerationChunk]:
         with self._blaming_the_cassette("has a reply that cannot be played"):
             announce(call.get("inner_calls", []))
             chunks = as_chunks(call, self._options)
+        self._add_headers(chunks[:1])
         yield from chunks
         if "error" in call:
             raise as_error(call["error"], self._player.lost(self._asked))
@@ -143,6 +148,10 @@ class Exchange:
                 self._asked,
                 'has only the start of this stream. Record the case again: mode="record", or --record.',
             )
+
+    def _add_headers(self, generations: Sequence[ChatGeneration]) -> None:
+        for generation in generations if self._wants_headers else ():
+            generation.message.response_metadata["headers"] = Headers("headers", self._player.lost(self._asked))
 
     @contextmanager
     def _blaming_the_cassette(self, complaint: str) -> Iterator[None]:

@@ -44,7 +44,8 @@ def load_cassette(options: argparse.Namespace) -> "Cassette | None":
 def report(run: "Run", path: str) -> int:
     """Print what the run came to, and return the exit code."""
     passed = sum(result.passed for result in run.results)
-    print(visible(f"{run.name}: {passed:,} of {len(run.results):,} passed ({run.accuracy:.1%}). Saved to {path}"))
+    outcome = f"{passed:,} of {len(run.results):,} passed ({run.accuracy:.1%}){run._unmeasured_clause()}"
+    print(visible(f"{run.name}: {outcome}. Saved to {path}"))
     unmeasured = [result for result in run.results if result.unmeasured]
     for status in ("error", "timeout", "paused"):
         if ended := [result for result in run.results if result.status == status and not result.unmeasured]:

@@ -114,15 +114,15 @@ class Runner:
         # Evaluating from inside another graph's node must not make this graph its subgraph.
         var_child_runnable_config.set(None)
         with job.tape.playing() if job.tape else nullcontext():
-            row = self._drive(job.case, recorder)
+            row = self._drive(active, recorder)
             if active.unmeasured:
                 # No scorer can mend this, so rescoring must keep it.
                 row["untrusted"] = True
             score(row, active, self._plan.scorers, self._plan.timeout)
         return row
 
-    def _drive(self, case: Case, recorder: Recorder) -> Row:
-        drive = Drive(self._built, case, recorder)
+    def _drive(self, active: ActiveCase, recorder: Recorder) -> Row:
+        drive = Drive(self._built, active.case, recorder)
         self._under_way.add(drive)
         token = recording.set(recorder)
         try:
@@ -132,6 +132,8 @@ class Runner:
             recorder.abandoned = True
             recording.reset(token)
             self._under_way.discard(drive)
+        if active.error and row["status"] in ("ok", "paused"):
+            row = {"status": "error", "error": active.error}
         state = row["state"] = json_form(recorder.state)
         if row["status"] == "ok":
             row |= answer_fields(self._built, recorder.state, state, drive.given_texts)

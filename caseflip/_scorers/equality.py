@@ -5,8 +5,9 @@ from typing import Any
 
 from caseflip._builtin import Builtin
 from caseflip._cases import Case
+from caseflip._errors import listing
 from caseflip._jsonform import Json, json_form
-from caseflip._records import Result
+from caseflip._records import Result, Score
 from caseflip._scorers.expectations import PARTS
 from caseflip._scorers.replies import reply_text
 from caseflip._sets.records import clean
@@ -45,6 +46,20 @@ def _expected_answer(case: Case) -> Any:
     return expected
 
 
+def _score(case: Case, result: Result) -> bool | Score:
+    if _is_exact(case, result):
+        return True
+    expected = _expected_answer(case)
+    if not isinstance(expected, dict) or isinstance(result.answer, dict):
+        return False
+    # Such an expectation may have been meant as parts for several scorers, and then no case can pass.
+    if "answer" in expected:
+        why = f"no built-in scorer reads {listing([key for key in expected if key not in PARTS], 5)}"
+    else:
+        why = 'it has no "answer"'
+    return Score(0.0, passed=False, note=f"the answer is no dict, and all of the expected dict is compared: {why}")
+
+
 def _is_exact(case: Case, result: Result) -> bool:
     if _is_expected(case, result.answer):
         return True
@@ -73,4 +88,4 @@ def _lacks(case: Case) -> str | None:
     return None
 
 
-exact = Builtin("exact", 1, {}, _is_exact, _lacks)
+exact = Builtin("exact", 1, {}, _score, _lacks)

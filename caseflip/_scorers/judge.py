@@ -114,8 +114,15 @@ def _read(reply: str, shown: str) -> Score:
     found = _sole_object(reply)
     passed = _VERDICTS.get(str(found.get("verdict")).strip().lower())
     if passed is None or _is_quoted(found, shown):
-        raise Unmeasured(f'its reply holds no single verdict of "pass" or "fail": "{one_line(reply, 200)}"')
+        raise Unmeasured(f'its reply holds no single verdict of "pass" or "fail": "{one_line(reply, 200)}"{_mend()}')
     return Score(float(passed), passed=passed, note=as_text(found.get("reason") or ""))
+
+
+def _mend() -> str:
+    from caseflip._cassette.context import current
+
+    advice = '\nThe cassette keeps this reply. To ask again, rescore with mode="record", or --record.'
+    return advice if current.get() else ""
 
 
 def _sole_object(reply: str) -> dict[str, Json]:
