@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import gc
 import importlib.util
 import json
 import os
@@ -276,32 +277,67 @@ def test_equal_prompts_in_a_batch_keep_their_places(run, server):
         assert answers(run(graph, evalset=cases(1))) == recorded
 
 
+async def nothing():
+    pass
+
+
+def gathering(ask, order, before_all=nothing, before_each=nothing):
+    """Three tasks that send one prompt, in `order`."""
+
+    async def node(question):
+        turns = [asyncio.Event() for _ in range(len(order) + 1)]
+        turns[0].set()
+
+        async def branch(name):
+            await ask(name)
+            await turns[order.index(name)].wait()
+            await before_each()
+            reply = await ask("same")
+            turns[order.index(name) + 1].set()
+            return reply
+
+        await before_all()
+        return await asyncio.gather(*map(branch, "abc"))
+
+    return target(node)
+
+
 @pytest.mark.parametrize("way", ["ainvoke", "astream", "chain", "thread"])
 def test_equal_prompts_in_async_tasks_keep_their_replies(run, server, way):
     model = server.openai()
     chain = model | text
     in_thread = partial(asyncio.to_thread, ways(model)["invoke"])
     ask = (ways(model) | {"chain": chain.ainvoke, "thread": in_thread})[way]
-
-    def gathering(order):
-        async def node(question):
-            turns = [asyncio.Event() for _ in range(len(order) + 1)]
-            turns[0].set()
-
-            async def branch(name):
-                await ask(name)
-                await turns[order.index(name)].wait()
-                reply = await ask("same")
-                turns[order.index(name) + 1].set()
-                return reply
-
-            return await asyncio.gather(*map(branch, "abc"))
-
-        return target(node)
-
-    recorded = answers(run(gathering("bca"), "record"))
+    recorded = answers(run(gathering(ask, "bca"), "record"))
     assert len(set(recorded[0][0])) == 3
-    assert answers(run(gathering("cab"), concurrency=2)) == recorded
+    assert answers(run(gathering(ask, "cab"), concurrency=2)) == recorded
+
+
+async def collect_a_client():
+    openai.AsyncOpenAI(api_key=KEY, base_url="http://127.0.0.1:9")
+    gc.collect()
+
+
+async def leave_a_stream():
+    async def stream():
+        yield
+
+    await anext(stream())
+    await asyncio.sleep(0)
+
+
+@pytest.mark.parametrize(
+    "disturbance",
+    [
+        {"before_all": collect_a_client},
+        {"before_all": leave_a_stream},
+        {"before_each": partial(asyncio.to_thread, int)},
+    ],
+)
+def test_work_that_only_one_run_starts_swaps_no_replies(run, server, disturbance):
+    ask = ways(server.openai())["ainvoke"]
+    recorded = answers(run(gathering(ask, "bca"), "record", cases(1)))
+    assert answers(run(gathering(ask, "cab", **disturbance), evalset=cases(1))) == recorded
 
 
 def test_renaming_and_adding_nodes_changes_no_match(run, server):

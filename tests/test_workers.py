@@ -69,6 +69,28 @@ def test_dask_goes_on_when_one_of_two_workers_is_killed(tmp_path):
     assert_same_as_in_one_process(tmp_path)
 
 
+def test_dask_goes_on_when_a_worker_dies_just_as_its_result_arrives(tmp_path, monkeypatch):
+    from distributed import Client
+
+    gather, lost = Client._gather, []
+
+    async def gather_and_lose(client, futures, *arguments, **named):
+        results = await gather(client, futures, *arguments, **named)
+        if not lost:
+            lost.append(futures[0].key)
+            client._handle_lost_data(futures[0].key)
+        return results
+
+    monkeypatch.setattr(Client, "_gather", gather_and_lose)
+    write_project(tmp_path, ["a", "b", "c"])
+    evalset = cf.EvalSet.load(tmp_path / "set.csv")
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    with Client(n_workers=1, **settings) as client:
+        cf.evaluate(target_in(tmp_path), evalset, out=tmp_path / "run.jsonl", executor=client.get_executor())
+    assert lost
+    assert_same_as_in_one_process(tmp_path)
+
+
 def test_workers_that_outlive_an_edit_run_the_edited_code(tmp_path):
     from distributed import LocalCluster
 

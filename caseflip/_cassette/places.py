@@ -1,7 +1,9 @@
 """Where a call comes from. That decides only between recordings of equal requests."""
 
 import asyncio
+import inspect
 import threading
+import traceback
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -59,6 +61,9 @@ class Places:
 
     def for_new_work(self) -> Place:
         here = self.here()
+        # A client that is collected closes itself in a task. That can happen at any moment, so it takes no number.
+        if any(frame.f_code.co_name == "__del__" for frame, _ in traceback.walk_stack(inspect.currentframe())):
+            return here
         with self._lock:
             number = self._handed_out[here] = self._handed_out.get(here, -1) + 1
         return Place(here.position, (*here.thread, number), here.scorer)
@@ -67,4 +72,6 @@ class Places:
         self._local.place = place
 
     def adopt(self, task: "asyncio.Task[object]") -> None:
-        self._of_tasks[task] = self.for_new_work()
+        # Not the task with which the loop closes a forgotten async generator, which also comes at any moment.
+        if inspect.iscoroutine(task.get_coro()):
+            self._of_tasks[task] = self.for_new_work()

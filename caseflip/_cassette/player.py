@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 from uuid import UUID
 
@@ -134,9 +135,12 @@ class Player(BaseCallbackHandler):
             release()
 
 
-def _nearness(call: Row, asked: Row) -> tuple[bool, ...]:
+def _nearness(call: Row, asked: Row) -> tuple[int, ...]:
     scorer, node, send, thread = (call.get(key) == asked.get(key) for key in ("scorer", "node", "send", "thread"))
-    return scorer, node, _node_is_gone(call), send, thread
+    # Work that only one run started, such as a tracer's, shifts the later numbers and leaves the first ones.
+    pairs = zip(call.get("thread", ()), asked.get("thread", ()), strict=False)
+    shared_start = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+    return scorer, node, _node_is_gone(call), send, thread, shared_start
 
 
 def _node_is_gone(call: Row) -> bool:

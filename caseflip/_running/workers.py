@@ -7,6 +7,7 @@ import pickle
 import sys
 import threading
 import time
+import traceback
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -139,12 +140,15 @@ class Dispatcher:
         self._chunk_size = max(self._plan.concurrency, min(fitting, 4 * len(chunk), _LARGEST_CHUNK))
 
     def _recover(self, chunk: list[Job], error: Exception, deliver: Deliver) -> None:
+        if _lost_on_arrival(error):
+            self._send(chunk, with_plan=True)
+            return
         # Dask's KilledWorker is known by name, since Dask is an extra.
         if not (isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker"):
             cause = str(error) if isinstance(error, _Unusable) else describe_error(error)
             raise EvalError(
-                f"The workers cannot go on: {cause.partition(chr(10))[0]} With an output file, the finished cases "
-                "are kept: use resume=True, or --resume, with working ones."
+                f"The workers cannot go on: {cause.partition(chr(10))[0].rstrip('.')}. With an output file, the "
+                "finished cases are kept: use resume=True, or --resume, with working ones."
             ) from error
         if self._on_trial is chunk[0]:
             self._on_trial = None
@@ -161,6 +165,12 @@ class Dispatcher:
 
 class _Unusable(Exception):
     """The executor takes no more work."""
+
+
+def _lost_on_arrival(error: Exception) -> bool:
+    """When a worker dies while its result is being fetched, Dask's executor trips over that result and drops it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return isinstance(error, TypeError) and frames[-1].name == "_cascade_future" and "cannot unpack" in str(error)
 
 
 def _pack(value: Any, what: str) -> bytes:
