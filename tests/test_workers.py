@@ -16,6 +16,10 @@ from caseflip._running.loading import load_object
 TEXTS = [f"{'wrong' if number % 7 == 0 else 'q'}{number}" for number in range(120)]
 
 
+def on_loopback(folder):
+    return {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
+
+
 def target_in(folder):
     return cf.Target(load_object(f"{folder / 'agent.py'}:build"), input="text", answer="out")
 
@@ -61,8 +65,7 @@ def test_dask_goes_on_when_one_of_two_workers_is_killed(tmp_path):
     from distributed import LocalCluster
 
     command = write_project(tmp_path, [*TEXTS[:60], "crash", *TEXTS[60:]])
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
-    with LocalCluster(n_workers=2, **settings) as cluster:
+    with LocalCluster(n_workers=2, **on_loopback(tmp_path)) as cluster:
         done = caseflip(tmp_path, *command, "--dask", cluster.scheduler_address)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "crashed").exists()
@@ -84,10 +87,20 @@ def test_dask_goes_on_when_a_worker_dies_just_as_its_result_arrives(tmp_path, mo
     monkeypatch.setattr(Client, "_gather", gather_and_lose)
     write_project(tmp_path, ["a", "b", "c"])
     evalset = cf.EvalSet.load(tmp_path / "set.csv")
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
-    with Client(n_workers=1, **settings) as client:
+    with Client(n_workers=1, **on_loopback(tmp_path)) as client:
         cf.evaluate(target_in(tmp_path), evalset, out=tmp_path / "run.jsonl", executor=client.get_executor())
     assert lost
+    assert_same_as_in_one_process(tmp_path)
+
+
+def test_a_case_that_dask_gave_up_on_is_really_run_again(tmp_path):
+    from distributed import Client
+
+    write_project(tmp_path, ["crash"])
+    evalset = cf.EvalSet.load(tmp_path / "set.csv")
+    with Client(n_workers=1, scheduler_kwargs={"allowed_failures": 0}, **on_loopback(tmp_path)) as client:
+        cf.evaluate(target_in(tmp_path), evalset, out=tmp_path / "run.jsonl", executor=client.get_executor())
+    assert (tmp_path / "asked").read_text().split() == ["crash", "crash"]
     assert_same_as_in_one_process(tmp_path)
 
 
@@ -98,8 +111,7 @@ def test_workers_that_outlive_an_edit_run_the_edited_code(tmp_path):
     with open(tmp_path / "agent.py", "a") as agent:
         agent.write("import wording\nedited = lambda: build(lambda state: {'out': wording.REPLY})\n")
     command[1] = "agent.py:edited"
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
-    with LocalCluster(n_workers=1, **settings) as cluster:
+    with LocalCluster(n_workers=1, **on_loopback(tmp_path)) as cluster:
         for reply, passed in (("yes", 2), ("broken", 0)):
             (tmp_path / "wording.py").write_text(f"REPLY = {reply!r}")
             assert f"{passed} of 2" in caseflip(tmp_path, *command, "--dask", cluster.scheduler_address).stdout

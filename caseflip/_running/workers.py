@@ -111,7 +111,8 @@ class Dispatcher:
         return bool(self._sent)
 
     def _send(self, chunk: list[Job], with_plan: bool) -> None:
-        packed = _pack(chunk, "the cases")
+        # Dask answers a call with equal arguments from the earlier one, failure included, so no two are equal.
+        packed = _pack((uuid.uuid4().hex, chunk), "the cases")
         try:
             future = self._executor.submit(_run_chunk, self._token, self._packed if with_plan else None, packed)
         except RuntimeError as error:
@@ -195,7 +196,7 @@ def _run_chunk(token: str, packed_plan: bytes | None, packed_jobs: bytes) -> _Do
                 del _prepared[oldest]
             _prepared[key] = _prepare(packed_plan)
         plan, built = _prepared[key]
-    jobs: list[Job] = pickle.loads(packed_jobs)
+    _, jobs = pickle.loads(packed_jobs)
     rows: dict[int, Row] = {}
     started = time.perf_counter()
     with tracing_allowed(plan.tracing):
