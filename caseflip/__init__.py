@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from caseflip import notebook, scorers, views
+    from caseflip._base.errors import EvalError
     from caseflip._cases import Case
     from caseflip._cassette import Cassette
     from caseflip._comparing.compare import Comparison, compare
-    from caseflip._errors import EvalError
     from caseflip._evalset import EvalSet
     from caseflip._records import Score
     from caseflip._run import Run
@@ -41,7 +41,7 @@ _HOMES = {
     "Case": "_cases",
     "Cassette": "_cassette",
     "Comparison": "_comparing.compare",
-    "EvalError": "_errors",
+    "EvalError": "_base.errors",
     "EvalSet": "_evalset",
     "Run": "_run",
     "Score": "_records",

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from caseflip._errors import EvalError
-from caseflip._jsonform import Json, digest, exact_json_form
+from caseflip._base.errors import EvalError
+from caseflip._base.jsonform import Json, digest, exact_json_form
 
 
 @dataclass(frozen=True, init=False)

@@ -7,7 +7,7 @@ square of the conversation.
 from collections.abc import Sequence
 from typing import Any
 
-from caseflip._jsonform import Json, canonical
+from caseflip._base.jsonform import Json, canonical
 
 # Below this many characters, a value takes less room than the edit that would describe it.
 _WORTH_EDITING = 64

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from caseflip._base.errors import EvalError, counted, listing, suggestion
+from caseflip._base.files import StrPath, write_text
+from caseflip._base.jsonform import canonical, exact_json_form
 from caseflip._cases import Case
-from caseflip._errors import EvalError, counted, listing, suggestion
-from caseflip._files import StrPath, write_text
-from caseflip._jsonform import canonical, exact_json_form
 from caseflip._run import collector_paused
 from caseflip._sets.building import case_arguments, refuse
 from caseflip._sets.fields import Choices

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from caseflip._jsonform import Json
+from caseflip._base.jsonform import Json
 
 _CHARACTERS_PER_TOKEN = 4
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from caseflip._errors import listing
+from caseflip._base.errors import listing
 from caseflip._records import Row
 
 

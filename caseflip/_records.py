@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, TypeVar
 
+from caseflip._base.jsonform import Json
 from caseflip._cases import Case
 from caseflip._edits import History
-from caseflip._jsonform import Json
 
 START = "__start__"
 END = "__end__"

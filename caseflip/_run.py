@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import orjson
 import pydantic_core
 
-from caseflip._errors import EvalError, counted
-from caseflip._files import StrPath, check_format, replacing, utf8
+from caseflip._base.errors import EvalError, counted
+from caseflip._base.files import StrPath, check_format, replacing, utf8
 from caseflip._records import Result, Row
 
 PARTIAL = ".partial"

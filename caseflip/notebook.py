@@ -6,13 +6,13 @@ Call `start` in the first code cell and `export` in the last. No cell runs twice
 import os
 from pathlib import Path
 
-from caseflip._errors import EvalError
-from caseflip._files import StrPath, cannot_write, write_text
+from caseflip._base.errors import EvalError
+from caseflip._base.files import StrPath, cannot_write, write_text
+from caseflip._base.text import visible
 from caseflip._notebook.cells import executed_notebook
 from caseflip._notebook.outputs import Recorder
 from caseflip._notebook.page import render
 from caseflip._notebook.runs import table, two_runs
-from caseflip._plaintext import visible
 
 __all__ = ["export", "launch_folder", "start", "table", "two_runs"]
 

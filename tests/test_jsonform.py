@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 from pydantic import BaseModel, SecretStr
 
-from caseflip._jsonform import json_form
+from caseflip._base.jsonform import json_form
 
 pytestmark = pytest.mark.both_versions
 

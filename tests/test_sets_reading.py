@@ -13,7 +13,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from caseflip import Case, EvalError, EvalSet
-from caseflip._errors import EvalWarning
+from caseflip._base.errors import EvalWarning
 
 CLEAN = 'id,text,label\nq1,"환불, 되나요",NA\nq2,"£5; ""why""",01\nq3,bye,None\n'
 CASES = (Case("q1", "환불, 되나요", "NA"), Case("q2", '£5; "why"', "01"), Case("q3", "bye", "None"))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
-from caseflip._errors import EvalError
-from caseflip._files import StrPath
+from caseflip._base.errors import EvalError
+from caseflip._base.files import StrPath
 
 if TYPE_CHECKING:
     from caseflip._cassette.deck import Deck

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from caseflip._base.errors import EvalError
+from caseflip._base.locking import sole_writer
 from caseflip._cassette import Mode, storage
 from caseflip._cassette.hooks import hooks
 from caseflip._cassette.journal import Journal, playable, with_journal
 from caseflip._cassette.tape import Tape
-from caseflip._errors import EvalError
-from caseflip._locking import sole_writer
 
 
 class Deck:

@@ -7,7 +7,7 @@ from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
-from caseflip._jsonform import canonical, exact_json_form
+from caseflip._base.jsonform import canonical, exact_json_form
 from caseflip._records import Row
 
 

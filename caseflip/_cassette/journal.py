@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from caseflip._base.errors import EvalError
+from caseflip._base.files import FORMAT, cannot_write, check_format, utf8, write_text
+from caseflip._base.jsonform import canonical
 from caseflip._cassette import Mode
 from caseflip._cassette.failures import is_about_a_reply, may_pass
 from caseflip._cassette.storage import KIND, Recordings
-from caseflip._errors import EvalError
-from caseflip._files import FORMAT, cannot_write, check_format, utf8, write_text
-from caseflip._jsonform import canonical
 from caseflip._records import Row
 
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from os.path import commonprefix
 
-from caseflip._errors import counted
-from caseflip._jsonform import Json, canonical
-from caseflip._plaintext import visible
+from caseflip._base.errors import counted
+from caseflip._base.jsonform import Json, canonical
+from caseflip._base.text import visible
 from caseflip._records import Row
 
 _MOST_DIFFERENCES = 4

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Chat
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
-from caseflip._jsonform import Json, exact_json_form
+from caseflip._base.jsonform import Json, exact_json_form
 from caseflip._messages import text_of
 from caseflip._records import Row
 

@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus
 
 from langchain_core.runnables import Runnable
 
-from caseflip._jsonform import Json
+from caseflip._base.jsonform import Json
 
 HIDDEN = "<secret>"
 

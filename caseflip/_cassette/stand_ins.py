@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from caseflip._jsonform import Json
+from caseflip._base.jsonform import Json
 from caseflip._records import Row
 
 # Takes the name of what was asked for, makes the case unmeasured, and gives the exception to raise.

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from caseflip._errors import EvalError
-from caseflip._files import FORMAT, check_format, write_text
+from caseflip._base.errors import EvalError
+from caseflip._base.files import FORMAT, check_format, write_text
 from caseflip._records import Row
 
 KIND = "caseflip cassette"

@@ -8,6 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
+from caseflip._base.jsonform import describe_error, exact_json_form
 from caseflip._cassette.failures import as_error
 from caseflip._cassette.inner_calls import announce
 from caseflip._cassette.player import Player
@@ -16,7 +17,6 @@ from caseflip._cassette.request import request_form
 from caseflip._cassette.secrets import Secrets
 from caseflip._cassette.stand_ins import Headers
 from caseflip._cassette.take import Take
-from caseflip._jsonform import describe_error, exact_json_form
 from caseflip._records import Row
 
 Send = Callable[[], Any]

@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from caseflip._active import work_abandoned
-from caseflip._errors import EvalError, EvalWarning
-from caseflip._plaintext import visible
+from caseflip._base.errors import EvalError, EvalWarning
+from caseflip._base.text import visible
 
 _COMMANDS = {
     "init": "copy the notebooks and the examples into a folder",

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from caseflip._errors import EvalError
+from caseflip._base.errors import EvalError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

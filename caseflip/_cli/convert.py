@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from caseflip._base.errors import counted
+from caseflip._base.text import visible
 from caseflip._cli.set_options import add_set_options, load_set
-from caseflip._errors import counted
-from caseflip._plaintext import visible
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,10 +8,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from caseflip._base.errors import counted
+from caseflip._base.files import replacing, utf8
+from caseflip._base.text import visible
 from caseflip._cli import say
-from caseflip._errors import counted
-from caseflip._files import replacing, utf8
-from caseflip._plaintext import visible
 
 _FOLDERS = ("notebooks", "examples")
 # What using the notebooks and the examples leaves behind.

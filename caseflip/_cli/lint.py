@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from caseflip._base.errors import counted
+from caseflip._base.text import visible
 from caseflip._cli.set_options import add_set_options, load_arguments
-from caseflip._errors import counted
-from caseflip._plaintext import visible
 
 if TYPE_CHECKING:
     from caseflip._sets.linting import Findings

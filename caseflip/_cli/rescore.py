@@ -5,9 +5,9 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from caseflip._base.errors import EvalError, listing
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
 from caseflip._cli.set_options import add_set_options, load_set
-from caseflip._errors import EvalError, listing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from caseflip._errors import EvalError, counted
-from caseflip._plaintext import visible
+from caseflip._base.errors import EvalError, counted
+from caseflip._base.text import visible
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from caseflip._errors import EvalError, listing
-from caseflip._plaintext import one_line, visible
+from caseflip._base.errors import EvalError, listing
+from caseflip._base.text import one_line, visible
 
 if TYPE_CHECKING:
     from caseflip._cassette import Cassette

@@ -4,7 +4,7 @@ import argparse
 import csv
 from typing import TYPE_CHECKING, Any
 
-from caseflip._files import StrPath
+from caseflip._base.files import StrPath
 
 if TYPE_CHECKING:
     from caseflip._evalset import EvalSet

@@ -7,10 +7,10 @@ reworded note, and the search goes on past it.
 from collections import Counter
 from dataclasses import dataclass, field
 
+from caseflip._base.jsonform import Json
 from caseflip._comparing.pairs import Pair
 from caseflip._comparing.partings import Parting, Signature, partings
 from caseflip._comparing.stats import fisher_exact
-from caseflip._jsonform import Json
 from caseflip._records import Result
 
 # A difference marks the broken cases if they show it this many times as often as the control does,

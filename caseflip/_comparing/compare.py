@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from caseflip._base.errors import EvalError, warn
+from caseflip._base.files import StrPath
 from caseflip._comparing import stats
 from caseflip._comparing.causes import Cause, find_causes
 from caseflip._comparing.pairs import COUNTERS, SHARED, UNSHARED, Count, Pair, changed_path, cost_of, pair_up
 from caseflip._comparing.summary import summary
 from caseflip._comparing.verdict import Gate, Verdict, judge
-from caseflip._errors import EvalError, warn
-from caseflip._files import StrPath
 from caseflip._mismatch import pin_differences, scorer_differences
 from caseflip._run import Run, collector_paused
 

@@ -5,8 +5,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from caseflip._jsonform import Json
-from caseflip._plaintext import as_text
+from caseflip._base.jsonform import Json
+from caseflip._base.text import as_text
 
 # Fillers and variation selectors: they have no shape, though Unicode files them with letters and marks.
 _SHAPELESS = re.compile("[\u034f\u115f\u1160\u3164\ufe00-\ufe0f]")

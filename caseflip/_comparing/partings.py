@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from caseflip._jsonform import Json
+from caseflip._base.jsonform import Json
 from caseflip._records import Result, Step, is_call
 
 Kind = Literal["error", "timeout", "paused", "wrote", "route", "ran"]

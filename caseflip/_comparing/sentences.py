@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from caseflip._base.errors import counted
+from caseflip._base.jsonform import Json
 from caseflip._comparing.causes import Cause
 from caseflip._comparing.pairs import Count, Pair
-from caseflip._errors import counted
-from caseflip._jsonform import Json
 from caseflip._records import END, RETURNED, Result
 
 if TYPE_CHECKING:

@@ -5,6 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from caseflip._base.errors import counted
+from caseflip._base.jsonform import Json, canonical
+from caseflip._base.text import as_text, one_line, visible
 from caseflip._comparing.lookalikes import told_apart
 from caseflip._comparing.pairs import Pair
 from caseflip._comparing.sentences import (
@@ -18,9 +21,6 @@ from caseflip._comparing.sentences import (
     why_it_failed,
 )
 from caseflip._comparing.verdict import Verdict
-from caseflip._errors import counted
-from caseflip._jsonform import Json, canonical
-from caseflip._plaintext import as_text, one_line, visible
 from caseflip._records import is_call
 
 if TYPE_CHECKING:

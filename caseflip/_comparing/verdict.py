@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
+from caseflip._base.errors import EvalError, counted, listing, suggestion
+from caseflip._base.text import as_text
 from caseflip._comparing.pairs import COUNTERS, Pair, cost_of
-from caseflip._errors import EvalError, counted, listing, suggestion
-from caseflip._plaintext import as_text
 
 if TYPE_CHECKING:
     from caseflip._comparing.compare import Comparison

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 from markupsafe import Markup
 
+from caseflip._base.jsonform import json_form
 from caseflip._comparing.lookalikes import told_apart
 from caseflip._display.case_tables import is_named_by
 from caseflip._display.markup import Room, Table, fold, names, note, text
-from caseflip._jsonform import json_form
 
 _UNFOLDED_NAMES = 3
 _TEXT_COLUMNS_ON_A_PHONE = 2

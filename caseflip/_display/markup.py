@@ -10,8 +10,8 @@ from itertools import islice
 
 from markupsafe import Markup, escape
 
-from caseflip._jsonform import Json
-from caseflip._plaintext import as_text, visible
+from caseflip._base.jsonform import Json
+from caseflip._base.text import as_text, visible
 
 NOTHING = Markup()
 

@@ -7,6 +7,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from caseflip import views
+from caseflip._base.errors import counted
 from caseflip._comparing.causes import Cause
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.lookalikes import told_apart
@@ -26,7 +27,6 @@ from caseflip._display.figures import ESTIMATED, estimated_tokens, section, tile
 from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, fold, left_out, note, parting_point, tag, text
 from caseflip._display.movement import node_section, path_section
-from caseflip._errors import counted
 from caseflip.views._cases import cheaper_pairs, differently_failing_pairs, rerouted_pairs
 from caseflip.views._frames import sides
 from caseflip.views._outcomes import NO_LABEL, NO_TAG

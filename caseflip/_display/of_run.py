@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from caseflip import views
+from caseflip._base.errors import counted
 from caseflip._comparing.pairs import COUNTERS, count
 from caseflip._comparing.sentences import amount
 from caseflip._comparing.tally import by_case
@@ -13,7 +14,6 @@ from caseflip._display.case_tables import run_table
 from caseflip._display.figures import ESTIMATED, estimated_tokens, graph_picture, section, tile
 from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, note, tag
-from caseflip._errors import counted
 from caseflip._records import total
 from caseflip._run import Run
 from caseflip.views._cases import mean_score

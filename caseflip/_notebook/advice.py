@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from caseflip._errors import EvalError, EvalWarning
-from caseflip._plaintext import visible
+from caseflip._base.errors import EvalError, EvalWarning
+from caseflip._base.text import visible
 
 _FOR_CODE_AND_COMMAND = re.compile(r"Target\((input|answer)=\.\.\.\) or --\1")
 

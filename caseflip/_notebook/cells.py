@@ -5,9 +5,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from caseflip._errors import EvalError, listing
+from caseflip._base.errors import EvalError, listing
+from caseflip._base.text import one_line
 from caseflip._notebook.outputs import Execution, Recorder
-from caseflip._plaintext import one_line
 
 Notebook = Any  # nbformat's nodes are dicts with attributes, and have no useful types.
 Cell = Any

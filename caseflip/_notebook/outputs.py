@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from caseflip._errors import EvalError
+from caseflip._base.errors import EvalError
 
 Message = dict[str, Any]
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from types import ModuleType
 
-from caseflip._ownership import own_modules
+from caseflip._base.ownership import own_modules
 
 
 class OwnImports:

@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from caseflip._errors import EvalError
-from caseflip._files import StrPath
+from caseflip._base.errors import EvalError
+from caseflip._base.files import StrPath
+from caseflip._base.text import visible
 from caseflip._notebook.advice import for_the_parameter_cell
 from caseflip._notebook.own_imports import OwnImports
-from caseflip._plaintext import visible
 from caseflip._report import REPORTS, remove_reports
 from caseflip._run import Run
 from caseflip._running.loading import load_object

@@ -5,13 +5,13 @@ import re
 from dataclasses import asdict
 from typing import Any
 
+from caseflip._base.files import FORMAT
+from caseflip._base.text import UNPRINTABLE
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.pairs import SHARED, UNSHARED
 from caseflip._comparing.sentences import caveats
 from caseflip._comparing.tally import Tally, by_case, tidy
 from caseflip._comparing.verdict import Verdict
-from caseflip._files import FORMAT
-from caseflip._plaintext import UNPRINTABLE
 from caseflip._run import Run, collector_paused
 
 

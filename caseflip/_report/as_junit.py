@@ -3,11 +3,11 @@
 from collections import Counter
 from xml.etree import ElementTree
 
+from caseflip._base.text import as_text, visible
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.pairs import Pair
 from caseflip._comparing.sentences import cause_sentence, pass_counts, why_it_failed
 from caseflip._comparing.verdict import Verdict
-from caseflip._plaintext import as_text, visible
 from caseflip.views._cases import shown_results, why_retired
 
 _UNJUDGED = {

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from caseflip._base.errors import counted
+from caseflip._base.text import one_line
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.pairs import Count, Pair
 from caseflip._comparing.sentences import (
@@ -18,8 +20,6 @@ from caseflip._comparing.sentences import (
 from caseflip._comparing.summary import where_they_differ
 from caseflip._comparing.tally import node_changes
 from caseflip._comparing.verdict import Verdict
-from caseflip._errors import counted
-from caseflip._plaintext import one_line
 from caseflip.views._cases import shown_results, why_retired
 from caseflip.views._routes import Route, detours, route_text
 

@@ -2,10 +2,10 @@
 
 from markupsafe import Markup
 
+from caseflip._base.text import visible
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.verdict import Verdict
 from caseflip._display import PAGE, comparison_html
-from caseflip._plaintext import visible
 
 # The policy is a second line of defence against markup in a user's text.
 _PAGE = Markup("""<!doctype html>

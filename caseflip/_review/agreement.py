@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from caseflip._errors import counted
-from caseflip._plaintext import one_line
+from caseflip._base.errors import counted
+from caseflip._base.text import one_line
 from caseflip._review.verdicts import Verdict
 
 _WORD = {True: "pass", False: "fail"}

@@ -2,8 +2,8 @@
 
 from itertools import zip_longest
 
-from caseflip._errors import EvalError
-from caseflip._jsonform import canonical, digest
+from caseflip._base.errors import EvalError
+from caseflip._base.jsonform import canonical, digest
 from caseflip._records import Result
 from caseflip._run import Run
 from caseflip._sets.sampling import spread_order

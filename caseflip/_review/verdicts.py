@@ -4,7 +4,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from caseflip._errors import EvalError, listing
+from caseflip._base.errors import EvalError, listing
 from caseflip._records import Result
 from caseflip._review.sample import is_readable, key_of
 from caseflip._run import Run

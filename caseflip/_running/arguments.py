@@ -3,8 +3,8 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from caseflip._base.errors import EvalError
 from caseflip._cases import Case
-from caseflip._errors import EvalError
 from caseflip._evalset import EvalSet
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from caseflip._active import Position
+from caseflip._base.jsonform import Json, json_form
 from caseflip._edits import History
-from caseflip._jsonform import Json, json_form
 from caseflip._messages import messages_in
 from caseflip._records import END, RETURNED, START, Row, total
 from caseflip._running.blueprint import Blueprint

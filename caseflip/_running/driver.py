@@ -12,11 +12,11 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
+from caseflip._base.errors import EvalError
+from caseflip._base.jsonform import describe_error, json_form
+from caseflip._base.text import one_line
 from caseflip._cases import Case
-from caseflip._errors import EvalError
-from caseflip._jsonform import describe_error, json_form
 from caseflip._messages import texts_in
-from caseflip._plaintext import one_line
 from caseflip._running.blueprint import Blueprint, Graph, needs_async, sees_only_state
 from caseflip._running.ports import Ports
 from caseflip._running.recorder import Recorder

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from caseflip._active import Abandoned
+from caseflip._base.errors import EvalError, listing
+from caseflip._base.files import FORMAT, StrPath
 from caseflip._cases import Case, fingerprint
-from caseflip._errors import EvalError, listing
 from caseflip._evalset import EvalSet
-from caseflip._files import FORMAT, StrPath
 from caseflip._records import Row
 from caseflip._run import KIND, Run
 from caseflip._running.arguments import active_cases, open_cassette

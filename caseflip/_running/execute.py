@@ -12,9 +12,9 @@ from typing import Any
 from langchain_core.runnables.config import var_child_runnable_config
 
 from caseflip._active import Abandoned, ActiveCase, active_case, work_abandoned
+from caseflip._base.jsonform import Json, describe_error, json_form
 from caseflip._builtin import Scorer
 from caseflip._cases import Case
-from caseflip._jsonform import Json, describe_error, json_form
 from caseflip._messages import estimate_tokens
 from caseflip._records import Row
 from caseflip._running.calls import Flattened

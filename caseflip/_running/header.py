@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from importlib import metadata
 
+from caseflip._base.jsonform import digest
 from caseflip._builtin import Scorer
 from caseflip._evalset import EvalSet
-from caseflip._jsonform import digest
 from caseflip._records import Row
 from caseflip._running.identity import identify
 

@@ -21,9 +21,9 @@ from typing import Any
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
+from caseflip._base.jsonform import Json, digest, exact_json_form, is_instance, without_addresses
+from caseflip._base.ownership import is_installed
 from caseflip._builtin import Builtin, Scorer
-from caseflip._jsonform import Json, digest, exact_json_form, is_instance, without_addresses
-from caseflip._ownership import is_installed
 from caseflip._running import syntax
 
 _MAX_DEPTH = 40

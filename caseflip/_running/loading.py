@@ -11,8 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from caseflip._errors import EvalError, listing, suggestion
-from caseflip._jsonform import describe_error, digest
+from caseflip._base.errors import EvalError, listing, suggestion
+from caseflip._base.jsonform import describe_error, digest
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from typing import Any
 
-from caseflip._errors import EvalError, warn
-from caseflip._jsonform import describe_error
+from caseflip._base.errors import EvalError, warn
+from caseflip._base.jsonform import describe_error
 
 _DASK_CONNECT_SECONDS = 10
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000

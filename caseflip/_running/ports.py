@@ -10,9 +10,9 @@ from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messag
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
+from caseflip._base.errors import EvalError, listing, suggestion
+from caseflip._base.jsonform import Json, describe_error, json_form
 from caseflip._cases import Case
-from caseflip._errors import EvalError, listing, suggestion
-from caseflip._jsonform import Json, describe_error, json_form
 from caseflip._messages import is_message, last_ai_text
 from caseflip._running.blueprint import ROOT_STATE, Graph
 from caseflip._running.target import Target

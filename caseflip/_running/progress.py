@@ -6,8 +6,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from caseflip._errors import warn
-from caseflip._plaintext import one_line
+from caseflip._base.errors import warn
+from caseflip._base.text import one_line
 from caseflip._records import Row
 
 _FIRST_FEW = 3

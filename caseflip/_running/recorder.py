@@ -15,7 +15,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 
 from caseflip._active import Abandoned, Position
-from caseflip._jsonform import canonical, describe_error, json_form
+from caseflip._base.jsonform import canonical, describe_error, json_form
 from caseflip._records import RETURNED, START, Row
 from caseflip._running import returns
 from caseflip._running.blueprint import ROOT_STATE, Blueprint

@@ -6,11 +6,11 @@ from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 from caseflip._active import ActiveCase, active_case
+from caseflip._base.errors import EvalError, counted, listing, warn
+from caseflip._base.jsonform import canonical
 from caseflip._builtin import Scorer
 from caseflip._cases import Case, fingerprint, script_of
-from caseflip._errors import EvalError, counted, listing, warn
 from caseflip._evalset import EvalSet
-from caseflip._jsonform import canonical
 from caseflip._mismatch import pin_differences
 from caseflip._records import Result, Row
 from caseflip._run import Run

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from caseflip._jsonform import Json, exact_json_form
+from caseflip._base.jsonform import Json, exact_json_form
 
 _MUTATORS = frozenset({"add", "append", "appendleft", "extend", "insert", "put", "setdefault", "update", "write"})
 _NOT_BEHAVIOUR = frozenset({"annotation", "returns", "type_comment", "type_params", "kind", "decorator_list"})

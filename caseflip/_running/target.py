@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from caseflip._base.errors import EvalError
 from caseflip._cases import Case
-from caseflip._errors import EvalError
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,9 @@ import cloudpickle
 from langgraph.pregel import Pregel
 
 from caseflip._active import ActiveCase
-from caseflip._errors import EvalError, listing
-from caseflip._jsonform import describe_error
-from caseflip._ownership import own_modules
+from caseflip._base.errors import EvalError, listing
+from caseflip._base.jsonform import describe_error
+from caseflip._base.ownership import own_modules
 from caseflip._records import Row
 from caseflip._running.driver import BuiltTarget
 from caseflip._running.execute import STOP_CHECK_SECONDS, Deliver, Job, Plan, Runner

@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
+from caseflip._base.errors import listing
+from caseflip._base.jsonform import Json, json_form
 from caseflip._builtin import Builtin
 from caseflip._cases import Case
-from caseflip._errors import listing
-from caseflip._jsonform import Json, json_form
 from caseflip._records import Result, Score
 from caseflip._scorers.expectations import PARTS
 from caseflip._scorers.replies import reply_text

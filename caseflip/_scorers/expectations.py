@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 
+from caseflip._base.jsonform import Json, exact_json_form
 from caseflip._cases import Case
-from caseflip._jsonform import Json, exact_json_form
 
 # An expectation that serves several scorers is a dict with some of these keys.
 PARTS = frozenset({"answer", "contains", "matches", "path", "tools", "expected_points", "must_cite"})

@@ -8,12 +8,12 @@ import sys
 from typing import Any
 from weakref import WeakValueDictionary
 
+from caseflip._base.errors import EvalError
+from caseflip._base.jsonform import Json, digest, exact_json_form
+from caseflip._base.text import as_text, one_line
 from caseflip._builtin import Builtin, Unmeasured
 from caseflip._cases import Case
-from caseflip._errors import EvalError
-from caseflip._jsonform import Json, digest, exact_json_form
 from caseflip._messages import text_of
-from caseflip._plaintext import as_text, one_line
 from caseflip._records import Result, Score
 
 # Changing a word here changes what a judge says, and misses every recording: raise the revision with it.

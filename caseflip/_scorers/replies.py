@@ -1,6 +1,6 @@
 """The text of an answer that is a model's reply: a message, a list of them, or content blocks."""
 
-from caseflip._jsonform import Json
+from caseflip._base.jsonform import Json
 
 _MODEL = ("ai", "assistant")
 _SPEAKERS = (*_MODEL, "human", "user", "system", "developer", "tool", "function", "chat")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Literal, get_args
 
+from caseflip._base.errors import EvalError, listing
+from caseflip._base.jsonform import Json
+from caseflip._base.text import one_line
 from caseflip._builtin import Builtin
 from caseflip._cases import Case
-from caseflip._errors import EvalError, listing
-from caseflip._jsonform import Json
-from caseflip._plaintext import one_line
 from caseflip._records import Result, Score
 from caseflip._scorers.equality import same
 from caseflip._scorers.expectations import as_list, part_or_whole

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from caseflip._errors import EvalError, listing
-from caseflip._plaintext import one_line
+from caseflip._base.errors import EvalError, listing
+from caseflip._base.text import one_line
 from caseflip._sets.fields import Choice, Choices, assign, names_in, plain
 from caseflip._sets.ids import derive_ids
 from caseflip._sets.records import Record, Records, clean

@@ -4,8 +4,8 @@ import json
 import os
 from collections.abc import Iterator
 
+from caseflip._base.jsonform import Json, canonical
 from caseflip._cases import Case, script_of
-from caseflip._jsonform import Json, canonical
 from caseflip._sets.history import Snapshot
 
 _WIDTH = 100

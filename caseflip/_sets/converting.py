@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from caseflip._base.errors import EvalError, listing, warn
 from caseflip._cases import Case
-from caseflip._errors import EvalError, listing, warn
 from caseflip._evalset import EvalSet
 from caseflip._sets.changes import changes
 from caseflip._sets.history import Snapshot

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from caseflip._errors import EvalError, warn
+from caseflip._base.errors import EvalError, warn
 from caseflip._sets.source import MAX_BYTES, without_inner_marks
 from caseflip._sets.tables import TOP_ROWS, HeaderScore, Row, filled_rows, is_prose, likeliest_header
 

@@ -5,9 +5,9 @@ import json
 from collections import Counter
 from typing import Any
 
-from caseflip._errors import EvalError, listing, warn
-from caseflip._files import check_format
-from caseflip._plaintext import one_line
+from caseflip._base.errors import EvalError, listing, warn
+from caseflip._base.files import check_format
+from caseflip._base.text import one_line
 from caseflip._sets.fields import plain
 from caseflip._sets.records import Record, Records
 from caseflip._sets.source import MAX_NESTING, too_deep, without_inner_marks

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from caseflip._errors import EvalError, listing, suggestion
+from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._sets.source import option
 
 Choice = str | Sequence[str] | None

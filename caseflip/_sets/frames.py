@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from caseflip._errors import EvalError, listing
+from caseflip._base.errors import EvalError, listing
 from caseflip._sets.records import Record, Records, clean
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from caseflip._errors import EvalError
+from caseflip._base.errors import EvalError
 from caseflip._evalset import EvalSet, parse_set
 from caseflip._sets.pins import content_hash, pin_hash
 from caseflip._sets.source import read_bytes

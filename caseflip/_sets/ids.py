@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import count
 from typing import Any
 
-from caseflip._jsonform import canonical, digest, exact_json_form
+from caseflip._base.jsonform import canonical, digest, exact_json_form
 from caseflip._sets.records import clean
 
 _LONGEST_ID = 80

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from caseflip._base.errors import EvalError, counted, listing
+from caseflip._base.jsonform import canonical, exact_json_form
 from caseflip._cases import Case
-from caseflip._errors import EvalError, counted, listing
 from caseflip._evalset import EvalSet, parse_set
-from caseflip._jsonform import canonical, exact_json_form
 from caseflip._run import Run
 from caseflip._sets.changes import changes
 from caseflip._sets.history import Snapshot, earlier, on_disk

@@ -7,7 +7,7 @@ from typing import Any
 from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.xml.functions import iterparse
 
-from caseflip._errors import EvalError
+from caseflip._base.errors import EvalError
 from caseflip._sets.tables import Row
 
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
-from caseflip._errors import EvalError
+from caseflip._base.errors import EvalError
 
 # As far as git looks for a zero byte, to tell a binary file from a text.
 _BINARY_PROBE = 8000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from caseflip._errors import EvalError
+from caseflip._base.errors import EvalError
 from caseflip._sets.delimited import delimited_rows
 from caseflip._sets.documents import document_records, json_lines_records, parse_json
 from caseflip._sets.records import Records

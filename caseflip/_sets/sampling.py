@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
-from caseflip._jsonform import digest
+from caseflip._base.jsonform import digest
 
 
 def spread_order(groups: Mapping[str, Hashable], seed: int) -> list[str]:

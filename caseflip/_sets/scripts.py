@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from caseflip._base.errors import listing
+from caseflip._base.jsonform import Json, exact_json_form
 from caseflip._cases import Case
-from caseflip._errors import listing
-from caseflip._jsonform import Json, exact_json_form
 
 _REPLY_KEYS = ("text", "tool_calls", "node")
 _CALL_KEYS = ("name", "arguments", "id")

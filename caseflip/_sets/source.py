@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from caseflip._errors import EvalError
+from caseflip._base.errors import EvalError
 
 MAX_MEGABYTES = 256
 MAX_BYTES = MAX_MEGABYTES * 2**20

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from caseflip._errors import EvalError, counted, listing
+from caseflip._base.errors import EvalError, counted, listing
 from caseflip._sets.fields import KNOWN_NAMES, plain
 from caseflip._sets.records import Record, Records, clean
 from caseflip._sets.source import option

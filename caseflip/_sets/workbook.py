@@ -11,7 +11,7 @@ from typing import Any
 
 import openpyxl
 
-from caseflip._errors import EvalError, listing
+from caseflip._base.errors import EvalError, listing
 from caseflip._sets.merged import fill_merged
 from caseflip._sets.source import MAX_BYTES, too_large
 from caseflip._sets.tables import HeaderScore, Row, filled_rows, likeliest_header

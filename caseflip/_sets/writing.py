@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterable
 
+from caseflip._base.files import FORMAT
+from caseflip._base.jsonform import Json, exact_json_form
 from caseflip._cases import Case
-from caseflip._files import FORMAT
-from caseflip._jsonform import Json, exact_json_form
 from caseflip._sets.fields import KNOWN_NAMES, plain
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from caseflip._errors import EvalError
+from caseflip._base.errors import EvalError
 from caseflip._sets.fields import plain
 from caseflip._sets.source import MAX_BYTES, MAX_NESTING, too_deep, too_large
 

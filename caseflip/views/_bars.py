@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 
+from caseflip._base.errors import EvalError
+from caseflip._base.text import one_line
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.sentences import amount
-from caseflip._errors import EvalError
-from caseflip._plaintext import one_line
 from caseflip.views import _canvas
 from caseflip.views._costs import by_node
 from caseflip.views._frames import require_choice

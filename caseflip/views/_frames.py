@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.tally import Repeats, by_case
-from caseflip._errors import EvalError, listing, suggestion
 from caseflip._run import Run
 
 Source = Run | Comparison

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
+from caseflip._base.text import one_line
 from caseflip._comparing.sentences import amount
 from caseflip._comparing.tally import tidy
-from caseflip._plaintext import one_line
 from caseflip._records import END, START, is_call
 from caseflip._run import Run
 from caseflip.views import _canvas

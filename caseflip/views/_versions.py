@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from caseflip._base.errors import EvalError
 from caseflip._comparing.compare import compare
 from caseflip._comparing.pairs import COUNTERS, Pair, cost_of
-from caseflip._errors import EvalError
 from caseflip._run import Run
 from caseflip.views._frames import frame, require_choice
 

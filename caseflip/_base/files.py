@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from caseflip._errors import EvalError
+from caseflip._base.errors import EvalError
 
 FORMAT = 1
 

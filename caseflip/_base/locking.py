@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from caseflip._errors import EvalError
-from caseflip._files import cannot_write
+from caseflip._base.errors import EvalError
+from caseflip._base.files import cannot_write
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 
 # Loaded a second time, their classes would no longer be the ones that caseflip knows.
 _NEVER_RELOADED = ("caseflip", "langgraph", "langchain_core", "__main__", "__mp_main__")
-_OURS = Path(__file__).parent
+_OURS = Path(__file__).parents[1]
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
