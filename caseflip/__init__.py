@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from caseflip import notebook, scorers, views
     from caseflip._base.errors import EvalError
-    from caseflip._cases import Case
     from caseflip._cassette import Cassette
     from caseflip._comparing.compare import Comparison, compare
     from caseflip._evalset import EvalSet
-    from caseflip._records import Score
-    from caseflip._run import Run
+    from caseflip._model.case import Case
+    from caseflip._model.result import Score
+    from caseflip._model.run import Run
     from caseflip._running.evaluate import aevaluate, evaluate
     from caseflip._running.rescore import rescore
     from caseflip._running.target import Target
@@ -38,13 +38,13 @@ __all__ = [
 
 # Names load on first use: comparing runs needs no langgraph, and `caseflip --help` needs nothing at all.
 _HOMES = {
-    "Case": "_cases",
+    "Case": "_model.case",
     "Cassette": "_cassette",
     "Comparison": "_comparing.compare",
     "EvalError": "_base.errors",
     "EvalSet": "_evalset",
-    "Run": "_run",
-    "Score": "_records",
+    "Run": "_model.run",
+    "Score": "_model.result",
     "ScriptedModel": "_scripted",
     "Target": "_running.target",
     "aevaluate": "_running.evaluate",

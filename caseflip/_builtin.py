@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from caseflip._cases import Case
-from caseflip._records import Result, Score
+from caseflip._model.case import Case
+from caseflip._model.result import Result, Score
 
 Scorer = Callable[[Case, Result], bool | Score]
 

@@ -13,10 +13,10 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.runnables.config import RunnableConfig, get_config_list
 from pydantic import Field
 
-from caseflip._active import ActiveCase, active_case
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import describe_error
-from caseflip._sets.scripts import Reply, ScriptError, replies_of
+from caseflip._model.active import ActiveCase, active_case
+from caseflip._model.script import Reply, ScriptError, replies_of
 
 # Parallel branches of one case take replies from one list.
 _taking = threading.Lock()

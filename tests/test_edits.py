@@ -8,7 +8,7 @@ from langgraph.graph import END, START, StateGraph
 from small_graphs import State, always
 
 import caseflip as cf
-from caseflip._edits import History
+from caseflip._model.edits import History
 
 # Few and long, so that successive values share enough to be stored as edits.
 atoms = st.sampled_from(["x" * 70, "x" * 70 + "y", "z" + "x" * 70, "", 1, 1.0, True, None])

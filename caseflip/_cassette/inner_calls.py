@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
 from caseflip._base.jsonform import canonical, exact_json_form
-from caseflip._records import Row
+from caseflip._model.result import Row
 
 
 class InnerCalls(BaseCallbackHandler):

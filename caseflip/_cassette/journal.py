@@ -14,7 +14,7 @@ from caseflip._base.jsonform import canonical
 from caseflip._cassette import Mode
 from caseflip._cassette.failures import is_about_a_reply, may_pass
 from caseflip._cassette.storage import KIND, Recordings
-from caseflip._records import Row
+from caseflip._model.result import Row
 
 
 def match_key(call: Row) -> tuple[bool, str]:

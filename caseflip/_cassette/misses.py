@@ -8,7 +8,7 @@ from os.path import commonprefix
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json, canonical
 from caseflip._base.text import visible
-from caseflip._records import Row
+from caseflip._model.result import Row
 
 _MOST_DIFFERENCES = 4
 _BEFORE, _WIDTH = 30, 110

@@ -7,8 +7,8 @@ import traceback
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from caseflip._active import ActiveCase, Position
-from caseflip._records import Row
+from caseflip._model.active import ActiveCase, Position
+from caseflip._model.result import Row
 
 
 @dataclass(frozen=True)

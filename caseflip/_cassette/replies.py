@@ -10,8 +10,8 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from caseflip._base.jsonform import Json, exact_json_form
-from caseflip._messages import text_of
-from caseflip._records import Row
+from caseflip._model.messages import text_of
+from caseflip._model.result import Row
 
 _INFO = "generation_info"
 

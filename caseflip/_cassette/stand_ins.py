@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from caseflip._base.jsonform import Json
-from caseflip._records import Row
+from caseflip._model.result import Row
 
 # Takes the name of what was asked for, makes the case unmeasured, and gives the exception to raise.
 Lost = Callable[[str], Exception]

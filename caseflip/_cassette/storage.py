@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from caseflip._base.errors import EvalError
 from caseflip._base.files import FORMAT, check_format, write_text
-from caseflip._records import Row
+from caseflip._model.result import Row
 
 KIND = "caseflip cassette"
 

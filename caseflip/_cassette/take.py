@@ -10,7 +10,7 @@ from caseflip._cassette.places import Place
 from caseflip._cassette.replies import pack_chunks
 from caseflip._cassette.secrets import Secrets
 from caseflip._cassette.stand_ins import Lost
-from caseflip._records import Row
+from caseflip._model.result import Row
 
 
 class Take:

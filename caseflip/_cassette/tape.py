@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from caseflip._active import active_case
 from caseflip._cassette.context import current
 from caseflip._cassette.hooks import hooks
 from caseflip._cassette.journal import Journal
 from caseflip._cassette.player import Player
-from caseflip._records import Row
+from caseflip._model.active import active_case
+from caseflip._model.result import Row
 
 
 @dataclass(eq=False)

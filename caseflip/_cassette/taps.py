@@ -17,7 +17,7 @@ from caseflip._cassette.request import request_form
 from caseflip._cassette.secrets import Secrets
 from caseflip._cassette.stand_ins import Headers
 from caseflip._cassette.take import Take
-from caseflip._records import Row
+from caseflip._model.result import Row
 
 Send = Callable[[], Any]
 

@@ -13,9 +13,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from caseflip._active import work_abandoned
 from caseflip._base.errors import EvalError, EvalWarning
 from caseflip._base.text import visible
+from caseflip._model.active import work_abandoned
 
 _COMMANDS = {
     "init": "copy the notebooks and the examples into a folder",

@@ -25,7 +25,7 @@ def main(options: argparse.Namespace) -> int:
     from caseflip._comparing.compare import compare
     from caseflip._comparing.summary import summary
     from caseflip._comparing.verdict import EXIT_CODES
-    from caseflip._run import Run, collector_paused
+    from caseflip._model.run import Run, collector_paused
 
     limits = dict(map(_limit, options.max_cost_increase))
     with collector_paused():

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from caseflip._run import Run
+    from caseflip._model.run import Run
     from caseflip._sets.linting import lint
 
     run = None if options.run is None else Run.load(options.run)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from caseflip._run import Run
+    from caseflip._model.run import Run
     from caseflip._running.journal import Journal
     from caseflip._running.rescore import rescore
 

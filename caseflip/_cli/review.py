@@ -27,9 +27,9 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _write(options: argparse.Namespace) -> list[str]:
+    from caseflip._model.run import Run
     from caseflip._review.sample import is_readable, sample
     from caseflip._review.sheet import write_sheet
-    from caseflip._run import Run
 
     run = Run.load(options.run)
     results = sample(run, options.sample)
@@ -41,8 +41,8 @@ def _write(options: argparse.Namespace) -> list[str]:
 
 
 def _read(options: argparse.Namespace) -> list[str]:
+    from caseflip._model.run import Run
     from caseflip._review.agreement import report
     from caseflip._review.verdicts import read_verdicts
-    from caseflip._run import Run
 
     return list(report(read_verdicts(Run.load(options.run), options.read, options.encoding)))

@@ -8,7 +8,7 @@ from caseflip._base.text import one_line, visible
 
 if TYPE_CHECKING:
     from caseflip._cassette import Cassette
-    from caseflip._run import Run
+    from caseflip._model.run import Run
 
 _UNDECIDED = 3
 

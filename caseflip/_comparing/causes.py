@@ -11,7 +11,7 @@ from caseflip._base.jsonform import Json
 from caseflip._comparing.pairs import Pair
 from caseflip._comparing.partings import Parting, Signature, partings
 from caseflip._comparing.stats import fisher_exact
-from caseflip._records import Result
+from caseflip._model.result import Result
 
 # A difference marks the broken cases if they show it this many times as often as the control does,
 _TIMES_AS_OFTEN = 4

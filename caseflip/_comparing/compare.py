@@ -11,8 +11,8 @@ from caseflip._comparing.causes import Cause, find_causes
 from caseflip._comparing.pairs import COUNTERS, SHARED, UNSHARED, Count, Pair, changed_path, cost_of, pair_up
 from caseflip._comparing.summary import summary
 from caseflip._comparing.verdict import Gate, Verdict, judge
-from caseflip._mismatch import pin_differences, scorer_differences
-from caseflip._run import Run, collector_paused
+from caseflip._model.mismatch import pin_differences, scorer_differences
+from caseflip._model.run import Run, collector_paused
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from caseflip._cases import Case
 from caseflip._comparing.stats import fisher_exact
-from caseflip._records import Result, Row, is_call, total
-from caseflip._run import Run
+from caseflip._model.case import Case
+from caseflip._model.result import Result, Row, is_call, total
+from caseflip._model.run import Run
 
 # The outcomes of the cases that both runs share unchanged, and then of those that cannot be compared.
 SHARED = ("newly_broken", "newly_fixed", "flaky", "still_failing", "still_passing")

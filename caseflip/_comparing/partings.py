@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from caseflip._base.jsonform import Json
-from caseflip._records import Result, Step, is_call
+from caseflip._model.result import Result, Step, is_call
 
 Kind = Literal["error", "timeout", "paused", "wrote", "route", "ran"]
 

@@ -6,7 +6,7 @@ from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json
 from caseflip._comparing.causes import Cause
 from caseflip._comparing.pairs import Count, Pair
-from caseflip._records import END, RETURNED, Result
+from caseflip._model.result import END, RETURNED, Result
 
 if TYPE_CHECKING:
     from caseflip._comparing.compare import Comparison

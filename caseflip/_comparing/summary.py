@@ -21,7 +21,7 @@ from caseflip._comparing.sentences import (
     why_it_failed,
 )
 from caseflip._comparing.verdict import Verdict
-from caseflip._records import is_call
+from caseflip._model.result import is_call
 
 if TYPE_CHECKING:
     from caseflip._comparing.compare import Comparison

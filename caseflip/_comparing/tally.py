@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from caseflip._comparing.pairs import Count, Pair
-from caseflip._records import RETURNED, Result, Row, is_call
-from caseflip._run import Run
+from caseflip._model.result import RETURNED, Result, Row, is_call
+from caseflip._model.run import Run
 
 # The repeats of one case. Each counts for its share, so that a sum is that of one pass over the cases.
 Repeats = list[Result]

@@ -8,7 +8,7 @@ from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, display
 from caseflip._display.of_comparison import comparison_sections
 from caseflip._display.of_run import run_sections
-from caseflip._run import Run, collector_paused
+from caseflip._model.run import Run, collector_paused
 
 # A notebook keeps every display in its file, so it gets less than a page does.
 NOTEBOOK = Room(rows=500, characters=250_000, all_cases="caseflip.views.cases")

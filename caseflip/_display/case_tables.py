@@ -12,7 +12,7 @@ from caseflip._comparing.pairs import Pair
 from caseflip._comparing.sentences import why_it_failed
 from caseflip._comparing.tally import Repeats
 from caseflip._display.markup import NOTHING, Room, Table, join, tag, text
-from caseflip._records import Result
+from caseflip._model.result import Result
 from caseflip.views._cases import shown_repeat, shown_results, why_retired
 
 

@@ -14,8 +14,8 @@ from caseflip._display.case_tables import run_table
 from caseflip._display.figures import ESTIMATED, estimated_tokens, graph_picture, section, tile
 from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, note, tag
-from caseflip._records import total
-from caseflip._run import Run
+from caseflip._model.result import total
+from caseflip._model.run import Run
 from caseflip.views._cases import mean_score
 
 

@@ -12,7 +12,7 @@ from caseflip._comparing.pairs import SHARED, UNSHARED
 from caseflip._comparing.sentences import caveats
 from caseflip._comparing.tally import Tally, by_case, tidy
 from caseflip._comparing.verdict import Verdict
-from caseflip._run import Run, collector_paused
+from caseflip._model.run import Run, collector_paused
 
 
 def report_json(comparison: Comparison, verdict: Verdict) -> str:

@@ -4,8 +4,8 @@ from itertools import zip_longest
 
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import canonical, digest
-from caseflip._records import Result
-from caseflip._run import Run
+from caseflip._model.result import Result
+from caseflip._model.run import Run
 from caseflip._sets.sampling import spread_order
 
 _SEED = 0

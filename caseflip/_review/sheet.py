@@ -10,7 +10,7 @@ from caseflip._base.errors import EvalError
 from caseflip._base.files import replacing, write_text
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text, visible
-from caseflip._records import Result
+from caseflip._model.result import Result
 from caseflip._review.sample import key_of
 from caseflip._review.verdicts import is_untouched
 

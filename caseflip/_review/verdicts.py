@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from caseflip._base.errors import EvalError, listing
-from caseflip._records import Result
+from caseflip._model.result import Result
+from caseflip._model.run import Run
 from caseflip._review.sample import is_readable, key_of
-from caseflip._run import Run
 from caseflip._sets.fields import plain
 from caseflip._sets.reading import TABLES, read_records
 from caseflip._sets.source import read_bytes

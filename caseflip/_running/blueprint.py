@@ -11,7 +11,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
-from caseflip._records import END, START
+from caseflip._model.result import END, START
 
 Graph = Any
 ROOT_STATE = "__root__"

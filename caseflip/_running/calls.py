@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from caseflip._active import Position
 from caseflip._base.jsonform import Json, json_form
-from caseflip._edits import History
-from caseflip._messages import messages_in
-from caseflip._records import END, RETURNED, START, Row, total
+from caseflip._model.active import Position
+from caseflip._model.edits import History
+from caseflip._model.messages import messages_in
+from caseflip._model.result import END, RETURNED, START, Row, total
 from caseflip._running.blueprint import Blueprint
 
 # A node's error handler runs in the superstep of the node, but after it.

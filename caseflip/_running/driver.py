@@ -15,8 +15,8 @@ from langgraph.types import Command
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import describe_error, json_form
 from caseflip._base.text import one_line
-from caseflip._cases import Case
-from caseflip._messages import texts_in
+from caseflip._model.case import Case
+from caseflip._model.messages import texts_in
 from caseflip._running.blueprint import Blueprint, Graph, needs_async, sees_only_state
 from caseflip._running.ports import Ports
 from caseflip._running.recorder import Recorder

@@ -10,13 +10,13 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from caseflip._active import Abandoned
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.files import FORMAT, StrPath
-from caseflip._cases import Case, fingerprint
 from caseflip._evalset import EvalSet
-from caseflip._records import Row
-from caseflip._run import KIND, Run
+from caseflip._model.active import Abandoned
+from caseflip._model.case import Case, fingerprint
+from caseflip._model.result import Row
+from caseflip._model.run import KIND, Run
 from caseflip._running.arguments import active_cases, open_cassette
 from caseflip._running.driver import BuiltTarget
 from caseflip._running.execute import Job, Plan, Runner, answer_fields

@@ -11,12 +11,12 @@ from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from caseflip._active import Abandoned, ActiveCase, active_case, work_abandoned
 from caseflip._base.jsonform import Json, describe_error, json_form
 from caseflip._builtin import Scorer
-from caseflip._cases import Case
-from caseflip._messages import estimate_tokens
-from caseflip._records import Row
+from caseflip._model.active import Abandoned, ActiveCase, active_case, work_abandoned
+from caseflip._model.case import Case
+from caseflip._model.messages import estimate_tokens
+from caseflip._model.result import Row
 from caseflip._running.calls import Flattened
 from caseflip._running.driver import BuiltTarget, Drive
 from caseflip._running.ports import NOT_FOUND

@@ -10,7 +10,7 @@ from importlib import metadata
 from caseflip._base.jsonform import digest
 from caseflip._builtin import Scorer
 from caseflip._evalset import EvalSet
-from caseflip._records import Row
+from caseflip._model.result import Row
 from caseflip._running.identity import identify
 
 

@@ -9,9 +9,15 @@ from typing import BinaryIO, Literal
 from caseflip._base.errors import EvalError, counted, listing
 from caseflip._base.files import StrPath, cannot_write
 from caseflip._base.locking import sole_writer
-from caseflip._mismatch import named_differences, pin_differences, scorer_differences, set_label, shape_differences
-from caseflip._records import Row
-from caseflip._run import KIND, PARTIAL, Run, closing_line, line
+from caseflip._model.mismatch import (
+    named_differences,
+    pin_differences,
+    scorer_differences,
+    set_label,
+    shape_differences,
+)
+from caseflip._model.result import Row
+from caseflip._model.run import KIND, PARTIAL, Run, closing_line, line
 
 Resume = bool | Literal["errors"]
 

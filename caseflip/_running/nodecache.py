@@ -12,7 +12,7 @@ from langgraph.cache.memory import InMemoryCache
 from langgraph.types import Send
 
 from caseflip._base.jsonform import json_form
-from caseflip._records import RETURNED
+from caseflip._model.result import RETURNED
 from caseflip._running.calls import Invocation, NodeCall
 from caseflip._running.recorder import Recorder
 

@@ -12,8 +12,8 @@ from typing_extensions import is_typeddict
 
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._base.jsonform import Json, describe_error, json_form
-from caseflip._cases import Case
-from caseflip._messages import is_message, last_ai_text
+from caseflip._model.case import Case
+from caseflip._model.messages import is_message, last_ai_text
 from caseflip._running.blueprint import ROOT_STATE, Graph
 from caseflip._running.target import Target
 

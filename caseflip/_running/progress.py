@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from caseflip._base.errors import warn
 from caseflip._base.text import one_line
-from caseflip._records import Row
+from caseflip._model.result import Row
 
 _FIRST_FEW = 3
 # Providers end their messages with a request id, so only the start is compared.

@@ -14,9 +14,9 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 
-from caseflip._active import Abandoned, Position
 from caseflip._base.jsonform import canonical, describe_error, json_form
-from caseflip._records import RETURNED, START, Row
+from caseflip._model.active import Abandoned, Position
+from caseflip._model.result import RETURNED, START, Row
 from caseflip._running import returns
 from caseflip._running.blueprint import ROOT_STATE, Blueprint
 from caseflip._running.calls import Invocation, ModelCall, NodeCall

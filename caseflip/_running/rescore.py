@@ -5,15 +5,15 @@ from contextlib import nullcontext
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
-from caseflip._active import ActiveCase, active_case
 from caseflip._base.errors import EvalError, counted, listing, warn
 from caseflip._base.jsonform import canonical
 from caseflip._builtin import Scorer
-from caseflip._cases import Case, fingerprint, script_of
 from caseflip._evalset import EvalSet
-from caseflip._mismatch import pin_differences
-from caseflip._records import Result, Row
-from caseflip._run import Run
+from caseflip._model.active import ActiveCase, active_case
+from caseflip._model.case import Case, fingerprint, script_of
+from caseflip._model.mismatch import pin_differences
+from caseflip._model.result import Result, Row
+from caseflip._model.run import Run
 from caseflip._running.arguments import active_cases, open_cassette
 from caseflip._running.header import set_fields
 from caseflip._running.identity import remember_wear

@@ -8,12 +8,12 @@ from numbers import Real
 from operator import itemgetter
 from typing import Any
 
-from caseflip._active import ActiveCase
 from caseflip._base.errors import EvalError, counted, listing
 from caseflip._base.jsonform import describe_error, json_form
 from caseflip._builtin import Builtin, Scorer, Unmeasured
-from caseflip._cases import Case
-from caseflip._records import Result, Row, Score
+from caseflip._model.active import ActiveCase
+from caseflip._model.case import Case
+from caseflip._model.result import Result, Row, Score
 from caseflip._running.waiting import OutOfTime, await_within, call_within
 from caseflip.scorers import exact
 

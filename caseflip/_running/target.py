@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from caseflip._base.errors import EvalError
-from caseflip._cases import Case
+from caseflip._model.case import Case
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from contextvars import copy_context
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from caseflip._active import active_case, work_abandoned
+from caseflip._model.active import active_case, work_abandoned
 
 # How long a loop may take to answer, after a case on it timed out, before it counts as blocked.
 _BLOCKED_AFTER_SECONDS = 1.0

@@ -21,11 +21,11 @@ from typing import Any
 import cloudpickle
 from langgraph.pregel import Pregel
 
-from caseflip._active import ActiveCase
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.jsonform import describe_error
 from caseflip._base.ownership import own_modules
-from caseflip._records import Row
+from caseflip._model.active import ActiveCase
+from caseflip._model.result import Row
 from caseflip._running.driver import BuiltTarget
 from caseflip._running.execute import STOP_CHECK_SECONDS, Deliver, Job, Plan, Runner
 from caseflip._running.loading import loaded_files

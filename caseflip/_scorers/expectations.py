@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from caseflip._base.jsonform import Json, exact_json_form
-from caseflip._cases import Case
+from caseflip._model.case import Case
 
 # An expectation that serves several scorers is a dict with some of these keys.
 PARTS = frozenset({"answer", "contains", "matches", "path", "tools", "expected_points", "must_cite"})

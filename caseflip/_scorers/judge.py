@@ -12,9 +12,9 @@ from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import Json, digest, exact_json_form
 from caseflip._base.text import as_text, one_line
 from caseflip._builtin import Builtin, Unmeasured
-from caseflip._cases import Case
-from caseflip._messages import text_of
-from caseflip._records import Result, Score
+from caseflip._model.case import Case
+from caseflip._model.messages import text_of
+from caseflip._model.result import Result, Score
 
 # Changing a word here changes what a judge says, and misses every recording: raise the revision with it.
 _REVISION = 1

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 
 from caseflip._base.jsonform import Json, canonical
-from caseflip._cases import Case, script_of
+from caseflip._model.case import Case, script_of
 from caseflip._sets.history import Snapshot
 
 _WIDTH = 100

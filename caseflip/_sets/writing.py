@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from caseflip._base.files import FORMAT
 from caseflip._base.jsonform import Json, exact_json_form
-from caseflip._cases import Case
+from caseflip._model.case import Case
 from caseflip._sets.fields import KNOWN_NAMES, plain
 
 

@@ -13,8 +13,8 @@ from caseflip._comparing.compare import Comparison
 from caseflip._comparing.pairs import COUNTERS, Count, Pair, count
 from caseflip._comparing.sentences import cause_sentence, why_it_failed
 from caseflip._comparing.tally import Repeats, by_case, tidy
-from caseflip._records import Result
-from caseflip._run import Run, collector_paused
+from caseflip._model.result import Result
+from caseflip._model.run import Run, collector_paused
 from caseflip.views._frames import Source, frame, require, require_choice
 from caseflip.views._routes import route_of, route_text
 

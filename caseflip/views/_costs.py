@@ -10,7 +10,7 @@ import pandas as pd
 from caseflip._base.errors import EvalError, listing
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.tally import TOKENS, Tally, node_changes
-from caseflip._run import Run
+from caseflip._model.run import Run
 from caseflip.views._frames import CHANGE, Source, change, frame, require, require_choice, sides
 
 LEDGER = ("calls", "attempts", "written", "errors", "model_calls", "tool_calls", *TOKENS, "ms")

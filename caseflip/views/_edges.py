@@ -9,8 +9,8 @@ import pandas as pd
 
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.tally import Repeats, by_case, one_pass
-from caseflip._records import END, START, Result, Row, is_call
-from caseflip._run import Run
+from caseflip._model.result import END, START, Result, Row, is_call
+from caseflip._model.run import Run
 from caseflip.views._frames import CHANGE, Source, change, frame, require, sides
 
 Edge = tuple[str, str]

@@ -8,7 +8,7 @@ import pandas as pd
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.tally import Repeats, by_case
-from caseflip._run import Run
+from caseflip._model.run import Run
 
 Source = Run | Comparison
 CHANGE = ("old", "new", "delta", "growth")

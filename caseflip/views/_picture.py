@@ -17,8 +17,8 @@ from matplotlib.path import Path
 from caseflip._base.text import one_line
 from caseflip._comparing.sentences import amount
 from caseflip._comparing.tally import tidy
-from caseflip._records import END, START, is_call
-from caseflip._run import Run
+from caseflip._model.result import END, START, is_call
+from caseflip._model.run import Run
 from caseflip.views import _canvas
 from caseflip.views._edges import edges
 from caseflip.views._frames import Source

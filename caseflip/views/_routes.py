@@ -11,7 +11,7 @@ import pandas as pd
 
 from caseflip._comparing.compare import Comparison
 from caseflip._comparing.pairs import SHARED, Pair, changed_path
-from caseflip._records import Result, is_call
+from caseflip._model.result import Result, is_call
 from caseflip.views._frames import frame, require
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from caseflip._base.errors import EvalError
 from caseflip._comparing.compare import compare
 from caseflip._comparing.pairs import COUNTERS, Pair, cost_of
-from caseflip._run import Run
+from caseflip._model.run import Run
 from caseflip.views._frames import frame, require_choice
 
 _FLIPS = ("newly_broken", "newly_fixed", "flaky")

@@ -12,7 +12,7 @@ import pydantic_core
 
 from caseflip._base.errors import EvalError, counted
 from caseflip._base.files import StrPath, check_format, replacing, utf8
-from caseflip._records import Result, Row
+from caseflip._model.result import Result, Row
 
 PARTIAL = ".partial"
 KIND = "caseflip run"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from caseflip._base.errors import listing
-from caseflip._records import Row
+from caseflip._model.result import Row
 
 
 def named_differences(noun: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from caseflip._base.errors import listing
 from caseflip._base.jsonform import Json, exact_json_form
-from caseflip._cases import Case
+from caseflip._model.case import Case
 
 _REPLY_KEYS = ("text", "tool_calls", "node")
 _CALL_KEYS = ("name", "arguments", "id")

@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Generic, TypeVar
 
 from caseflip._base.jsonform import Json
-from caseflip._cases import Case
-from caseflip._edits import History
+from caseflip._model.case import Case
+from caseflip._model.edits import History
 
 START = "__start__"
 END = "__end__"

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from caseflip._cases import Case
+from caseflip._model.case import Case
 
 # For each node that the caller is inside, outermost first: its name, superstep and index among Sends.
 Position = tuple[tuple[str, int, tuple[int, ...]], ...]

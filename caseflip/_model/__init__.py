@@ -1,0 +1,1 @@
+"""Cases, results and runs. Only this package knows how a run is stored."""
