@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     from caseflip._base.errors import EvalError
     from caseflip._cassette import Cassette
     from caseflip._comparing.compare import Comparison, compare
-    from caseflip._evalset import EvalSet
     from caseflip._model.case import Case
     from caseflip._model.result import Score
     from caseflip._model.run import Run
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from caseflip._running.rescore import rescore
     from caseflip._running.target import Target
     from caseflip._scripted import ScriptedModel
+    from caseflip._sets.evalset import EvalSet
 
 __all__ = [
     "Case",
@@ -42,7 +42,7 @@ _HOMES = {
     "Cassette": "_cassette",
     "Comparison": "_comparing.compare",
     "EvalError": "_base.errors",
-    "EvalSet": "_evalset",
+    "EvalSet": "_sets.evalset",
     "Run": "_model.run",
     "Score": "_model.result",
     "ScriptedModel": "_scripted",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from caseflip._base.files import StrPath
 
 if TYPE_CHECKING:
-    from caseflip._evalset import EvalSet
+    from caseflip._sets.evalset import EvalSet
 
 
 def add_set_options(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def load_arguments(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def load_set(path: StrPath, options: argparse.Namespace) -> "EvalSet":
-    from caseflip._evalset import EvalSet
+    from caseflip._sets.evalset import EvalSet
 
     return EvalSet.load(path, **load_arguments(options))
 

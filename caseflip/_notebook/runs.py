@@ -159,7 +159,7 @@ def _saved(version: _Parameter, base: Path) -> Run | None:
 
 
 def _cases(evalset: _Parameter) -> Any:
-    from caseflip._evalset import EvalSet
+    from caseflip._sets.evalset import EvalSet
 
     if evalset.value is None:
         raise EvalError("A graph needs cases to run on. Name the eval set's file in SET or CASEFLIP_SET.")

@@ -4,8 +4,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from caseflip._base.errors import EvalError
-from caseflip._evalset import EvalSet
 from caseflip._model.case import Case
+from caseflip._sets.evalset import EvalSet
 
 
 def active_cases(evalset: Any) -> tuple[EvalSet, list[Case]]:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.files import FORMAT, StrPath
-from caseflip._evalset import EvalSet
 from caseflip._model.active import Abandoned
 from caseflip._model.case import Case, fingerprint
 from caseflip._model.result import Row
@@ -30,6 +29,7 @@ from caseflip._running.target import Target
 from caseflip._running.tracing import tracing_allowed
 from caseflip._running.waiting import in_thread, unlimited_threads
 from caseflip._running.workers import Dispatcher
+from caseflip._sets.evalset import EvalSet
 
 if TYPE_CHECKING:
     from caseflip._cassette import Cassette

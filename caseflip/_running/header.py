@@ -9,9 +9,9 @@ from importlib import metadata
 
 from caseflip._base.jsonform import digest
 from caseflip._builtin import Scorer
-from caseflip._evalset import EvalSet
 from caseflip._model.result import Row
 from caseflip._running.identity import identify
+from caseflip._sets.evalset import EvalSet
 
 
 def set_fields(evalset: EvalSet, fingerprints: Mapping[str, str], scorers: dict[str, Scorer]) -> Row:

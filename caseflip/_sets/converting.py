@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError, listing, warn
-from caseflip._evalset import EvalSet
 from caseflip._model.case import Case
 from caseflip._sets.changes import changes
+from caseflip._sets.evalset import EvalSet
 from caseflip._sets.history import Snapshot
 from caseflip._sets.source import option
 

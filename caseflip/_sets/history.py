@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError
-from caseflip._evalset import EvalSet, parse_set
+from caseflip._sets.evalset import EvalSet, parse_set
 from caseflip._sets.pins import content_hash, pin_hash
 from caseflip._sets.source import read_bytes
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from caseflip._base.errors import EvalError, counted, listing
 from caseflip._base.jsonform import canonical, exact_json_form
-from caseflip._evalset import EvalSet, parse_set
 from caseflip._model.case import Case
 from caseflip._model.run import Run
 from caseflip._model.script import ScriptError, replies_of
 from caseflip._sets.changes import changes
+from caseflip._sets.evalset import EvalSet, parse_set
 from caseflip._sets.history import Snapshot, earlier, on_disk
 from caseflip._sets.pins import pin_hash
 from caseflip._sets.reading import TABLES
