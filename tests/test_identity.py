@@ -9,7 +9,7 @@ from small_graphs import cases_of, run_passing
 
 import caseflip as cf
 from caseflip._running.identity import identify
-from caseflip._running.loading import load_object
+from caseflip._usercode.loading import load_object
 
 BASE = """
 import re

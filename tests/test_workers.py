@@ -11,7 +11,7 @@ from command_line import caseflip, write_project
 from small_graphs import answering, cases_of
 
 import caseflip as cf
-from caseflip._running.loading import load_object
+from caseflip._usercode.loading import load_object
 
 TEXTS = [f"{'wrong' if number % 7 == 0 else 'q'}{number}" for number in range(120)]
 

@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from caseflip._base.errors import EvalError
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
 from caseflip._cli.set_options import add_set_options, load_set
-from caseflip._running.loading import load_object
 from caseflip._running.pools import LocalPool, dask_executor
 from caseflip._running.target import Target
+from caseflip._usercode.loading import load_object
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

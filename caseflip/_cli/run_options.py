@@ -25,7 +25,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def load_scorers(options: argparse.Namespace) -> Any:
-    from caseflip._running.loading import load_object
+    from caseflip._usercode.loading import load_object
 
     return load_object(options.scorers) if options.scorers else None
 

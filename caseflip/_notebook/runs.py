@@ -12,10 +12,10 @@ from caseflip._base.files import StrPath
 from caseflip._base.text import visible
 from caseflip._model.run import Run
 from caseflip._notebook.advice import for_the_parameter_cell
-from caseflip._notebook.own_imports import OwnImports
 from caseflip._report import REPORTS, remove_reports
-from caseflip._running.loading import load_object
 from caseflip._running.target import Target
+from caseflip._usercode.loading import load_object
+from caseflip._usercode.own_imports import OwnImports
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,0 +1,1 @@
+"""Loading a user's code, and telling one version of it from another."""
