@@ -8,13 +8,13 @@ if TYPE_CHECKING:
     from caseflip._base.errors import EvalError
     from caseflip._cassette import Cassette
     from caseflip._comparing.compare import Comparison, compare
+    from caseflip._llm.scripted import ScriptedModel
     from caseflip._model.case import Case
     from caseflip._model.result import Score
     from caseflip._model.run import Run
     from caseflip._running.evaluate import aevaluate, evaluate
     from caseflip._running.rescore import rescore
     from caseflip._running.target import Target
-    from caseflip._scripted import ScriptedModel
     from caseflip._sets.evalset import EvalSet
 
 __all__ = [
@@ -45,7 +45,7 @@ _HOMES = {
     "EvalSet": "_sets.evalset",
     "Run": "_model.run",
     "Score": "_model.result",
-    "ScriptedModel": "_scripted",
+    "ScriptedModel": "_llm.scripted",
     "Target": "_running.target",
     "aevaluate": "_running.evaluate",
     "compare": "_comparing.compare",

@@ -15,7 +15,7 @@ from caseflip._cassette.context import current
 from caseflip._cassette.counting import CLIENTS, COUNTERS, tapped_counter, unseen_count
 from caseflip._cassette.player import Player
 from caseflip._cassette.taps import Exchange
-from caseflip._scripted import ScriptedModel
+from caseflip._llm.scripted import ScriptedModel
 
 _TAPS = {
     "_generate": Exchange.generate,

@@ -11,9 +11,9 @@ from langchain_core.callbacks import BaseCallbackHandler
 from caseflip._cassette.journal import Journal, match_key
 from caseflip._cassette.misses import why_missed
 from caseflip._cassette.places import Place, Places
-from caseflip._cassette.secrets import Secrets
 from caseflip._cassette.stand_ins import Lost
 from caseflip._cassette.take import Take
+from caseflip._llm.secrets import Secrets
 from caseflip._model.active import ActiveCase
 from caseflip._model.result import Row
 from caseflip._running.recorder import recording

@@ -7,7 +7,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
 from caseflip._base.jsonform import Json, exact_json_form, json_form
-from caseflip._cassette.settings import describe
+from caseflip._llm.settings import describe
 
 # The entries of `additional_kwargs` that clients send. The rest is the user's bookkeeping, or a reply's.
 _SENT = ("function_call", "name", "__openai_role__", "cache_control", "acknowledged_safety_checks")

@@ -8,8 +8,8 @@ from caseflip._cassette.failures import as_error, error_form
 from caseflip._cassette.inner_calls import InnerCalls
 from caseflip._cassette.places import Place
 from caseflip._cassette.replies import pack_chunks
-from caseflip._cassette.secrets import Secrets
 from caseflip._cassette.stand_ins import Lost
+from caseflip._llm.secrets import Secrets
 from caseflip._model.result import Row
 
 

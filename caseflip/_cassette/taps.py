@@ -14,9 +14,9 @@ from caseflip._cassette.inner_calls import announce
 from caseflip._cassette.player import Player
 from caseflip._cassette.replies import as_chunks, as_result, generation_form, result_form
 from caseflip._cassette.request import request_form
-from caseflip._cassette.secrets import Secrets
 from caseflip._cassette.stand_ins import Headers
 from caseflip._cassette.take import Take
+from caseflip._llm.secrets import Secrets
 from caseflip._model.result import Row
 
 Send = Callable[[], Any]

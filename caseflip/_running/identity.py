@@ -113,7 +113,7 @@ class _Reader:
 
     def _library_object(self, value: Any) -> Json:
         if is_instance(value, "langchain_core.language_models.chat_models", "BaseChatModel"):
-            from caseflip._cassette.settings import describe
+            from caseflip._llm.settings import describe
 
             return describe(value)
         if isinstance(value, Runnable | BaseModel | SimpleNamespace):

@@ -60,7 +60,7 @@ class _Judge:
     def __init__(self, source: Any, rubric: str, module: str | None = None) -> None:
         from langchain_core.runnables import Runnable
 
-        from caseflip._cassette.settings import describe
+        from caseflip._llm.settings import describe
 
         self._source, self._rubric, self._module = source, rubric, module
         self._model = source() if callable(source) and not isinstance(source, Runnable) else source

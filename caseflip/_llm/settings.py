@@ -13,8 +13,8 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from caseflip._base.jsonform import Json, digest, exact_json_form, json_form
-from caseflip._cassette.own_code import OwnCode
-from caseflip._cassette.secrets import attributes, is_credential, is_schema, is_secret, snake_case
+from caseflip._llm.own_code import OwnCode
+from caseflip._llm.secrets import attributes, is_credential, is_schema, is_secret, snake_case
 
 # These two hold for a model's own settings. Deeper down, "region" or "user" is something that the model is told.
 _ENDPOINT = re.compile(

@@ -1,0 +1,1 @@
+"""What is known of a chat model: its settings and its secrets."""
