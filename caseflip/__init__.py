@@ -8,13 +8,13 @@ if TYPE_CHECKING:
     from caseflip._base.errors import EvalError
     from caseflip._cassette import Cassette
     from caseflip._comparing.compare import Comparison, compare
+    from caseflip._graph.target import Target
     from caseflip._llm.scripted import ScriptedModel
     from caseflip._model.case import Case
     from caseflip._model.result import Score
     from caseflip._model.run import Run
     from caseflip._running.evaluate import aevaluate, evaluate
     from caseflip._running.rescore import rescore
-    from caseflip._running.target import Target
     from caseflip._sets.evalset import EvalSet
 
 __all__ = [
@@ -46,7 +46,7 @@ _HOMES = {
     "Run": "_model.run",
     "Score": "_model.result",
     "ScriptedModel": "_llm.scripted",
-    "Target": "_running.target",
+    "Target": "_graph.target",
     "aevaluate": "_running.evaluate",
     "compare": "_comparing.compare",
     "evaluate": "_running.evaluate",

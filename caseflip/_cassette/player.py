@@ -13,10 +13,10 @@ from caseflip._cassette.misses import why_missed
 from caseflip._cassette.places import Place, Places
 from caseflip._cassette.stand_ins import Lost
 from caseflip._cassette.take import Take
+from caseflip._graph.recorder import recording
 from caseflip._llm.secrets import Secrets
 from caseflip._model.active import ActiveCase
 from caseflip._model.result import Row
-from caseflip._running.recorder import recording
 
 
 class NotRecorded(LookupError):
@@ -146,6 +146,6 @@ def _nearness(call: Row, asked: Row) -> tuple[int, ...]:
 def _node_is_gone(call: Row) -> bool:
     """A renamed node takes the recording of its old name, and leaves those that other nodes will ask for."""
     recorder = recording.get()
-    blueprint = recorder and recorder.root.invocation.blueprint
+    structure = recorder and recorder.root.invocation.structure
     node = call.get("node", "") + "/"
-    return bool(blueprint and not any(node.startswith(f"{name}/") for name in blueprint.nodes))
+    return bool(structure and not any(node.startswith(f"{name}/") for name in structure.nodes))

@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from caseflip._base.errors import EvalError
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
 from caseflip._cli.set_options import add_set_options, load_set
+from caseflip._graph.target import Target
 from caseflip._running.pools import LocalPool, dask_executor
-from caseflip._running.target import Target
 from caseflip._usercode.loading import load_object
 
 
@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    from caseflip._graph.tracing import tracing_allowed
     from caseflip._running.evaluate import evaluate
-    from caseflip._running.tracing import tracing_allowed
 
     if options.retry_errors and not options.resume:
         raise EvalError("--retry-errors needs --resume.")

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from caseflip._base.errors import EvalError
 from caseflip._base.files import StrPath
 from caseflip._base.text import visible
+from caseflip._graph.target import Target
 from caseflip._model.run import Run
 from caseflip._notebook.advice import for_the_parameter_cell
 from caseflip._report import REPORTS, remove_reports
-from caseflip._running.target import Target
 from caseflip._usercode.loading import load_object
 from caseflip._usercode.own_imports import OwnImports
 

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.files import FORMAT, StrPath
+from caseflip._graph.driver import BuiltTarget
+from caseflip._graph.target import Target
+from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.active import Abandoned
 from caseflip._model.case import Case, fingerprint
 from caseflip._model.result import Row
 from caseflip._model.run import KIND, Run
 from caseflip._running.arguments import active_cases, open_cassette
-from caseflip._running.driver import BuiltTarget
 from caseflip._running.execute import Job, Plan, Runner, answer_fields
 from caseflip._running.header import set_fields, surroundings
 from caseflip._running.identity import remember_wear
@@ -25,8 +27,6 @@ from caseflip._running.journal import Journal, Resume, has_no_answers
 from caseflip._running.progress import EarlyWarning, progress_bar
 from caseflip._running.rescore import score_again
 from caseflip._running.scoring import Scorers, check_cases, name_scorers
-from caseflip._running.target import Target
-from caseflip._running.tracing import tracing_allowed
 from caseflip._running.waiting import in_thread, unlimited_threads
 from caseflip._running.workers import Dispatcher
 from caseflip._sets.evalset import EvalSet
@@ -144,7 +144,7 @@ class _Evaluation:
         if self._built is None:
             with tracing_allowed(self._plan.tracing):
                 self._built = BuiltTarget(self._plan.target)
-                self._built.ports.check(self._cases)
+                self._built.io.check(self._cases)
         return self._built
 
     def stop(self) -> None:
@@ -223,7 +223,7 @@ class _Evaluation:
                 name: "<function>" if callable(setting) else setting
                 for name, setting in (("input", target.input), ("answer", target.answer))
             },
-            "graph": built.blueprint.shape(),
+            "graph": built.structure.shape(),
             "repeats": int(options.repeats),
             **surroundings(),
         }
@@ -232,7 +232,7 @@ class _Evaluation:
         """A path into a plain dict can only be checked by running. A declared key that stays unset is a fault."""
         path = self._plan.target.answer
         ended = [result for result in run.results if result.status == "ok"]
-        if path not in (built.ports.output_keys or ()) and has_no_answers([result._row for result in ended]):
+        if path not in (built.io.output_keys or ()) and has_no_answers([result._row for result in ended]):
             state = ended[0].state
             kept = " Mend it and resume (resume=True, or --resume): no case runs again." if self._journal else ""
             raise EvalError(

@@ -13,16 +13,16 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from caseflip._base.jsonform import Json, describe_error, json_form
 from caseflip._builtin import Scorer
+from caseflip._graph.calls import Flattened
+from caseflip._graph.driver import BuiltTarget, Drive
+from caseflip._graph.io import NOT_FOUND
+from caseflip._graph.recorder import Recorder, recording
+from caseflip._graph.target import Target
 from caseflip._model.active import Abandoned, ActiveCase, active_case, work_abandoned
 from caseflip._model.case import Case
 from caseflip._model.messages import estimate_tokens
 from caseflip._model.result import Row
-from caseflip._running.calls import Flattened
-from caseflip._running.driver import BuiltTarget, Drive
-from caseflip._running.ports import NOT_FOUND
-from caseflip._running.recorder import Recorder, recording
 from caseflip._running.scoring import score
-from caseflip._running.target import Target
 from caseflip._running.waiting import HeldUp, OutOfTime, await_within, call_within, in_thread
 
 STOP_CHECK_SECONDS = 0.2
@@ -108,7 +108,7 @@ class Runner:
         raise Abandoned
 
     def _run(self, job: Job) -> Row:
-        recorder = Recorder(self._built.blueprint, self._built.is_async)
+        recorder = Recorder(self._built.structure, self._built.is_async)
         active = ActiveCase(job.case, job.repeat, recorder.position)
         active_case.set(active)
         # Evaluating from inside another graph's node must not make this graph its subgraph.
@@ -160,7 +160,7 @@ class Runner:
 
 def answer_fields(built: BuiltTarget, state: Any, form: Json, given: list[str]) -> Row:
     try:
-        answer = built.ports.answer_in(state, form, given)
+        answer = built.io.answer_in(state, form, given)
     except Exception as error:
         return {"status": "error", "error": f"The answer function raised {describe_error(error)}"}
     return {"answer": None, "no_answer": True} if answer is NOT_FOUND else {"answer": answer}

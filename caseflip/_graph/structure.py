@@ -20,7 +20,7 @@ _MISSING_SYNC_HOOKS = ("AgentMiddleware.wrap_model_call", "AgentMiddleware.wrap_
 
 
 @dataclass(eq=False)
-class Blueprint:
+class Structure:
     """One graph's own nodes and edges. `state_keys` is None where there is no state, as for an @entrypoint."""
 
     nodes: list[str]
@@ -32,19 +32,19 @@ class Blueprint:
     routers: dict[str, dict[str, dict[Any, str]]] = field(default_factory=dict)
     # By node and tool, the arguments that a ToolNode fills in itself. 0.2.60 reports them with the model's.
     injected: dict[tuple[str, str], list[str]] = field(default_factory=dict)
-    inner: dict[str, "Blueprint"] = field(default_factory=dict)
+    inner: dict[str, "Structure"] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, graph: Graph, outer: tuple[Graph, ...] = ()) -> "Blueprint":
+    def of(cls, graph: Graph, outer: tuple[Graph, ...] = ()) -> "Structure":
         nodes = [name for name in graph.nodes if name != START]
-        blueprint = cls(nodes, caches=getattr(graph, "cache", None) is not None)
+        structure = cls(nodes, caches=getattr(graph, "cache", None) is not None)
         if hasattr(graph, "builder"):
-            blueprint._read_builder(graph.builder)
+            structure._read_builder(graph.builder)
         for name, subgraph in _subgraphs(graph).items():
             # A node may call the graph that it belongs to.
             if not any(subgraph is enclosing for enclosing in (*outer, graph)):
-                blueprint.inner[name] = cls.of(subgraph, (*outer, graph))
-        return blueprint
+                structure.inner[name] = cls.of(subgraph, (*outer, graph))
+        return structure
 
     def _read_builder(self, builder: Any) -> None:
         self.state_keys = frozenset(getattr(builder, "channels", [ROOT_STATE]))
@@ -77,7 +77,7 @@ class Blueprint:
                 }
         return {"nodes": dict(sorted(nodes.items())), "edges": [list(edge) for edge in sorted(edges)]}
 
-    def _levels(self, parent: str | None) -> Iterator[tuple[str | None, "Blueprint"]]:
+    def _levels(self, parent: str | None) -> Iterator[tuple[str | None, "Structure"]]:
         yield parent, self
         for name, inner in self.inner.items():
             yield from inner._levels(f"{parent}/{name}" if parent else name)

@@ -15,12 +15,12 @@ from langgraph.types import Command
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import describe_error, json_form
 from caseflip._base.text import one_line
+from caseflip._graph.io import GraphIO
+from caseflip._graph.recorder import Recorder
+from caseflip._graph.structure import Graph, Structure, needs_async, sees_only_state
+from caseflip._graph.target import Target, for_case
 from caseflip._model.case import Case
 from caseflip._model.messages import texts_in
-from caseflip._running.blueprint import Blueprint, Graph, needs_async, sees_only_state
-from caseflip._running.ports import Ports
-from caseflip._running.recorder import Recorder
-from caseflip._running.target import Target, for_case
 
 # LangGraph's own default is 25 in one release and 10,007 in another, and an endless loop may be spending money.
 RECURSION_LIMIT = 200
@@ -30,7 +30,7 @@ _FINISHED = object()
 
 _HAS_NODE_CACHE = hasattr(Pregel, "clear_cache")
 if _HAS_NODE_CACHE:
-    from caseflip._running.nodecache import CaseCache
+    from caseflip._graph.nodecache import CaseCache
 
 
 class BuiltTarget:
@@ -39,8 +39,8 @@ class BuiltTarget:
     def __init__(self, target: Target) -> None:
         self.target = target
         graph = _build(target.graph)
-        self.blueprint = Blueprint.of(graph)
-        self.ports = Ports(target, graph)
+        self.structure = Structure.of(graph)
+        self.io = GraphIO(target, graph)
         self.is_async = needs_async(graph) if target.use_async is None else target.use_async
         self.has_static_pauses = bool(graph.interrupt_before_nodes or graph.interrupt_after_nodes)
         if not graph.checkpointer and (self.has_static_pauses or target.replies is not None):
@@ -122,7 +122,7 @@ class Drive:
         self._options: dict[str, Any] = {"stream_mode": [], "output_keys": graph.output_channels}
         if target.context is not None:
             self._options["context"] = for_case(target.context, self._case)
-        given = self._built.ports.input_for(self._case)
+        given = self._built.io.input_for(self._case)
         if target.answer is None:
             self.given_texts = texts_in(json_form(given))
         return given

@@ -15,12 +15,12 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 
 from caseflip._base.jsonform import canonical, describe_error, json_form
+from caseflip._graph import returns
+from caseflip._graph.calls import Invocation, ModelCall, NodeCall
+from caseflip._graph.structure import ROOT_STATE, Structure
+from caseflip._graph.subgraphs import starting_graph
 from caseflip._model.active import Abandoned, Position
 from caseflip._model.result import RETURNED, START, Row
-from caseflip._running import returns
-from caseflip._running.blueprint import ROOT_STATE, Blueprint
-from caseflip._running.calls import Invocation, ModelCall, NodeCall
-from caseflip._running.subgraphs import starting_graph
 
 Metadata = dict[str, Any] | None
 
@@ -38,8 +38,8 @@ class Recorder(BaseCallbackHandler):
     # Asked before every event, and a property in the base class.
     ignore_chain = False
 
-    def __init__(self, blueprint: Blueprint, is_async: bool) -> None:
-        invocation = Invocation(blueprint, ("", 0))
+    def __init__(self, structure: Structure, is_async: bool) -> None:
+        invocation = Invocation(structure, ("", 0))
         self.root = NodeCall("", None, None, invocation, 0, latest_graph=invocation)
         self.abandoned = False
         # What the graph returned; until then, the state as the latest node was given it.
@@ -98,12 +98,12 @@ class Recorder(BaseCallbackHandler):
                 self._attempt(owner, run_id.int, inputs)
             elif parent_run_id.int in self._open_nodes and _FIRST_IN_NODE not in (tags or ()):
                 self._note_router(owner, run_id.int, name, tags or [])
-            elif blueprint := starting_graph():
-                self._note_subgraph(owner, run_id.int, blueprint, inputs)
+            elif structure := starting_graph():
+                self._note_subgraph(owner, run_id.int, structure, inputs)
         elif owner is self.root and self._graph_run is None:
             self._graph_run = run_id.int
-        elif blueprint := starting_graph():
-            self._note_subgraph(owner, run_id.int, blueprint, inputs)
+        elif structure := starting_graph():
+            self._note_subgraph(owner, run_id.int, structure, inputs)
         self._owners[run_id.int] = owner
 
     def _new_call(self, name: str, parent: NodeCall, graph_run: int, metadata: dict[str, Any]) -> NodeCall:
@@ -119,12 +119,12 @@ class Recorder(BaseCallbackHandler):
         self._by_namespace[call.namespace] = call
         return call
 
-    def _note_subgraph(self, parent: NodeCall, run: int, blueprint: Blueprint, inputs: Any) -> None:
+    def _note_subgraph(self, parent: NodeCall, run: int, structure: Structure, inputs: Any) -> None:
         if parent is not self.root:
             # Subgraphs that a node runs on a thread pool start in any order, so their inputs order them.
             pooled = not self._is_async and get_ident() != parent.thread
             order = canonical(json_form(inputs)) if pooled else "", len(self._invocations)
-            parent.latest_graph = self._invocations[run] = Invocation(blueprint, order)
+            parent.latest_graph = self._invocations[run] = Invocation(structure, order)
 
     def _attempt(self, call: NodeCall, run: int, inputs: Any) -> None:
         # After a Command to the parent graph, the parent's writers run under the node's name without its body.
@@ -141,8 +141,8 @@ class Recorder(BaseCallbackHandler):
         call.started = perf_counter_ns()
 
     def _note_router(self, call: NodeCall, run: int, name: str, tags: list[str]) -> None:
-        if blueprint := call.blueprint:
-            path_map = blueprint.routers.get(call.name, {}).get(name)
+        if structure := call.structure:
+            path_map = structure.routers.get(call.name, {}).get(name)
         else:
             # With no path map to read, the router's own answer stands for the route.
             path_map = None if "langsmith:hidden" in tags or call.is_task or name == "_write" else {}
@@ -215,7 +215,7 @@ class Recorder(BaseCallbackHandler):
     ) -> None:
         owner = self._owners[run_id.int] = self._owner(parent_run_id, metadata)
         name = (serialized or {}).get("name") or "tool"
-        injected = owner.blueprint.injected.get((owner.name, name), ()) if owner.blueprint else ()
+        injected = owner.structure.injected.get((owner.name, name), ()) if owner.structure else ()
         given = input_str if inputs is None else {key: value for key, value in inputs.items() if key not in injected}
         tool = {"name": name, "arguments": json_form(given)}
         self._open_tools[run_id.int] = owner, tool
@@ -236,10 +236,10 @@ def _note_return(call: NodeCall, returned: Any) -> None:
             call.route += returns.destinations(command.goto, {})
     if call.name == START:
         return
-    blueprint = call.blueprint
-    if call.is_task or (blueprint and blueprint.state_keys is None):
+    structure = call.structure
+    if call.is_task or (structure and structure.state_keys is None):
         wrote = None
-    elif blueprint and ROOT_STATE in (blueprint.state_keys or ()) and not returns.commands(returned):
+    elif structure and ROOT_STATE in (structure.state_keys or ()) and not returns.commands(returned):
         wrote = {} if returned is None else {ROOT_STATE: returned}
     else:
         wrote = returns.updates(returned)

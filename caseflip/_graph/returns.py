@@ -7,7 +7,7 @@ from typing import Any
 from langgraph.types import Command, Send
 from pydantic import BaseModel
 
-from caseflip._running.blueprint import ROOT_STATE
+from caseflip._graph.structure import ROOT_STATE
 
 
 def updates(returned: Any) -> dict[Any, Any] | None:

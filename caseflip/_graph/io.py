@@ -12,15 +12,15 @@ from typing_extensions import is_typeddict
 
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._base.jsonform import Json, describe_error, json_form
+from caseflip._graph.structure import ROOT_STATE, Graph
+from caseflip._graph.target import Target
 from caseflip._model.case import Case
 from caseflip._model.messages import is_message, last_ai_text
-from caseflip._running.blueprint import ROOT_STATE, Graph
-from caseflip._running.target import Target
 
 NOT_FOUND = object()
 
 
-class Ports:
+class GraphIO:
     """`input_keys` and `output_keys` are None for a graph that takes or gives one value, such as an @entrypoint."""
 
     def __init__(self, target: Target, graph: Graph) -> None:

@@ -12,9 +12,9 @@ from langgraph.cache.memory import InMemoryCache
 from langgraph.types import Send
 
 from caseflip._base.jsonform import json_form
+from caseflip._graph.calls import Invocation, NodeCall
+from caseflip._graph.recorder import Recorder
 from caseflip._model.result import RETURNED
-from caseflip._running.calls import Invocation, NodeCall
-from caseflip._running.recorder import Recorder
 
 _GO_TO = "branch:to:"
 
@@ -74,14 +74,14 @@ def _is_task(key: Any) -> bool:
 def _was_given_a_cache(parent: NodeCall, is_task: bool) -> bool:
     """This cache reaches every subgraph, but a cache policy does nothing in one compiled without a cache."""
     graph = parent.invocation if is_task else parent.latest_graph
-    return graph is None or graph.blueprint is None or graph.blueprint.caches
+    return graph is None or graph.structure is None or graph.structure.caches
 
 
 def _note_hit(call: NodeCall, writes: Any) -> None:
     call.wrote = json_form({channel: value for channel, value in writes if channel == RETURNED or _is_state(channel)})
     route = [value.node for _, value in writes if isinstance(value, Send)]
     route += [channel.removeprefix(_GO_TO) for channel, _ in writes if channel.startswith(_GO_TO)]
-    fixed = call.blueprint.fixed_edges.get(call.name, []) if call.blueprint else []
+    fixed = call.structure.fixed_edges.get(call.name, []) if call.structure else []
     call.route = tuple(node for node in route if node not in fixed)
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from caseflip._base.jsonform import Json, json_form
+from caseflip._graph.structure import Structure
 from caseflip._model.active import Position
 from caseflip._model.edits import History
 from caseflip._model.messages import messages_in
 from caseflip._model.result import END, RETURNED, START, Row, total
-from caseflip._running.blueprint import Blueprint
 
 # A node's error handler runs in the superstep of the node, but after it.
 _ERROR_HANDLER = "__error_handler__"
@@ -28,7 +28,7 @@ class ModelCall:
 class Invocation:
     """One run of one graph. `order` places it among the graphs that the same node ran."""
 
-    blueprint: Blueprint | None
+    structure: Structure | None
     order: tuple[str, int]
 
 
@@ -43,7 +43,7 @@ class NodeCall:
     step: int
     index: tuple[int, ...] = ()
     # The graph that this node belongs to, where that is known.
-    blueprint: Blueprint | None = None
+    structure: Structure | None = None
     # The graph that this node started last.
     latest_graph: Invocation | None = None
     children: list["NodeCall"] = field(default_factory=list)
@@ -63,9 +63,9 @@ class NodeCall:
     raised: BaseException | None = None
 
     def __post_init__(self) -> None:
-        blueprint = self.invocation.blueprint
-        if blueprint and (self.name in blueprint.nodes or self.name == START):
-            self.blueprint = blueprint
+        structure = self.invocation.structure
+        if structure and (self.name in structure.nodes or self.name == START):
+            self.structure = structure
         if self.parent is not None:
             self.parent.children.append(self)
 
@@ -162,14 +162,14 @@ class Flattened:
 
 
 def _fans_out(call: NodeCall) -> bool:
-    blueprint = call.invocation.blueprint
-    following = (*call.route, *(blueprint.fixed_edges.get(call.name, ()) if blueprint else ()))
+    structure = call.invocation.structure
+    following = (*call.route, *(structure.fixed_edges.get(call.name, ()) if structure else ()))
     return call.is_task or len(following) - following.count(END) > 1
 
 
 def _state_writes(call: NodeCall, returned: dict[str, Json]) -> dict[str, Json]:
     """LangGraph drops the keys that a node returns and the state does not have."""
-    known = call.blueprint.state_keys if call.blueprint else None
+    known = call.structure.state_keys if call.structure else None
     if known is None or known.issuperset(returned):
         return returned
     return {key: value for key, value in returned.items() if key in known or key == RETURNED}

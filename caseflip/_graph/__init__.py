@@ -1,0 +1,1 @@
+"""All that knows LangGraph's insides: a graph's structure, the recorder and the driver."""
