@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from caseflip import notebook, scorers, views
     from caseflip._base.errors import EvalError
-    from caseflip._cassette import Cassette
     from caseflip._comparing.compare import Comparison, compare
     from caseflip._graph.target import Target
     from caseflip._llm.scripted import ScriptedModel
     from caseflip._model.case import Case
     from caseflip._model.result import Score
     from caseflip._model.run import Run
+    from caseflip._replay import Cassette
     from caseflip._running.evaluate import aevaluate, evaluate
     from caseflip._running.rescore import rescore
     from caseflip._sets.evalset import EvalSet
@@ -39,7 +39,7 @@ __all__ = [
 # Names load on first use: comparing runs needs no langgraph, and `caseflip --help` needs nothing at all.
 _HOMES = {
     "Case": "_model.case",
-    "Cassette": "_cassette",
+    "Cassette": "_replay",
     "Comparison": "_comparing.compare",
     "EvalError": "_base.errors",
     "EvalSet": "_sets.evalset",

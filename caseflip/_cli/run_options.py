@@ -7,8 +7,8 @@ from caseflip._base.errors import EvalError, listing
 from caseflip._base.text import one_line, visible
 
 if TYPE_CHECKING:
-    from caseflip._cassette import Cassette
     from caseflip._model.run import Run
+    from caseflip._replay import Cassette
 
 _UNDECIDED = 3
 
@@ -36,7 +36,7 @@ def load_cassette(options: argparse.Namespace) -> "Cassette | None":
         if mode != "replay":
             raise EvalError(f"--{mode} needs --cassette PATH.")
         return None
-    from caseflip._cassette import Cassette
+    from caseflip._replay import Cassette
 
     return Cassette(options.cassette, mode=mode)  # type: ignore[arg-type,unused-ignore]
 

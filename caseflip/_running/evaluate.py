@@ -32,7 +32,7 @@ from caseflip._running.workers import Dispatcher
 from caseflip._sets.evalset import EvalSet
 
 if TYPE_CHECKING:
-    from caseflip._cassette import Cassette
+    from caseflip._replay import Cassette
 
 
 def evaluate(
@@ -161,34 +161,34 @@ class _Evaluation:
             header = self._header(built)
             stack.enter_context(tracing_allowed(self._plan.tracing))
             stack.callback(remember_wear, self._plan.scorers, header["scorers"])
-            deck = stack.enter_context(open_cassette(self._options.cassette))
+            session = stack.enter_context(open_cassette(self._options.cassette))
             if journal:
                 kept = journal.earlier_results(header, self._fingerprints, resume)
-                self._look_again_for_answers(kept, built, deck)
+                self._look_again_for_answers(kept, built, session)
                 journal.start(header, kept)
                 for row in kept:
                     self._rows[row["id"], row.get("repeat", 0)] = row
             self._runner = self._dispatcher.sharing(built) if self._dispatcher else Runner(self._plan, built, loop)
-            self._run_missing(self._runner, header["name"], deck)
+            self._run_missing(self._runner, header["name"], session)
             run = Run(header, (self._rows[case.id, repeat] for case, repeat in self._everything()))
             self._check_answers_found(run, built)
             if journal:
                 journal.finish(run)
             return run
 
-    def _look_again_for_answers(self, kept: list[Row], built: BuiltTarget, deck: Any) -> None:
+    def _look_again_for_answers(self, kept: list[Row], built: BuiltTarget, session: Any) -> None:
         """A run that was paid for under a mistyped answer key is mended from its stored states."""
         if isinstance(self._plan.target.answer, str) and has_no_answers(kept):
             cases = {case.id: case for case in self._cases}
             for row in kept:
                 if row.pop("no_answer", False):
                     row |= answer_fields(built, None, row["state"], [])
-                    score_again(row, cases[row["id"]], self._plan.scorers, deck)
+                    score_again(row, cases[row["id"]], self._plan.scorers, session)
 
     def _everything(self) -> list[tuple[Case, int]]:
         return [(case, repeat) for case in self._cases for repeat in range(self._options.repeats)]
 
-    def _run_missing(self, runner: Runner | Dispatcher, name: str, deck: Any) -> None:
+    def _run_missing(self, runner: Runner | Dispatcher, name: str, session: Any) -> None:
         missing = [(case, repeat) for case, repeat in self._everything() if (case.id, repeat) not in self._rows]
         early_warning = EarlyWarning(len(missing), self._plan.target.answer)
 
@@ -197,15 +197,15 @@ class _Evaluation:
             row = {"id": id, "repeat": job.repeat, "case": self._stored[id], "fingerprint": self._fingerprints[id]}
             row |= happened
             # The recording first: a result without it would be skipped on resume, and then missed on replay.
-            if deck:
-                deck.keep(job.tape)
+            if session:
+                session.keep(job.recordings)
             if self._journal:
                 self._journal.add(row)
             self._rows[id, job.repeat] = row
             bar.update()
             early_warning.see(row)
 
-        jobs = (Job(case, repeat, deck.tape(case.id, repeat) if deck else None) for case, repeat in missing)
+        jobs = (Job(case, repeat, session.recordings(case.id, repeat) if session else None) for case, repeat in missing)
         with progress_bar(name, len(missing) + len(self._rows), len(self._rows)) as bar:
             if not self._stopped:
                 runner.run_all(jobs, deliver)

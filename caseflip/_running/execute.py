@@ -41,11 +41,11 @@ class Plan:
 
 @dataclass(slots=True)
 class Job:
-    """One repeat of one case. `tape` is its part of the cassette."""
+    """One repeat of one case. `recordings` is its part of the cassette."""
 
     case: Case
     repeat: int
-    tape: Any = None
+    recordings: Any = None
 
 
 # The row holds what happened. The case itself is added where the run is kept.
@@ -113,7 +113,7 @@ class Runner:
         active_case.set(active)
         # Evaluating from inside another graph's node must not make this graph its subgraph.
         var_child_runnable_config.set(None)
-        with job.tape.playing() if job.tape else nullcontext():
+        with job.recordings.playing() if job.recordings else nullcontext():
             row = self._drive(active, recorder)
             if active.unmeasured:
                 # No scorer can mend this, so rescoring must keep it.

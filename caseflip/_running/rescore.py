@@ -22,7 +22,7 @@ from caseflip._running.scoring import Scorers, check_cases, name_scorers, score
 from caseflip._sets.evalset import EvalSet
 
 if TYPE_CHECKING:
-    from caseflip._cassette import Cassette
+    from caseflip._replay import Cassette
 
 
 def rescore(
@@ -49,32 +49,32 @@ def rescore(
         warn(f"The run has no result for {counted(len(never_run), 'case')} of the set: {listing(never_run, 5)}.")
     rows = []
     total = sum(len(results[case.id]) for case in cases)
-    with tracing_allowed(False), open_cassette(cassette) as deck, progress_bar(run.name, total, 0) as bar:
+    with tracing_allowed(False), open_cassette(cassette) as session, progress_bar(run.name, total, 0) as bar:
         for case in cases:
             for result in results[case.id]:
                 row = result._row | {"case": stored[case.id], "fingerprint": fingerprints[case.id]}
-                score_again(row, case, named, deck)
+                score_again(row, case, named, session)
                 rows.append(row)
                 bar.update()
     remember_wear(named, header["scorers"])
     return Run(header, rows, run._finished)
 
 
-def score_again(row: Row, case: Case, scorers: dict[str, Scorer], deck: Any) -> None:
-    copy_context().run(_score_as_active, row, ActiveCase(case, row.get("repeat", 0)), scorers, deck)
+def score_again(row: Row, case: Case, scorers: dict[str, Scorer], session: Any) -> None:
+    copy_context().run(_score_as_active, row, ActiveCase(case, row.get("repeat", 0)), scorers, session)
 
 
-def _score_as_active(row: Row, active: ActiveCase, scorers: dict[str, Scorer], deck: Any) -> None:
+def _score_as_active(row: Row, active: ActiveCase, scorers: dict[str, Scorer], session: Any) -> None:
     earlier = row.pop("unmeasured", None)
     active.unmeasured = earlier if row.get("untrusted") else None
     row.pop("scores", None)
     row.pop("passed", None)
     active_case.set(active)
-    tape = deck.tape(active.case.id, active.repeat, scoring_only=True) if deck else None
-    with tape.playing() if tape else nullcontext():
+    recordings = session.recordings(active.case.id, active.repeat, scoring_only=True) if session else None
+    with recordings.playing() if recordings else nullcontext():
         score(row, active, scorers)
-    if deck:
-        deck.keep(tape)
+    if session:
+        session.keep(recordings)
 
 
 def _check_rescorable(

@@ -51,7 +51,7 @@ _imported_before_us: dict[int, set[str]] = {}
 @dataclass
 class _Done:
     rows: list[Row]
-    tapes: list[Any]
+    recordings: list[Any]
     seconds: float
 
 
@@ -135,8 +135,8 @@ class Dispatcher:
             return
         if self._on_trial is chunk[0]:
             self._on_trial = None
-        for job, row, tape in zip(chunk, done.rows, done.tapes, strict=True):
-            deliver(Job(job.case, job.repeat, tape), row)
+        for job, row, recordings in zip(chunk, done.rows, done.recordings, strict=True):
+            deliver(Job(job.case, job.repeat, recordings), row)
         fitting = int(_CHUNK_SECONDS * len(chunk) / max(done.seconds, 1e-6))
         self._chunk_size = max(self._plan.concurrency, min(fitting, 4 * len(chunk), _LARGEST_CHUNK))
 
@@ -201,7 +201,7 @@ def _run_chunk(token: str, packed_plan: bytes | None, packed_jobs: bytes) -> _Do
     started = time.perf_counter()
     with tracing_allowed(plan.tracing):
         Runner(plan, built).run_all(jobs, lambda job, row: rows.update({id(job): row}))
-    return _Done([rows[id(job)] for job in jobs], [job.tape for job in jobs], time.perf_counter() - started)
+    return _Done([rows[id(job)] for job in jobs], [job.recordings for job in jobs], time.perf_counter() - started)
 
 
 def _prepare(packed_plan: bytes) -> tuple[Plan, BuiltTarget]:

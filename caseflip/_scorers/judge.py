@@ -119,7 +119,7 @@ def _read(reply: str, shown: str) -> Score:
 
 
 def _mend() -> str:
-    from caseflip._cassette.context import current
+    from caseflip._replay.context import current
 
     advice = '\nThe cassette keeps this reply. To ask again, rescore with mode="record", or --record.'
     return advice if current.get() else ""

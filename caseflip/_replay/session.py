@@ -7,30 +7,32 @@ from pathlib import Path
 
 from caseflip._base.errors import EvalError
 from caseflip._base.locking import sole_writer
-from caseflip._cassette import Mode, storage
-from caseflip._cassette.hooks import hooks
-from caseflip._cassette.journal import Journal, playable, with_journal
-from caseflip._cassette.tape import Tape
+from caseflip._replay import Mode, storage
+from caseflip._replay.journal import Journal, playable, with_journal
+from caseflip._replay.patches import patches
+from caseflip._replay.recordings import CaseRecordings
 
 
-class Deck:
+class Session:
     def __init__(self, path: Path, recordings: storage.Recordings, journal: Journal | None) -> None:
         self._path = path
         self._recordings = recordings
         self._journal = journal
 
-    def tape(self, case_id: str, repeat: int, scoring_only: bool = False) -> Tape:
+    def recordings(self, case_id: str, repeat: int, scoring_only: bool = False) -> CaseRecordings:
         mode = self._journal.mode if self._journal else "replay"
         recorded = playable(self._recordings.get((case_id, repeat), []), mode)
-        return Tape(str(self._path), case_id, repeat, scoring_only, recorded, self._journal)
+        return CaseRecordings(str(self._path), case_id, repeat, scoring_only, recorded, self._journal)
 
-    def keep(self, tape: Tape) -> None:
+    def keep(self, recordings: CaseRecordings) -> None:
         if self._journal:
-            self._journal.add_finished(tape.case_id, tape.repeat, tape.made, tape.scoring_only, tape.left_waiting)
+            self._journal.add_finished(
+                recordings.case_id, recordings.repeat, recordings.made, recordings.scoring_only, recordings.left_waiting
+            )
 
 
 @contextmanager
-def open_deck(path: Path, mode: Mode) -> Iterator[Deck]:
+def open_session(path: Path, mode: Mode) -> Iterator[Session]:
     # Resolved now, since a node may change the working folder.
     whole = Path(os.path.realpath(path))
     partial = Path(f"{whole}.partial")
@@ -38,17 +40,17 @@ def open_deck(path: Path, mode: Mode) -> Iterator[Deck]:
         if not (os.path.exists(path) or os.path.exists(partial)):
             raise EvalError(f'There is no cassette {path}. Record it first: mode="record", or --record.')
         recordings = with_journal(storage.read(path), partial)
-        with hooks.held():
-            yield Deck(path, recordings, None)
+        with patches.held():
+            yield Session(path, recordings, None)
         return
-    with sole_writer(path, "recording to"), hooks.held():
+    with sole_writer(path, "recording to"), patches.held():
         recordings = storage.read(path)
         if partial.exists():
             recordings = _settle(whole, recordings, partial)
         journal = Journal(partial, mode)
         journal.start()
         try:
-            yield Deck(path, recordings, journal)
+            yield Session(path, recordings, journal)
         except BaseException:
             # The first error is the one to tell. The journal stays, for the next run to take up.
             with suppress(EvalError):

@@ -12,7 +12,7 @@ from caseflip._model.result import Row
 
 
 @dataclass(frozen=True)
-class Place:
+class CallSite:
     """`thread` counts the work that a node handed to threads and tasks, so it tells the items of a batch apart."""
 
     position: Position
@@ -35,40 +35,40 @@ class Place:
         return self.scorer is not None, self.scorer or "", steps, self.thread
 
 
-class Places:
+class CallSites:
     def __init__(self, active: ActiveCase) -> None:
         self._active = active
-        self._handed_out: dict[Place, int] = {}
+        self._handed_out: dict[CallSite, int] = {}
         self._lock = threading.Lock()
         # Not a context variable: LangChain's pools run their work in a context copied before the handover.
         self._local = threading.local()
-        self._of_tasks: WeakKeyDictionary[asyncio.Task[object], Place] = WeakKeyDictionary()
+        self._of_tasks: WeakKeyDictionary[asyncio.Task[object], CallSite] = WeakKeyDictionary()
 
-    def here(self) -> Place:
+    def here(self) -> CallSite:
         position = self._active.position()
-        given: Place | None = self._of_running_task() or getattr(self._local, "place", None)
+        given: CallSite | None = self._of_running_task() or getattr(self._local, "place", None)
         # A raw thread has no position of its own. One that LangGraph started for a node has a new one.
         if given and position in (given.position, ()):
             return given
-        return Place(position, (), self._active.scorer)
+        return CallSite(position, (), self._active.scorer)
 
-    def _of_running_task(self) -> Place | None:
+    def _of_running_task(self) -> CallSite | None:
         try:
             task = asyncio.current_task()
         except RuntimeError:
             return None
         return self._of_tasks.get(task) if task else None
 
-    def for_new_work(self) -> Place:
+    def for_new_work(self) -> CallSite:
         here = self.here()
         # A client that is collected closes itself in a task. That can happen at any moment, so it takes no number.
         if any(frame.f_code.co_name == "__del__" for frame, _ in traceback.walk_stack(inspect.currentframe())):
             return here
         with self._lock:
             number = self._handed_out[here] = self._handed_out.get(here, -1) + 1
-        return Place(here.position, (*here.thread, number), here.scorer)
+        return CallSite(here.position, (*here.thread, number), here.scorer)
 
-    def settle(self, place: Place | None) -> None:
+    def settle(self, place: CallSite | None) -> None:
         self._local.place = place
 
     def adopt(self, task: "asyncio.Task[object]") -> None:

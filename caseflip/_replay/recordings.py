@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from caseflip._cassette.context import current
-from caseflip._cassette.hooks import hooks
-from caseflip._cassette.journal import Journal
-from caseflip._cassette.player import Player
 from caseflip._model.active import active_case
 from caseflip._model.result import Row
+from caseflip._replay.context import current
+from caseflip._replay.journal import Journal
+from caseflip._replay.patches import patches
+from caseflip._replay.player import Player
 
 
 @dataclass(eq=False)
-class Tape:
+class CaseRecordings:
     """With no journal it is a replay. `made` holds the calls that went to a provider."""
 
     cassette: str
@@ -29,8 +29,8 @@ class Tape:
     def playing(self) -> Iterator[None]:
         active = active_case.get()
         assert active is not None
-        hooks.acquire()
-        player = Player(active, self.cassette, self.recorded, self.journal, on_idle=hooks.release)
+        patches.acquire()
+        player = Player(active, self.cassette, self.recorded, self.journal, on_idle=patches.release)
         token = current.set(player)
         try:
             yield

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from caseflip._base.jsonform import exact_json_form
-from caseflip._cassette.stand_ins import Lost, Response, not_kept
 from caseflip._llm.secrets import is_secret
 from caseflip._model.result import Row
+from caseflip._replay.stand_ins import Lost, Response, not_kept
 
 # The statuses that blame the request itself.
 _WOULD_RECUR = (400, 413, 422)

@@ -7,9 +7,9 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import convert_to_messages
 
-from caseflip._cassette.context import current
-from caseflip._cassette.player import Player
-from caseflip._cassette.taps import Exchange
+from caseflip._replay.chat_models import Exchange
+from caseflip._replay.context import current
+from caseflip._replay.player import Player
 
 COUNTERS = ("get_num_tokens_from_messages", "get_num_tokens", "get_token_ids")
 CLIENTS = ("client", "_client")

@@ -8,15 +8,15 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 
-from caseflip._cassette.journal import Journal, match_key
-from caseflip._cassette.misses import why_missed
-from caseflip._cassette.places import Place, Places
-from caseflip._cassette.stand_ins import Lost
-from caseflip._cassette.take import Take
 from caseflip._graph.recorder import recording
 from caseflip._llm.secrets import Secrets
 from caseflip._model.active import ActiveCase
 from caseflip._model.result import Row
+from caseflip._replay.call_site import CallSite, CallSites
+from caseflip._replay.journal import Journal, match_key
+from caseflip._replay.live_call import LiveCall
+from caseflip._replay.misses import why_missed
+from caseflip._replay.stand_ins import Lost
 
 
 class NotRecorded(LookupError):
@@ -38,7 +38,7 @@ class Player(BaseCallbackHandler):
         journal: Journal | None,
         on_idle: Callable[[], None],
     ) -> None:
-        self.places = Places(active)
+        self.places = CallSites(active)
         self.replaying = journal is None
         self.ended = False
         self._active = active
@@ -49,7 +49,7 @@ class Player(BaseCallbackHandler):
         self._unused: dict[tuple[bool, str], list[Row]] = {}
         for call in recorded:
             self._unused.setdefault(match_key(call), []).append(call)
-        self._takes: list[Take] = []
+        self._takes: list[LiveCall] = []
         self._under_way: set[UUID] = set()
         # Reentrant: the garbage collector may close a forgotten stream at any moment.
         self._lock = threading.RLock()
@@ -85,8 +85,8 @@ class Player(BaseCallbackHandler):
             asked, f"does not keep `{name}` of what the provider sent, and the code reads it."
         )
 
-    def take(self, place: Place, asked: Row, secrets: Secrets) -> Take:
-        take = Take(place, asked, secrets, self._save, self.lost(asked))
+    def take(self, place: CallSite, asked: Row, secrets: Secrets) -> LiveCall:
+        take = LiveCall(place, asked, secrets, self._save, self.lost(asked))
         self._takes.append(take)
         return take
 
@@ -108,7 +108,7 @@ class Player(BaseCallbackHandler):
         return any(take.call is None for take in self._takes)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **_: Any) -> None:
-        """A thread that outlives its case may outlive the hooks too, but not this callback."""
+        """A thread that outlives its case may outlive the patches too, but not this callback."""
         with self._lock:
             self._refuse_if_late()
             if self.replaying:

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from caseflip._cassette.context import current
-from caseflip._cassette.failures import as_error, error_form
-from caseflip._cassette.inner_calls import InnerCalls
-from caseflip._cassette.places import Place
-from caseflip._cassette.replies import pack_chunks
-from caseflip._cassette.stand_ins import Lost
 from caseflip._llm.secrets import Secrets
 from caseflip._model.result import Row
+from caseflip._replay.call_site import CallSite
+from caseflip._replay.context import current
+from caseflip._replay.failures import as_error, error_form
+from caseflip._replay.inner_calls import InnerCalls
+from caseflip._replay.replies import pack_chunks
+from caseflip._replay.stand_ins import Lost
 
 
-class Take:
+class LiveCall:
     """One call that goes to a provider. `call` is its stored form, once it has an outcome."""
 
-    def __init__(self, place: Place, asked: Row, secrets: Secrets, save: Callable[[Row], None], lost: Lost) -> None:
+    def __init__(self, place: CallSite, asked: Row, secrets: Secrets, save: Callable[[Row], None], lost: Lost) -> None:
         self.place = place
         self.chunks: list[Row] = []
         self.call: Row | None = None

@@ -11,10 +11,10 @@ from pathlib import Path
 from caseflip._base.errors import EvalError
 from caseflip._base.files import FORMAT, cannot_write, check_format, utf8, write_text
 from caseflip._base.jsonform import canonical
-from caseflip._cassette import Mode
-from caseflip._cassette.failures import is_about_a_reply, may_pass
-from caseflip._cassette.storage import KIND, Recordings
 from caseflip._model.result import Row
+from caseflip._replay import Mode
+from caseflip._replay.failures import is_about_a_reply, may_pass
+from caseflip._replay.storage import KIND, Recordings
 
 
 def match_key(call: Row) -> tuple[bool, str]:
@@ -46,7 +46,7 @@ class Journal:
         return json.dumps({"format": FORMAT, "kind": KIND, "mode": self.mode, "token": self.token})
 
     def add_call(self, id: str, repeat: int, call: Row) -> None:
-        # A distant worker cannot reach the file. The call also comes back with its tape.
+        # A distant worker cannot reach the file. The call also comes back with its recordings.
         with suppress(OSError):
             self._append({"case": id, "repeat": repeat, "call": call})
 

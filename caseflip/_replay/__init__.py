@@ -9,7 +9,7 @@ from caseflip._base.errors import EvalError
 from caseflip._base.files import StrPath
 
 if TYPE_CHECKING:
-    from caseflip._cassette.deck import Deck
+    from caseflip._replay.session import Session
 
 Mode = Literal["replay", "record", "update"]
 
@@ -33,7 +33,7 @@ class Cassette:
             raise EvalError(f'A cassette\'s mode must be "replay", "record" or "update", not {mode!r}.')
         vars(self).update(path=Path(path), mode=mode)
 
-    def _open(self) -> AbstractContextManager["Deck"]:
-        from caseflip._cassette.deck import open_deck
+    def _open(self) -> AbstractContextManager["Session"]:
+        from caseflip._replay.session import open_session
 
-        return open_deck(self.path, self.mode)
+        return open_session(self.path, self.mode)

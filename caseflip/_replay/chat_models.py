@@ -9,15 +9,15 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from caseflip._base.jsonform import describe_error, exact_json_form
-from caseflip._cassette.failures import as_error
-from caseflip._cassette.inner_calls import announce
-from caseflip._cassette.player import Player
-from caseflip._cassette.replies import as_chunks, as_result, generation_form, result_form
-from caseflip._cassette.request import request_form
-from caseflip._cassette.stand_ins import Headers
-from caseflip._cassette.take import Take
 from caseflip._llm.secrets import Secrets
 from caseflip._model.result import Row
+from caseflip._replay.failures import as_error
+from caseflip._replay.inner_calls import announce
+from caseflip._replay.live_call import LiveCall
+from caseflip._replay.player import Player
+from caseflip._replay.replies import as_chunks, as_result, generation_form, result_form
+from caseflip._replay.request import request_form
+from caseflip._replay.stand_ins import Headers
 
 Send = Callable[[], Any]
 
@@ -37,7 +37,7 @@ class Exchange:
     ) -> None:
         self._player = player
         self._options = options
-        # The hooks hide it from LangChain, so that only a call that goes out waits for it.
+        # The patches hide it from LangChain, so that only a call that goes out waits for it.
         self._limiter = vars(model).get("rate_limiter")
         self._wants_headers = vars(model).get("include_response_headers")
         self._place = player.places.here()
@@ -123,7 +123,7 @@ class Exchange:
         take.finish({"tokens": exact_json_form(tokens)})
         return tokens
 
-    def _take(self) -> Take:
+    def _take(self) -> LiveCall:
         return self._player.take(self._place, self._asked, self._secrets)
 
     def _play(self, call: Row) -> ChatResult:

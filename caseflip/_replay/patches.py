@@ -11,11 +11,11 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from caseflip._cassette.context import current
-from caseflip._cassette.counting import CLIENTS, COUNTERS, tapped_counter, unseen_count
-from caseflip._cassette.player import Player
-from caseflip._cassette.taps import Exchange
 from caseflip._llm.scripted import ScriptedModel
+from caseflip._replay.chat_models import Exchange
+from caseflip._replay.context import current
+from caseflip._replay.counting import CLIENTS, COUNTERS, tapped_counter, unseen_count
+from caseflip._replay.player import Player
 
 _TAPS = {
     "_generate": Exchange.generate,
@@ -125,7 +125,7 @@ def _patched(owner: type, name: str, replacement: Any) -> Iterator[None]:
             setattr(owner, name, original) if original else delattr(owner, name)
 
 
-class _Hooks:
+class _Patches:
     """In place for as long as anyone holds them."""
 
     def __init__(self) -> None:
@@ -160,4 +160,4 @@ class _Hooks:
             self.release()
 
 
-hooks = _Hooks()
+patches = _Patches()
