@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from caseflip._model.result import Score
     from caseflip._model.run import Run
     from caseflip._replay import Cassette
-    from caseflip._running.evaluate import aevaluate, evaluate
-    from caseflip._running.rescore import rescore
+    from caseflip._run.evaluate import aevaluate, evaluate
+    from caseflip._run.rescore import rescore
     from caseflip._sets.evalset import EvalSet
 
 __all__ = [
@@ -47,10 +47,10 @@ _HOMES = {
     "Score": "_model.result",
     "ScriptedModel": "_llm.scripted",
     "Target": "_graph.target",
-    "aevaluate": "_running.evaluate",
+    "aevaluate": "_run.evaluate",
     "compare": "_comparing.compare",
-    "evaluate": "_running.evaluate",
-    "rescore": "_running.rescore",
+    "evaluate": "_run.evaluate",
+    "rescore": "_run.rescore",
 }
 
 if not TYPE_CHECKING:

@@ -8,7 +8,7 @@ import pytest
 from small_graphs import cases_of, run_passing
 
 import caseflip as cf
-from caseflip._running.identity import identify
+from caseflip._run.identity import identify
 from caseflip._usercode.loading import load_object
 
 BASE = """

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from caseflip import Case, EvalError, Score, scorers
 from caseflip._model.result import Result
-from caseflip._running.identity import identify
+from caseflip._run.identity import identify
 
 CORPUS = {"doc-rag": "RAG 是检索增强生成，先检索。", "doc-half": "先检索。", "doc-cheese": "奶酪。"}
 RAG = {"expected_points": ["检索增强生成", "先检索"], "must_cite": ["doc-rag"]}

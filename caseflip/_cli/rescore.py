@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     from caseflip._model.run import Run
-    from caseflip._running.journal import Journal
-    from caseflip._running.rescore import rescore
+    from caseflip._run.journal import Journal
+    from caseflip._run.rescore import rescore
 
     stored = Run.load(options.run)
     scored_by = list(stored._header["scorers"])

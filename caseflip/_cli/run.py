@@ -10,7 +10,7 @@ from caseflip._base.errors import EvalError
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
 from caseflip._cli.set_options import add_set_options, load_set
 from caseflip._graph.target import Target
-from caseflip._running.pools import LocalPool, dask_executor
+from caseflip._run.pools import LocalPool, dask_executor
 from caseflip._usercode.loading import load_object
 
 
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     from caseflip._graph.tracing import tracing_allowed
-    from caseflip._running.evaluate import evaluate
+    from caseflip._run.evaluate import evaluate
 
     if options.retry_errors and not options.resume:
         raise EvalError("--retry-errors needs --resume.")

@@ -205,7 +205,7 @@ class _Loaded:
             self._target, self._scorers = graph.load(), scorers.load()
 
     def evaluate(self, cases: Any, ports: dict[str, Any], **options: Any) -> Run:
-        from caseflip._running.evaluate import evaluate
+        from caseflip._run.evaluate import evaluate
 
         target = self._target if isinstance(self._target, Target) else Target(self._target)
         target = dataclasses.replace(target, **{name: key for name, key in ports.items() if key is not None})

@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import Json, digest, exact_json_form
 from caseflip._base.text import as_text, one_line
-from caseflip._builtin import Builtin, Unmeasured
 from caseflip._model.case import Case
 from caseflip._model.messages import text_of
 from caseflip._model.result import Result, Score
+from caseflip._scorers.builtin import Builtin, Unmeasured
 
 # Changing a word here changes what a judge says, and misses every recording: raise the revision with it.
 _REVISION = 1

@@ -8,9 +8,9 @@ from typing import Literal, get_args
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.jsonform import Json
 from caseflip._base.text import one_line
-from caseflip._builtin import Builtin
 from caseflip._model.case import Case
 from caseflip._model.result import Result, Score
+from caseflip._scorers.builtin import Builtin
 from caseflip._scorers.equality import same
 from caseflip._scorers.expectations import as_list, part_or_whole
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.text import as_text, one_line
-from caseflip._builtin import Builtin
 from caseflip._model.case import Case
 from caseflip._model.result import Result, Score
+from caseflip._scorers.builtin import Builtin
 from caseflip._scorers.expectations import as_texts, part_or_whole
 from caseflip._scorers.replies import reply_text
 

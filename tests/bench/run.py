@@ -124,7 +124,7 @@ def concurrency():
 
 
 def workers():
-    from caseflip._running.pools import LocalPool
+    from caseflip._run.pools import LocalPool
 
     cases = inquiries(20_000)
 

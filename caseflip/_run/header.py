@@ -8,9 +8,9 @@ from contextlib import suppress
 from importlib import metadata
 
 from caseflip._base.jsonform import digest
-from caseflip._builtin import Scorer
 from caseflip._model.result import Row
-from caseflip._running.identity import identify
+from caseflip._run.identity import identify
+from caseflip._scorers.builtin import Scorer
 from caseflip._sets.evalset import EvalSet
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from caseflip._base.errors import EvalError, counted, listing
 from caseflip._base.jsonform import describe_error, json_form
-from caseflip._builtin import Builtin, Scorer, Unmeasured
 from caseflip._model.active import ActiveCase
 from caseflip._model.case import Case
 from caseflip._model.result import Result, Row, Score
-from caseflip._running.waiting import OutOfTime, await_within, call_within
+from caseflip._run.waiting import OutOfTime, await_within, call_within
+from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured
 from caseflip.scorers import exact
 
 Scorers = Scorer | Iterable[Scorer] | Mapping[str, Scorer] | None

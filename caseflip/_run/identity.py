@@ -23,7 +23,7 @@ from pydantic import BaseModel
 
 from caseflip._base.jsonform import Json, digest, exact_json_form, is_instance, without_addresses
 from caseflip._base.ownership import is_installed
-from caseflip._builtin import Builtin, Scorer
+from caseflip._scorers.builtin import Builtin, Scorer
 from caseflip._usercode import syntax
 
 _MAX_DEPTH = 40

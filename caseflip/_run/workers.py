@@ -28,8 +28,8 @@ from caseflip._graph.driver import BuiltTarget
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.active import ActiveCase
 from caseflip._model.result import Row
-from caseflip._running.execute import STOP_CHECK_SECONDS, Deliver, Job, Plan, Runner
-from caseflip._running.scoring import score
+from caseflip._run.execute import STOP_CHECK_SECONDS, Deliver, Job, Plan, Runner
+from caseflip._run.scoring import score
 from caseflip._usercode.loading import loaded_files
 
 # Long enough to hide the cost of sending, short enough that a crash loses nothing that was dear. A slow case

@@ -12,7 +12,6 @@ from typing import Any
 from langchain_core.runnables.config import var_child_runnable_config
 
 from caseflip._base.jsonform import Json, describe_error, json_form
-from caseflip._builtin import Scorer
 from caseflip._graph.calls import Flattened
 from caseflip._graph.driver import BuiltTarget, Drive
 from caseflip._graph.io import NOT_FOUND
@@ -22,8 +21,9 @@ from caseflip._model.active import Abandoned, ActiveCase, active_case, work_aban
 from caseflip._model.case import Case
 from caseflip._model.messages import estimate_tokens
 from caseflip._model.result import Row
-from caseflip._running.scoring import score
-from caseflip._running.waiting import HeldUp, OutOfTime, await_within, call_within, in_thread
+from caseflip._run.scoring import score
+from caseflip._run.waiting import HeldUp, OutOfTime, await_within, call_within, in_thread
+from caseflip._scorers.builtin import Scorer
 
 STOP_CHECK_SECONDS = 0.2
 

@@ -19,16 +19,16 @@ from caseflip._model.active import Abandoned
 from caseflip._model.case import Case, fingerprint
 from caseflip._model.result import Row
 from caseflip._model.run import KIND, Run
-from caseflip._running.arguments import active_cases, open_cassette
-from caseflip._running.execute import Job, Plan, Runner, answer_fields
-from caseflip._running.header import set_fields, surroundings
-from caseflip._running.identity import remember_wear
-from caseflip._running.journal import Journal, Resume, has_no_answers
-from caseflip._running.progress import EarlyWarning, progress_bar
-from caseflip._running.rescore import score_again
-from caseflip._running.scoring import Scorers, check_cases, name_scorers
-from caseflip._running.waiting import in_thread, unlimited_threads
-from caseflip._running.workers import Dispatcher
+from caseflip._run.arguments import active_cases, open_cassette
+from caseflip._run.execute import Job, Plan, Runner, answer_fields
+from caseflip._run.header import set_fields, surroundings
+from caseflip._run.identity import remember_wear
+from caseflip._run.journal import Journal, Resume, has_no_answers
+from caseflip._run.progress import EarlyWarning, progress_bar
+from caseflip._run.rescore import score_again
+from caseflip._run.scoring import Scorers, check_cases, name_scorers
+from caseflip._run.waiting import in_thread, unlimited_threads
+from caseflip._run.workers import Dispatcher
 from caseflip._sets.evalset import EvalSet
 
 if TYPE_CHECKING:

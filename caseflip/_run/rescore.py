@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from caseflip._base.errors import EvalError, counted, listing, warn
 from caseflip._base.jsonform import canonical
-from caseflip._builtin import Scorer
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.active import ActiveCase, active_case
 from caseflip._model.case import Case, fingerprint, script_of
 from caseflip._model.mismatch import pin_differences
 from caseflip._model.result import Result, Row
 from caseflip._model.run import Run
-from caseflip._running.arguments import active_cases, open_cassette
-from caseflip._running.header import set_fields
-from caseflip._running.identity import remember_wear
-from caseflip._running.progress import progress_bar
-from caseflip._running.scoring import Scorers, check_cases, name_scorers, score
+from caseflip._run.arguments import active_cases, open_cassette
+from caseflip._run.header import set_fields
+from caseflip._run.identity import remember_wear
+from caseflip._run.progress import progress_bar
+from caseflip._run.scoring import Scorers, check_cases, name_scorers, score
+from caseflip._scorers.builtin import Scorer
 from caseflip._sets.evalset import EvalSet
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Taking a set through a graph: evaluating, rescoring, the journal, timeouts and workers."""

@@ -1,1 +1,0 @@
-"""Taking cases through a graph, and recording what happens."""
