@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from caseflip import notebook, scorers, views
     from caseflip._base.errors import EvalError
-    from caseflip._comparing.compare import Comparison, compare
+    from caseflip._compare.comparison import Comparison, compare
     from caseflip._graph.target import Target
     from caseflip._llm.scripted import ScriptedModel
     from caseflip._model.case import Case
@@ -40,7 +40,7 @@ __all__ = [
 _HOMES = {
     "Case": "_model.case",
     "Cassette": "_replay",
-    "Comparison": "_comparing.compare",
+    "Comparison": "_compare.comparison",
     "EvalError": "_base.errors",
     "EvalSet": "_sets.evalset",
     "Run": "_model.run",
@@ -48,7 +48,7 @@ _HOMES = {
     "ScriptedModel": "_llm.scripted",
     "Target": "_graph.target",
     "aevaluate": "_run.evaluate",
-    "compare": "_comparing.compare",
+    "compare": "_compare.comparison",
     "evaluate": "_run.evaluate",
     "rescore": "_run.rescore",
 }

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest, ttest_1samp
 
-from caseflip._comparing import stats
+from caseflip._compare import stats
 
 counts = st.integers(0, 60)
 changes = st.lists(st.integers(-3, 3).map(lambda thirds: thirds / 3), min_size=2, max_size=9)

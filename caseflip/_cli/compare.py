@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from caseflip._comparing.compare import compare
-    from caseflip._comparing.summary import summary
-    from caseflip._comparing.verdict import EXIT_CODES
+    from caseflip._compare.comparison import compare
+    from caseflip._compare.summary import summary
+    from caseflip._compare.verdict import EXIT_CODES
     from caseflip._model.run import Run, collector_paused
 
     limits = dict(map(_limit, options.max_cost_increase))

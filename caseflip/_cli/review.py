@@ -43,6 +43,6 @@ def _write(options: argparse.Namespace) -> list[str]:
 def _read(options: argparse.Namespace) -> list[str]:
     from caseflip._model.run import Run
     from caseflip._review.agreement import report
-    from caseflip._review.verdicts import read_verdicts
+    from caseflip._review.ratings import read_ratings
 
-    return list(report(read_verdicts(Run.load(options.run), options.read, options.encoding)))
+    return list(report(read_ratings(Run.load(options.run), options.read, options.encoding)))

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.verdict import Verdict
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.verdict import Verdict
 from caseflip._display.frames import frame_table
 from caseflip._display.markup import Room, display
 from caseflip._display.of_comparison import comparison_sections

@@ -6,11 +6,11 @@ from markupsafe import Markup
 
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.lookalikes import told_apart
-from caseflip._comparing.pairs import Pair
-from caseflip._comparing.sentences import why_it_failed
-from caseflip._comparing.tally import Repeats
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.lookalikes import told_apart
+from caseflip._compare.pairs import Pair
+from caseflip._compare.sentences import why_it_failed
+from caseflip._compare.tally import Repeats
 from caseflip._display.markup import NOTHING, Room, Table, join, tag, text
 from caseflip._model.result import Result
 from caseflip.views._cases import shown_repeat, shown_results, why_retired

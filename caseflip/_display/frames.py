@@ -7,7 +7,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from caseflip._base.jsonform import json_form
-from caseflip._comparing.lookalikes import told_apart
+from caseflip._compare.lookalikes import told_apart
 from caseflip._display.case_tables import is_named_by
 from caseflip._display.markup import Room, Table, fold, names, note, text
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from markupsafe import Markup
 
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.pairs import SHARED, Count
-from caseflip._comparing.sentences import amount
-from caseflip._comparing.tally import node_changes
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.pairs import SHARED, Count
+from caseflip._compare.sentences import amount
+from caseflip._compare.tally import node_changes
 from caseflip._display.figures import graph_picture
 from caseflip._display.markup import NOTHING, Room, Table, fold, join, left_out, names, note, tag
 from caseflip.views._routes import Detour, Route, detours

@@ -8,11 +8,11 @@ from markupsafe import Markup
 
 from caseflip import views
 from caseflip._base.errors import counted
-from caseflip._comparing.causes import Cause
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.lookalikes import told_apart
-from caseflip._comparing.pairs import COUNTERS, Pair
-from caseflip._comparing.sentences import (
+from caseflip._compare.causes import Cause
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.lookalikes import told_apart
+from caseflip._compare.pairs import COUNTERS, Pair
+from caseflip._compare.sentences import (
     accuracy_sentence,
     amount,
     cause_sentence,
@@ -21,7 +21,7 @@ from caseflip._comparing.sentences import (
     rates_sentence,
     repeats_sentence,
 )
-from caseflip._comparing.verdict import Verdict
+from caseflip._compare.verdict import Verdict
 from caseflip._display.case_tables import is_named_by, pair_table
 from caseflip._display.figures import ESTIMATED, estimated_tokens, section, tile
 from caseflip._display.frames import frame_table

@@ -7,9 +7,9 @@ from markupsafe import Markup
 
 from caseflip import views
 from caseflip._base.errors import counted
-from caseflip._comparing.pairs import COUNTERS, count
-from caseflip._comparing.sentences import amount
-from caseflip._comparing.tally import by_case
+from caseflip._compare.pairs import COUNTERS, count
+from caseflip._compare.sentences import amount
+from caseflip._compare.tally import by_case
 from caseflip._display.case_tables import run_table
 from caseflip._display.figures import ESTIMATED, estimated_tokens, graph_picture, section, tile
 from caseflip._display.frames import frame_table

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from caseflip._base.errors import EvalError
 from caseflip._base.files import StrPath, cannot_write, write_text
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.verdict import Verdict
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.verdict import Verdict
 from caseflip._model.run import collector_paused
 
 REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "cases.csv", "junit.xml")

@@ -5,7 +5,7 @@ import io
 
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text, visible
-from caseflip._comparing.compare import Comparison
+from caseflip._compare.comparison import Comparison
 from caseflip._review.sheet import not_a_formula
 from caseflip.views._cases import in_reading_order, pair_columns, pair_rows
 

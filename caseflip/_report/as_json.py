@@ -7,11 +7,11 @@ from typing import Any
 
 from caseflip._base.files import FORMAT
 from caseflip._base.text import UNPRINTABLE
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.pairs import SHARED, UNSHARED
-from caseflip._comparing.sentences import caveats
-from caseflip._comparing.tally import Tally, by_case, tidy
-from caseflip._comparing.verdict import Verdict
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.pairs import SHARED, UNSHARED
+from caseflip._compare.sentences import caveats
+from caseflip._compare.tally import Tally, by_case, tidy
+from caseflip._compare.verdict import Verdict
 from caseflip._model.run import Run, collector_paused
 
 

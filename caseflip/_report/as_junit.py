@@ -4,10 +4,10 @@ from collections import Counter
 from xml.etree import ElementTree
 
 from caseflip._base.text import as_text, visible
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.pairs import Pair
-from caseflip._comparing.sentences import cause_sentence, pass_counts, why_it_failed
-from caseflip._comparing.verdict import Verdict
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.pairs import Pair
+from caseflip._compare.sentences import cause_sentence, pass_counts, why_it_failed
+from caseflip._compare.verdict import Verdict
 from caseflip.views._cases import shown_results, why_retired
 
 _UNJUDGED = {

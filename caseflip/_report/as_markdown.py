@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from caseflip._base.errors import counted
 from caseflip._base.text import one_line
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.pairs import Count, Pair
-from caseflip._comparing.sentences import (
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.pairs import Count, Pair
+from caseflip._compare.sentences import (
     accuracy_sentence,
     amount,
     cause_sentence,
@@ -17,9 +17,9 @@ from caseflip._comparing.sentences import (
     rates_sentence,
     repeats_sentence,
 )
-from caseflip._comparing.summary import where_they_differ
-from caseflip._comparing.tally import node_changes
-from caseflip._comparing.verdict import Verdict
+from caseflip._compare.summary import where_they_differ
+from caseflip._compare.tally import node_changes
+from caseflip._compare.verdict import Verdict
 from caseflip.views._cases import shown_results, why_retired
 from caseflip.views._routes import Route, detours, route_text
 

@@ -4,26 +4,26 @@ from collections.abc import Iterator
 
 from caseflip._base.errors import counted
 from caseflip._base.text import one_line
-from caseflip._review.verdicts import Verdict
+from caseflip._review.ratings import Rating
 
 _WORD = {True: "pass", False: "fail"}
 
 
-def report(verdicts: list[Verdict]) -> Iterator[str]:
-    decided = sorted((v for v in verdicts if v.passed is not None), key=lambda verdict: verdict.result.id)
-    overall = [(verdict.result.passed, bool(verdict.passed)) for verdict in decided]
+def report(ratings: list[Rating]) -> Iterator[str]:
+    decided = sorted((one for one in ratings if one.passed is not None), key=lambda one: one.result.id)
+    overall = [(rating.result.passed, bool(rating.passed)) for rating in decided]
     yield f"The scorers agree with the reader on {_agreement(overall)}."
-    if blank := len(verdicts) - len(decided):
+    if blank := len(ratings) - len(decided):
         yield f"Left out, with no verdict yet: {counted(blank, 'row')}."
     yield "A sheet balances passing and failing cases, so this is not the share for the whole run."
     yield ""
     yield from _table(decided, overall)
-    disagreements = [verdict for verdict in decided if verdict.result.passed != verdict.passed]
+    disagreements = [rating for rating in decided if rating.result.passed != rating.passed]
     if disagreements:
         yield ""
         yield "Disagreements:"
-    for verdict in disagreements:
-        yield from _disagreement(verdict)
+    for rating in disagreements:
+        yield from _disagreement(rating)
 
 
 def _agreement(pairs: list[tuple[bool, bool]]) -> str:
@@ -31,23 +31,23 @@ def _agreement(pairs: list[tuple[bool, bool]]) -> str:
     return f"{agreed:,} of {len(pairs):,} ({agreed / len(pairs):.0%})"
 
 
-def _table(decided: list[Verdict], overall: list[tuple[bool, bool]]) -> Iterator[str]:
+def _table(decided: list[Rating], overall: list[tuple[bool, bool]]) -> Iterator[str]:
     by_scorer: dict[str, list[tuple[bool, bool]]] = {}
-    for verdict in decided:
-        for name, score in verdict.result.scores.items():
-            by_scorer.setdefault(name, []).append((score.passed, bool(verdict.passed)))
+    for rating in decided:
+        for name, score in rating.result.scores.items():
+            by_scorer.setdefault(name, []).append((score.passed, bool(rating.passed)))
     # The name comes last: it may be in any script, and so of any width.
     yield f"{'agrees':<22}{'too lenient':<14}{'too strict':<13}scorer"
     for name, pairs in [*by_scorer.items(), ("(all together)", overall)]:
         yield f"{_agreement(pairs):<22}{pairs.count((True, False)):<14}{pairs.count((False, True)):<13}{name}"
 
 
-def _disagreement(verdict: Verdict) -> Iterator[str]:
-    result = verdict.result
-    yield f'  "{result.id}": the scorers say {_WORD[result.passed]}, the reader {_WORD[bool(verdict.passed)]}'
+def _disagreement(rating: Rating) -> Iterator[str]:
+    result = rating.result
+    yield f'  "{result.id}": the scorers say {_WORD[result.passed]}, the reader {_WORD[bool(rating.passed)]}'
     yield f"    answer: {one_line(result.answer, 100)}"
     for name, score in result.scores.items():
         if not score.passed:
             yield f"    {name}: {one_line(score.note or 'failed', 100)}"
-    if verdict.note:
-        yield f"    reader: {one_line(verdict.note, 300)}"
+    if rating.note:
+        yield f"    reader: {one_line(rating.note, 300)}"

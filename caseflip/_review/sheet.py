@@ -11,8 +11,8 @@ from caseflip._base.files import replacing, write_text
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text, visible
 from caseflip._model.result import Result
+from caseflip._review.ratings import is_untouched
 from caseflip._review.sample import key_of
-from caseflip._review.verdicts import is_untouched
 
 _WIDTHS = {"id": 22, "input": 45, "expected": 35, "answer": 60, "verdict": 10, "note": 35, "key": 20}
 # Excel holds 32,767 UTF-16 units in a cell.

@@ -9,10 +9,10 @@ import pandas as pd
 
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._base.jsonform import Json, canonical
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.pairs import COUNTERS, Count, Pair, count
-from caseflip._comparing.sentences import cause_sentence, why_it_failed
-from caseflip._comparing.tally import Repeats, by_case, tidy
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.pairs import COUNTERS, Count, Pair, count
+from caseflip._compare.sentences import cause_sentence, why_it_failed
+from caseflip._compare.tally import Repeats, by_case, tidy
 from caseflip._model.result import Result
 from caseflip._model.run import Run, collector_paused
 from caseflip.views._frames import Source, frame, require, require_choice

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from caseflip._base.errors import EvalError, listing
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.tally import TOKENS, Tally, node_changes
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.tally import TOKENS, Tally, node_changes
 from caseflip._model.run import Run
 from caseflip.views._frames import CHANGE, Source, change, frame, require, require_choice, sides
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.tally import Repeats, by_case, one_pass
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.tally import Repeats, by_case, one_pass
 from caseflip._model.result import END, START, Result, Row, is_call
 from caseflip._model.run import Run
 from caseflip.views._frames import CHANGE, Source, change, frame, require, sides

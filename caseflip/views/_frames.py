@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from caseflip._base.errors import EvalError, listing, suggestion
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.tally import Repeats, by_case
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.tally import Repeats, by_case
 from caseflip._model.run import Run
 
 Source = Run | Comparison

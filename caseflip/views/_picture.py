@@ -15,8 +15,8 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
 from caseflip._base.text import one_line
-from caseflip._comparing.sentences import amount
-from caseflip._comparing.tally import tidy
+from caseflip._compare.sentences import amount
+from caseflip._compare.tally import tidy
 from caseflip._model.result import END, START, is_call
 from caseflip._model.run import Run
 from caseflip.views import _canvas

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from caseflip._comparing.compare import Comparison
-from caseflip._comparing.pairs import SHARED, Pair, changed_path
+from caseflip._compare.comparison import Comparison
+from caseflip._compare.pairs import SHARED, Pair, changed_path
 from caseflip._model.result import Result, is_call
 from caseflip.views._frames import frame, require
 

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from caseflip._base.errors import EvalError
-from caseflip._comparing.compare import compare
-from caseflip._comparing.pairs import COUNTERS, Pair, cost_of
+from caseflip._compare.comparison import compare
+from caseflip._compare.pairs import COUNTERS, Pair, cost_of
 from caseflip._model.run import Run
 from caseflip.views._frames import frame, require_choice
 

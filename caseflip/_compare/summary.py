@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json, canonical
 from caseflip._base.text import as_text, one_line, visible
-from caseflip._comparing.lookalikes import told_apart
-from caseflip._comparing.pairs import Pair
-from caseflip._comparing.sentences import (
+from caseflip._compare.lookalikes import told_apart
+from caseflip._compare.pairs import Pair
+from caseflip._compare.sentences import (
     accuracy_sentence,
     amount,
     cause_sentence,
@@ -20,11 +20,11 @@ from caseflip._comparing.sentences import (
     rates_sentence,
     why_it_failed,
 )
-from caseflip._comparing.verdict import Verdict
+from caseflip._compare.verdict import Verdict
 from caseflip._model.result import is_call
 
 if TYPE_CHECKING:
-    from caseflip._comparing.compare import Comparison
+    from caseflip._compare.comparison import Comparison
 
 _LISTED = ("newly_broken", "unmeasured", "changed", "missing", "newly_fixed", "flaky", "retired", "added")
 _MOST_CASES = 20

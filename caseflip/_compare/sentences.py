@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json
-from caseflip._comparing.causes import Cause
-from caseflip._comparing.pairs import Count, Pair
+from caseflip._compare.causes import Cause
+from caseflip._compare.pairs import Count, Pair
 from caseflip._model.result import END, RETURNED, Result
 
 if TYPE_CHECKING:
-    from caseflip._comparing.compare import Comparison
+    from caseflip._compare.comparison import Comparison
 
 _SIGNIFICANT = 0.05
 # An interval that reaches further than this from zero leaves room for a change that a team would care about.

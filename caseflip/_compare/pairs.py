@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from caseflip._comparing.stats import fisher_exact
+from caseflip._compare.stats import fisher_exact
 from caseflip._model.case import Case
 from caseflip._model.result import Result, Row, is_call, total
 from caseflip._model.run import Run

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from caseflip._base.errors import EvalError, counted, listing, suggestion
 from caseflip._base.text import as_text
-from caseflip._comparing.pairs import COUNTERS, Pair, cost_of
+from caseflip._compare.pairs import COUNTERS, Pair, cost_of
 
 if TYPE_CHECKING:
-    from caseflip._comparing.compare import Comparison
+    from caseflip._compare.comparison import Comparison
 
 Status = Literal["pass", "fail", "undecided"]
 _Finding = tuple[Status, str]
@@ -63,7 +63,7 @@ def _texts(names: Any) -> frozenset[str]:
     return frozenset(map(as_text, names if several else [] if names is None else [names]))
 
 
-def judge(comparison: "Comparison", gate: Gate) -> Verdict:
+def decide(comparison: "Comparison", gate: Gate) -> Verdict:
     broken = [id for id in comparison.newly_broken if id not in gate.allow_broken] if gate.max_drop is None else []
     protected = _protected_and_worse(comparison, gate.protect)
     by_interval = list(_by_interval(comparison, gate.max_drop))

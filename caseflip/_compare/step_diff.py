@@ -18,7 +18,7 @@ Signature = tuple[str, Kind, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
-class Parting:
+class StepDiff:
     """One step that differs. `old` or `new` is None where only the other run made that call."""
 
     node: str
@@ -63,7 +63,7 @@ def _inner_first(branches: list[_Branch]) -> Iterator[Step]:
         yield branch.step
 
 
-def partings(old: Result, new: Result) -> list[Parting]:
+def step_diffs(old: Result, new: Result) -> list[StepDiff]:
     if old._row["steps"] == new._row["steps"]:
         return []
     old_steps, new_steps = _as_they_happened(old), _as_they_happened(new)
@@ -73,23 +73,23 @@ def partings(old: Result, new: Result) -> list[Parting]:
     for before, now in _aligned(old_steps, new_steps):
         old_held.update(before.wrote if before else {})
         new_held.update(now.wrote if now else {})
-        if parting := _parting(before, now, old_held, new_held):
-            found.append(parting)
+        if diff := _step_diff(before, now, old_held, new_held):
+            found.append(diff)
     return found
 
 
-def _parting(
+def _step_diff(
     before: Step | None, now: Step | None, old_held: dict[str, Json], new_held: dict[str, Json]
-) -> Parting | None:
+) -> StepDiff | None:
     step = now or before
     assert step is not None
     node = step.node
     for side in (now, before):
         if isinstance(side, _Unfinished):
             # One that another node's error cut short has done nothing of its own.
-            return None if side.why == "error" else Parting(node, before, now, [(node, side.why, ())], {})
+            return None if side.why == "error" else StepDiff(node, before, now, [(node, side.why, ())], {})
     if (before and before.error) != (now and now.error):
-        return Parting(node, before, now, [(node, "error", ())], {})
+        return StepDiff(node, before, now, [(node, "error", ())], {})
     # A key that only one side wrote here is held against what the other side last wrote to it. So a new node
     # differs where it changes a value, not merely because it is new.
     keys = sorted({*(before.wrote if before else ()), *(now.wrote if now else ())})
@@ -101,7 +101,7 @@ def _parting(
         signatures.append((node, "route" if before and now else "ran", ()))
     elif not (before and now) and is_call(node):
         signatures.append((node, "ran", ()))
-    return Parting(node, before, now, signatures, values) if signatures else None
+    return StepDiff(node, before, now, signatures, values) if signatures else None
 
 
 def _parts(old: Json, new: Json, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from caseflip._comparing.pairs import Count, Pair
+from caseflip._compare.pairs import Count, Pair
 from caseflip._model.result import RETURNED, Result, Row, is_call
 from caseflip._model.run import Run
 

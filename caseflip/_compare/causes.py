@@ -8,9 +8,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from caseflip._base.jsonform import Json
-from caseflip._comparing.pairs import Pair
-from caseflip._comparing.partings import Parting, Signature, partings
-from caseflip._comparing.stats import fisher_exact
+from caseflip._compare.pairs import Pair
+from caseflip._compare.stats import fisher_exact
+from caseflip._compare.step_diff import Signature, StepDiff, step_diffs
 from caseflip._model.result import Result
 
 # A difference marks the broken cases if they show it this many times as often as the control does,
@@ -53,15 +53,15 @@ class _Tally:
         self.reach_key: Counter[str] = Counter()
         self.showing_key: Counter[str] = Counter()
 
-    def add(self, old: Result, new: Result) -> list[Parting]:
-        found = partings(old, new)
+    def add(self, old: Result, new: Result) -> list[StepDiff]:
+        found = step_diffs(old, new)
         steps = (*old._row["steps"], *new._row["steps"])
         self.reach.update({step["node"] for step in steps})
         self.reach_key.update({key for step in steps for key in (*step.get("wrote", ()), *step.get("edits", ()))})
         if found:
-            self.showing_key.update({key for parting in found for key in parting.values})
-            for parting in found:
-                for signature in parting.signatures:
+            self.showing_key.update({key for diff in found for key in diff.values})
+            for diff in found:
+                for signature in diff.signatures:
                     self.showing.setdefault(signature, set()).add(new.id)
         return found
 
@@ -79,12 +79,12 @@ def find_causes(broken: list[Pair], passing: list[Pair]) -> list[Cause]:
     for pair in passing:
         control.add(*pair.telling())
     marks = {signature for signature in suspects.showing if _marks_the_broken(signature, suspects, control)}
-    groups: dict[tuple[str, str, tuple[str, ...]], list[tuple[Pair, Parting | None, list[Signature]]]] = {}
-    for pair, its_partings in found:
-        parting, signatures = _first_parting(its_partings, marks)
+    groups: dict[tuple[str, str, tuple[str, ...]], list[tuple[Pair, StepDiff | None, list[Signature]]]] = {}
+    for pair, its_diffs in found:
+        diff, signatures = _first_diff(its_diffs, marks)
         keys = tuple(dict.fromkeys(path[0] for _, _, path in signatures if path))
         place = (signatures[0][0], signatures[0][1], keys) if signatures else ("", "outside", ())
-        groups.setdefault(place, []).append((pair, parting, signatures))
+        groups.setdefault(place, []).append((pair, diff, signatures))
     causes = [_cause(*place, members, suspects, control) for place, members in groups.items()]
     return sorted(causes, key=lambda cause: (-len(cause.ids), cause.node, cause.kind, cause.keys))
 
@@ -104,11 +104,11 @@ def _marks_the_broken(signature: Signature, suspects: _Tally, control: _Tally) -
     return rate - control_rate >= _RATE_GAP and fisher_exact(shown, reached, control_shown, control_reached) < _UNLIKELY
 
 
-def _first_parting(found: list[Parting], marks: set[Signature]) -> tuple[Parting | None, list[Signature]]:
+def _first_diff(found: list[StepDiff], marks: set[Signature]) -> tuple[StepDiff | None, list[Signature]]:
     """The first step with a difference that marks the broken cases; failing that, the first with any."""
-    for parting in found:
-        if marking := [signature for signature in parting.signatures if signature in marks]:
-            return parting, _of_first_kind(marking)
+    for diff in found:
+        if marking := [signature for signature in diff.signatures if signature in marks]:
+            return diff, _of_first_kind(marking)
     return (found[0], _of_first_kind(found[0].signatures)) if found else (None, [])
 
 
@@ -121,11 +121,11 @@ def _cause(
     node: str,
     kind: str,
     keys: tuple[str, ...],
-    members: list[tuple[Pair, Parting | None, list[Signature]]],
+    members: list[tuple[Pair, StepDiff | None, list[Signature]]],
     suspects: _Tally,
     control: _Tally,
 ) -> Cause:
-    shown = [_old_and_new(pair, parting, kind, keys) for pair, parting, _ in members]
+    shown = [_old_and_new(pair, diff, kind, keys) for pair, diff, _ in members]
     texts = [repr(values) for values in shown]
     usual = texts.index(Counter(texts).most_common(1)[0][0])
     signatures = sorted({signature for _, _, its in members for signature in its})
@@ -148,16 +148,15 @@ def _cause(
     )
 
 
-def _old_and_new(pair: Pair, parting: Parting | None, kind: str, keys: tuple[str, ...]) -> tuple[Json, Json]:
-    if parting is None:
+def _old_and_new(pair: Pair, diff: StepDiff | None, kind: str, keys: tuple[str, ...]) -> tuple[Json, Json]:
+    if diff is None:
         old, new = pair.telling()
         return old.answer, new.error or new.answer
     if kind == "wrote":
-        return {key: parting.values[key][0] for key in keys}, {key: parting.values[key][1] for key in keys}
+        return {key: diff.values[key][0] for key in keys}, {key: diff.values[key][1] for key in keys}
     if kind == "ran":
-        return ("ran", "did not run") if parting.old else ("did not run", "ran")
+        return ("ran", "did not run") if diff.old else ("did not run", "ran")
     old_value, new_value = (
-        None if step is None else list(step.route) if kind == "route" else step.error
-        for step in (parting.old, parting.new)
+        None if step is None else list(step.route) if kind == "route" else step.error for step in (diff.old, diff.new)
     )
     return old_value, new_value

@@ -22,16 +22,16 @@ _NEEDED = {"key", "verdict"}
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Rating:
     result: Result
     # None where the person has not decided.
     passed: bool | None
     note: str
 
 
-def read_verdicts(run: Run, path: Path, encoding: str | None) -> list[Verdict]:
+def read_ratings(run: Run, path: Path, encoding: str | None) -> list[Rating]:
     results = {key_of(result): result for result in run.results}
-    verdicts: dict[str, Verdict] = {}
+    ratings: dict[str, Rating] = {}
     for place, row in _rows(path, encoding):
         key = row.get("key", "").lower()
         if not key and "verdict" not in row:
@@ -41,14 +41,14 @@ def read_verdicts(run: Run, path: Path, encoding: str | None) -> list[Verdict]:
                 f'{place}: the run "{run.name}" has no such answer for "{row.get("id", "")}". '
                 "Give the run that the sheet was made from, and leave the key column as it was."
             )
-        if key in verdicts:
+        if key in ratings:
             raise EvalError(f'{place}: "{results[key].id}" is in the sheet twice. Keep one row.')
         if not is_readable(results[key]):
             raise EvalError(f'{place}: "{results[key].id}" has no scores in this run. Rescore the run.')
-        verdicts[key] = Verdict(results[key], _meaning(row.get("verdict"), place), row.get("note", ""))
-    if all(verdict.passed is None for verdict in verdicts.values()):
+        ratings[key] = Rating(results[key], _meaning(row.get("verdict"), place), row.get("note", ""))
+    if all(rating.passed is None for rating in ratings.values()):
         raise EvalError(f'{path} holds no verdicts yet. Write "pass" or "fail" in its verdict column.')
-    return list(verdicts.values())
+    return list(ratings.values())
 
 
 def is_untouched(path: Path) -> bool:

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from caseflip._base.errors import EvalError, warn
 from caseflip._base.files import StrPath
-from caseflip._comparing import stats
-from caseflip._comparing.causes import Cause, find_causes
-from caseflip._comparing.pairs import COUNTERS, SHARED, UNSHARED, Count, Pair, changed_path, cost_of, pair_up
-from caseflip._comparing.summary import summary
-from caseflip._comparing.verdict import Gate, Verdict, judge
+from caseflip._compare import stats
+from caseflip._compare.causes import Cause, find_causes
+from caseflip._compare.pairs import COUNTERS, SHARED, UNSHARED, Count, Pair, changed_path, cost_of, pair_up
+from caseflip._compare.summary import summary
+from caseflip._compare.verdict import Gate, Verdict, decide
 from caseflip._model.mismatch import pin_differences, scorer_differences
 from caseflip._model.run import Run, collector_paused
 
@@ -149,7 +149,7 @@ class Comparison:
         judges instead. A case with a tag or an expected label in `protect` fails whenever it did worse.
         `max_cost_increase` maps a counter to the fraction that it may grow by.
         """
-        return judge(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths))
+        return decide(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths))
 
     def check(
         self,
@@ -162,7 +162,7 @@ class Comparison:
     ) -> None:
         """Raise an AssertionError that names the cases, unless the verdict is `pass`."""
         __tracebackhide__ = True
-        verdict = judge(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths))
+        verdict = decide(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths))
         if verdict.status != "pass":
             raise AssertionError(summary(self, verdict))
 
