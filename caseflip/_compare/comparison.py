@@ -9,10 +9,10 @@ from caseflip._base.files import StrPath
 from caseflip._compare import stats
 from caseflip._compare.causes import Cause, find_causes
 from caseflip._compare.pairs import COUNTERS, SHARED, UNSHARED, Count, Pair, changed_path, cost_of, pair_up
-from caseflip._compare.summary import summary
 from caseflip._compare.verdict import Gate, Verdict, decide
 from caseflip._model.mismatch import pin_differences, scorer_differences
 from caseflip._model.run import Run, collector_paused
+from caseflip._report.as_text import summary
 
 
 @dataclass(frozen=True)
@@ -180,6 +180,6 @@ class Comparison:
         return f"<Comparison {old!r} to {new!r}: {len(self.newly_broken):,} broken, {len(self.newly_fixed):,} fixed>"
 
     def _repr_html_(self) -> str:
-        from caseflip._display import comparison_html
+        from caseflip._report.html import comparison_html
 
         return comparison_html(self, self.verdict())

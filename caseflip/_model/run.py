@@ -92,7 +92,7 @@ class Run:
         return f", {unmeasured:,} unmeasured" if unmeasured else ""
 
     def _repr_html_(self) -> str:
-        from caseflip._display import run_html
+        from caseflip._report.html import run_html
 
         return run_html(self)
 

@@ -218,6 +218,6 @@ def table(frame: "pd.DataFrame") -> "HTML":
     import pandas as pd
     from IPython.display import HTML
 
-    from caseflip._display import frame_html
+    from caseflip._report.html import frame_html
 
     return HTML(frame_html(pd.DataFrame(frame)))

@@ -17,9 +17,9 @@ from caseflip._compare.sentences import (
     rates_sentence,
     repeats_sentence,
 )
-from caseflip._compare.summary import where_they_differ
 from caseflip._compare.tally import node_changes
 from caseflip._compare.verdict import Verdict
+from caseflip._report.as_text import where_they_differ
 from caseflip.views._cases import shown_results, why_retired
 from caseflip.views._routes import Route, detours, route_text
 

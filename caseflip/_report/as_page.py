@@ -5,7 +5,7 @@ from markupsafe import Markup
 from caseflip._base.text import visible
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.verdict import Verdict
-from caseflip._display import PAGE, comparison_html
+from caseflip._report.html import PAGE, comparison_html
 
 # The policy is a second line of defence against markup in a user's text.
 _PAGE = Markup("""<!doctype html>

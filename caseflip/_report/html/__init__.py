@@ -4,11 +4,11 @@ import pandas as pd
 
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.verdict import Verdict
-from caseflip._display.frames import frame_table
-from caseflip._display.markup import Room, display
-from caseflip._display.of_comparison import comparison_sections
-from caseflip._display.of_run import run_sections
 from caseflip._model.run import Run, collector_paused
+from caseflip._report.html.frames import frame_table
+from caseflip._report.html.markup import Room, display
+from caseflip._report.html.of_comparison import comparison_sections
+from caseflip._report.html.of_run import run_sections
 
 # A notebook keeps every display in its file, so it gets less than a page does.
 NOTEBOOK = Room(rows=500, characters=250_000, all_cases="caseflip.views.cases")

@@ -8,8 +8,8 @@ from markupsafe import Markup
 
 from caseflip._base.jsonform import json_form
 from caseflip._compare.lookalikes import told_apart
-from caseflip._display.case_tables import is_named_by
-from caseflip._display.markup import Room, Table, fold, names, note, text
+from caseflip._report.html.case_tables import is_named_by
+from caseflip._report.html.markup import Room, Table, fold, names, note, text
 
 _UNFOLDED_NAMES = 3
 _TEXT_COLUMNS_ON_A_PHONE = 2

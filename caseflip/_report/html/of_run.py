@@ -10,12 +10,12 @@ from caseflip._base.errors import counted
 from caseflip._compare.pairs import COUNTERS, count
 from caseflip._compare.sentences import amount
 from caseflip._compare.tally import by_case
-from caseflip._display.case_tables import run_table
-from caseflip._display.figures import ESTIMATED, estimated_tokens, graph_picture, section, tile
-from caseflip._display.frames import frame_table
-from caseflip._display.markup import Room, note, tag
 from caseflip._model.result import total
 from caseflip._model.run import Run
+from caseflip._report.html.case_tables import run_table
+from caseflip._report.html.figures import ESTIMATED, estimated_tokens, graph_picture, section, tile
+from caseflip._report.html.frames import frame_table
+from caseflip._report.html.markup import Room, note, tag
 from caseflip.views._cases import mean_score
 
 

@@ -5,7 +5,7 @@ import base64
 from markupsafe import Markup
 
 from caseflip._compare.tally import Repeats
-from caseflip._display.markup import NOTHING, fold, note, tag
+from caseflip._report.html.markup import NOTHING, fold, note, tag
 from caseflip.views._frames import Source
 from caseflip.views._picture import Picture
 

@@ -11,8 +11,8 @@ from caseflip._compare.lookalikes import told_apart
 from caseflip._compare.pairs import Pair
 from caseflip._compare.sentences import why_it_failed
 from caseflip._compare.tally import Repeats
-from caseflip._display.markup import NOTHING, Room, Table, join, tag, text
 from caseflip._model.result import Result
+from caseflip._report.html.markup import NOTHING, Room, Table, join, tag, text
 from caseflip.views._cases import shown_repeat, shown_results, why_retired
 
 

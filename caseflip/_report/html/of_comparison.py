@@ -22,11 +22,11 @@ from caseflip._compare.sentences import (
     repeats_sentence,
 )
 from caseflip._compare.verdict import Verdict
-from caseflip._display.case_tables import is_named_by, pair_table
-from caseflip._display.figures import ESTIMATED, estimated_tokens, section, tile
-from caseflip._display.frames import frame_table
-from caseflip._display.markup import Room, fold, left_out, note, parting_point, tag, text
-from caseflip._display.movement import node_section, path_section
+from caseflip._report.html.case_tables import is_named_by, pair_table
+from caseflip._report.html.figures import ESTIMATED, estimated_tokens, section, tile
+from caseflip._report.html.frames import frame_table
+from caseflip._report.html.markup import Room, fold, left_out, note, parting_point, tag, text
+from caseflip._report.html.movement import node_section, path_section
 from caseflip.views._cases import cheaper_pairs, differently_failing_pairs, rerouted_pairs
 from caseflip.views._frames import sides
 from caseflip.views._outcomes import NO_LABEL, NO_TAG
