@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from caseflip import notebook, scorers, views
-    from caseflip._base.errors import EvalError
+    from caseflip._base.errors import EvalError, EvalWarning
     from caseflip._compare.comparison import Comparison, compare
+    from caseflip._compare.verdict import Verdict
     from caseflip._graph.target import Target
     from caseflip._llm.scripted import ScriptedModel
     from caseflip._model.case import Case
-    from caseflip._model.result import Score
+    from caseflip._model.result import Result, Score
     from caseflip._model.run import Run
     from caseflip._replay import Cassette
     from caseflip._run.evaluate import aevaluate, evaluate
@@ -23,10 +24,13 @@ __all__ = [
     "Comparison",
     "EvalError",
     "EvalSet",
+    "EvalWarning",
+    "Result",
     "Run",
     "Score",
     "ScriptedModel",
     "Target",
+    "Verdict",
     "aevaluate",
     "compare",
     "evaluate",
@@ -43,10 +47,13 @@ _HOMES = {
     "Comparison": "_compare.comparison",
     "EvalError": "_base.errors",
     "EvalSet": "_sets.evalset",
+    "EvalWarning": "_base.errors",
+    "Result": "_model.result",
     "Run": "_model.run",
     "Score": "_model.result",
     "ScriptedModel": "_llm.scripted",
     "Target": "_graph.target",
+    "Verdict": "_compare.verdict",
     "aevaluate": "_run.evaluate",
     "compare": "_compare.comparison",
     "evaluate": "_run.evaluate",

@@ -164,7 +164,9 @@ def multiplied(comparison, times):
 
     def copies(source):
         rows = (
-            result._row | {"id": f"{result.id} {number:06}"} for number in range(times) for result in source.results
+            cf.Result(result._stored | {"id": f"{result.id} {number:06}"})
+            for number in range(times)
+            for result in source.results
         )
         return cf.Run(source._header, rows)
 

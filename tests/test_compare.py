@@ -222,7 +222,7 @@ def test_other_scorers_or_pins_are_refused_by_name(tmp_path):
 
 def test_another_langgraph_version_is_warned_of():
     old, new = run_passing("a", cases_of("a")), run_passing("a", cases_of("a"))
-    old._header["versions"]["langgraph"] = "0.0.1"
+    old._header.versions["langgraph"] = "0.0.1"
     with pytest.warns(UserWarning, match="langgraph 0.0.1 and"):
         assert cf.compare(old, new).verdict().status == "pass"
 

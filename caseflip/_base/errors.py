@@ -14,6 +14,8 @@ class EvalError(Exception):
 class EvalWarning(UserWarning):
     """Something that deserves a look but stops nothing."""
 
+    __module__ = "caseflip"
+
 
 def warn(message: str) -> None:
     # Filed under the package's name: a line of our own source tells the user nothing, and puts a local path

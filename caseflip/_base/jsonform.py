@@ -18,6 +18,9 @@ from typing import Any
 from uuid import UUID
 
 Json = Any
+JsonObject = dict[str, Json]
+
+ABSENT: Any = object()
 
 MAX_DEPTH = 100
 # An unknown object may be a client that reaches half the process, so it is opened only this far.
@@ -211,3 +214,24 @@ def _without_ids(block: dict[str, Any]) -> dict[str, Any]:
         for key, item in block.items()
         if key not in _FRESH_IDS
     }
+
+
+def copied(value: Any) -> Any:
+    """Containers only: a case may hold a client or a lock, which cannot be copied."""
+    if type(value) is dict:
+        return {key: copied(item) for key, item in value.items()}
+    if type(value) is list:
+        return [copied(item) for item in value]
+    return set(value) if type(value) is set else value
+
+
+def look_up(state: Json, path: str) -> Any:
+    """The value under a key or a dotted path, or ABSENT."""
+    if isinstance(state, dict) and path in state:
+        return state[path]
+    try:
+        for part in path.split("."):
+            state = state[int(part) if isinstance(state, list) else part]
+    except (LookupError, TypeError, ValueError):
+        return ABSENT
+    return state

@@ -23,3 +23,7 @@ def one_line(value: object, width: int = 80) -> str:
     """A JSON value on one printable line of at most `width` characters."""
     line = visible(as_text(value)[: width + 1])
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def not_a_formula(cell: str) -> str:
+    return f"'{cell}" if re.match(r"\s*[=+\-@＝＋－＠]|\t", cell) else cell

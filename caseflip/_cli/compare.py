@@ -22,9 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    from caseflip._base.memory import collector_paused
     from caseflip._compare.comparison import compare
     from caseflip._compare.verdict import EXIT_CODES
-    from caseflip._model.run import Run, collector_paused
+    from caseflip._model.run import Run
     from caseflip._report.as_text import summary
 
     limits = dict(map(_limit, options.max_cost_increase))

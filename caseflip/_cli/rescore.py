@@ -23,7 +23,7 @@ def main(options: argparse.Namespace) -> int:
     from caseflip._run.rescore import rescore
 
     stored = Run.load(options.run)
-    scored_by = list(stored._header["scorers"])
+    scored_by = list(stored._header.scorers)
     if not options.scorers and scored_by != ["exact"] and Path(options.run).resolve() == Path(options.out).resolve():
         raise EvalError(
             f"{options.run} was scored by {listing(scored_by)}, and those scores would be lost. "

@@ -55,9 +55,9 @@ class _Tally:
 
     def add(self, old: Result, new: Result) -> list[StepDiff]:
         found = step_diffs(old, new)
-        steps = (*old._row["steps"], *new._row["steps"])
-        self.reach.update({step["node"] for step in steps})
-        self.reach_key.update({key for step in steps for key in (*step.get("wrote", ()), *step.get("edits", ()))})
+        steps = (*old._outlines, *new._outlines)
+        self.reach.update({step.node for step in steps})
+        self.reach_key.update({key for step in steps for key in step.keys})
         if found:
             self.showing_key.update({key for diff in found for key in diff.values})
             for diff in found:

@@ -6,13 +6,13 @@ from functools import cached_property
 
 from caseflip._base.errors import EvalError, warn
 from caseflip._base.files import StrPath
+from caseflip._base.memory import collector_paused
 from caseflip._compare import stats
 from caseflip._compare.causes import Cause, find_causes
 from caseflip._compare.pairs import COUNTERS, SHARED, UNSHARED, Count, Pair, changed_path, cost_of, pair_up
 from caseflip._compare.verdict import Gate, Verdict, decide
 from caseflip._model.mismatch import pin_differences, scorer_differences
-from caseflip._model.run import Run, collector_paused
-from caseflip._report.as_text import summary
+from caseflip._model.run import Run
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Comparison:
         for pair in self._pairs:
             self._by_outcome[pair.outcome].append(pair)
         self._shared = [pair for pair in self._pairs if pair.outcome in SHARED]
-        self._repeated = old._header["repeats"] > 1 or new._header["repeats"] > 1
+        self._repeated = old._header.repeats > 1 or new._header.repeats > 1
 
         self.newly_broken = self._ids("newly_broken")
         self.newly_fixed = self._ids("newly_fixed")
@@ -129,7 +129,7 @@ class Comparison:
 
     @property
     def _warnings(self) -> list[str]:
-        old, new = (run._header["versions"].get("langgraph") for run in (self.old, self.new))
+        old, new = (run._header.versions.get("langgraph") for run in (self.old, self.new))
         if old == new:
             return []
         return [f"The runs were made on langgraph {old} and {new}, which can count calls differently."]
@@ -164,7 +164,7 @@ class Comparison:
         __tracebackhide__ = True
         verdict = decide(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths))
         if verdict.status != "pass":
-            raise AssertionError(summary(self, verdict))
+            raise AssertionError(self._summary(verdict))
 
     def write(self, directory: StrPath, *, verdict: Verdict | None = None) -> None:
         """Write eval_report.json, .md and .html, cases.csv and junit.xml, under `verdict` or the default one."""
@@ -172,8 +172,13 @@ class Comparison:
 
         write_reports(self, verdict or self.verdict(), directory)
 
+    def _summary(self, verdict: Verdict) -> str:
+        from caseflip._report.as_text import summary
+
+        return summary(self, verdict)
+
     def __str__(self) -> str:
-        return summary(self, self.verdict())
+        return self._summary(self.verdict())
 
     def __repr__(self) -> str:
         old, new = self._names

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from caseflip._compare.stats import fisher_exact
 from caseflip._model.case import Case
-from caseflip._model.result import Result, Row, is_call, total
+from caseflip._model.result import Result
 from caseflip._model.run import Run
 
 # The outcomes of the cases that both runs share unchanged, and then of those that cannot be compared.
@@ -48,7 +48,7 @@ class Pair:
     @property
     def steady(self) -> bool:
         """False where a timeout, or a failure beside parallel branches, left counts that depend on timing."""
-        return not any("unsteady" in result._row for result in (*self.old, *self.new))
+        return not any(result._unsteady for result in (*self.old, *self.new))
 
 
 def _passed(result: Result) -> bool:
@@ -57,13 +57,13 @@ def _passed(result: Result) -> bool:
 
 def pair_up(old: Run, new: Run) -> list[Pair]:
     """One pair for every id that either run knows, sorted by id."""
-    pairs = {id: Pair(id, [], []) for run in (old, new) for id in run._header["retired"]}
+    pairs = {id: Pair(id, [], []) for run in (old, new) for id in run._header.retired}
     for side, run in (("old", old), ("new", new)):
         for result in run.results:
-            id = result._row["id"]
+            id = result.id
             getattr(pairs.get(id) or pairs.setdefault(id, Pair(id, [], [])), side).append(result)
-    retired = new._header["retired"]
-    reads_extra = any("reads_extra" in scorer for scorer in new._header["scorers"].values())
+    retired = new._header.retired
+    reads_extra = new._header.reads_extra
     for pair in pairs.values():
         pair.old_rate, pair.new_rate = _rate(pair.old), _rate(pair.new)
         pair.outcome = _outcome(pair, pair.id in retired, reads_extra)
@@ -80,17 +80,16 @@ def _outcome(pair: Pair, retired: bool, reads_extra: bool) -> str:
     if not pair.new:
         return "retired" if retired or not pair.old else "missing"
     for result in pair.new:
-        if "unmeasured" in result._row:
+        if result.unmeasured:
             return "unmeasured"
     if not pair.old:
         return "added"
-    if pair.old[0]._row["fingerprint"] != pair.new[0]._row["fingerprint"]:
+    if pair.old[0]._fingerprint != pair.new[0]._fingerprint:
         return "changed"
-    # A scorer that reads the other fields may keep its expectation there.
-    if reads_extra and pair.old[0]._row["case"].get("extra") != pair.new[0]._row["case"].get("extra"):
+    if reads_extra and pair.old[0].case.extra != pair.new[0].case.extra:
         return "changed"
     for result in pair.old:
-        if "unmeasured" in result._row:
+        if result.unmeasured:
             return "unmeasured"
     return _movement(pair)
 
@@ -111,20 +110,10 @@ def _is_clear(pair: Pair) -> bool:
     return fisher_exact(old_passes, len(pair.old), new_passes, len(pair.new)) < _CLEAR_BELOW
 
 
-def count(row: Row, counter: str) -> int | None:
-    if counter == "calls":
-        return len([step for step in row["steps"] if is_call(step["node"])])
-    if counter == "tool_calls":
-        return len(row.get("tools", ()))
-    if "model_calls" not in row:
-        return 0
-    return total([row["input_tokens"], row["output_tokens"]]) if counter == "tokens" else int(row["model_calls"])
-
-
 def cost_of(pairs: list[Pair], counter: str) -> dict[str, Count]:
     """`old`, `new` and `delta` for one pass over the cases, so with repeats the sum of their means."""
     old, new = _spent([pair.old for pair in pairs], counter), _spent([pair.new for pair in pairs], counter)
-    return {"old": old, "new": new, "delta": None if old is None or new is None else _tidy(new - old)}
+    return {"old": old, "new": new, "delta": None if old is None or new is None else tidy(new - old)}
 
 
 def _spent(cases: list[list[Result]], counter: str) -> Count:
@@ -132,7 +121,7 @@ def _spent(cases: list[list[Result]], counter: str) -> Count:
     unreported = False
     for results in cases:
         for result in results:
-            if (spent := count(result._row, counter)) is not None:
+            if (spent := result._count(counter)) is not None:
                 by_repeats[len(results)] += spent
             elif result.status == "ok":
                 return None
@@ -140,10 +129,10 @@ def _spent(cases: list[list[Result]], counter: str) -> Count:
                 # A provider's refusal has no usage. One such case must not make the whole run's unknown.
                 unreported = True
     spent_in_all = sum(spent / repeats for repeats, spent in by_repeats.items())
-    return None if unreported and not spent_in_all else _tidy(spent_in_all)
+    return None if unreported and not spent_in_all else tidy(spent_in_all)
 
 
-def _tidy(number: float) -> int | float:
+def tidy(number: float) -> int | float:
     return int(number) if number == int(number) else number
 
 
@@ -154,15 +143,10 @@ def changed_path(pair: Pair) -> tuple[Result, Result] | None:
     """
     if len(pair.old) == len(pair.new) == 1:
         old, new = pair.old[0], pair.new[0]
-        both_unsteady = "unsteady" in old._row and "unsteady" in new._row
-        return None if both_unsteady or _course(old) == _course(new) else (old, new)
-    old_courses, new_courses = ([_course(result) for result in pair.old], [_course(result) for result in pair.new])
+        both_unsteady = old._unsteady and new._unsteady
+        return None if both_unsteady or old._course == new._course else (old, new)
+    old_courses, new_courses = ([result._course for result in pair.old], [result._course for result in pair.new])
     old_usual, new_usual = (Counter(courses).most_common(1)[0][0] for courses in (old_courses, new_courses))
     if old_usual in new_courses and new_usual in old_courses:
         return None
     return pair.old[old_courses.index(old_usual)], pair.new[new_courses.index(new_usual)]
-
-
-def _course(result: Result) -> tuple[tuple[str, int], ...]:
-    """With supersteps, so that the same nodes in sequence differ from the same nodes in parallel."""
-    return tuple([(step["node"], step["superstep"]) for step in result._row["steps"] if is_call(step["node"])])

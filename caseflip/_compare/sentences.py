@@ -6,7 +6,8 @@ from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json
 from caseflip._compare.causes import Cause
 from caseflip._compare.pairs import Count, Pair
-from caseflip._model.result import END, RETURNED, Result
+from caseflip._model.result import Result
+from caseflip._model.step import END, RETURNED
 
 if TYPE_CHECKING:
     from caseflip._compare.comparison import Comparison
@@ -31,7 +32,7 @@ def accuracy_sentence(comparison: "Comparison") -> str:
 
 def repeats_sentence(comparison: "Comparison") -> str:
     """Empty where each case ran once."""
-    old, new = (run._header["repeats"] for run in (comparison.old, comparison.new))
+    old, new = (run._header.repeats for run in (comparison.old, comparison.new))
     if old == new == 1:
         return ""
     times = "each run" if old == new else f"the old run and {counted(new, 'time')} in the new"

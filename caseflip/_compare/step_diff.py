@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from caseflip._base.jsonform import Json
-from caseflip._model.result import Result, Step, is_call
+from caseflip._model.result import Result
+from caseflip._model.step import Step, is_call
 
 Kind = Literal["error", "timeout", "paused", "wrote", "route", "ran"]
 
@@ -40,10 +41,10 @@ def _as_they_happened(result: Result) -> list[Step]:
     """A subgraph's node writes when its inner nodes are done, so it follows them; tasks go in the order asked for."""
     why: Kind = "timeout" if result.status == "timeout" else "paused" if result.status == "paused" else "error"
     levels: list[list[_Branch]] = [[]]
-    for step, stored in zip(result.steps, result._row["steps"], strict=True):
-        if "cut_short" in stored:
+    for step, outline in zip(result.steps, result._outlines, strict=True):
+        if outline.cut_short:
             step = _Unfinished(**vars(replace(step, error=result.error)), why=why)
-        branch = _Branch(step, stored.get("asked", []), [])
+        branch = _Branch(step, outline.asked, [])
         del levels[step.depth + 1 :]
         levels[-1].append(branch)
         levels.append(branch.inner)
@@ -64,7 +65,7 @@ def _inner_first(branches: list[_Branch]) -> Iterator[Step]:
 
 
 def step_diffs(old: Result, new: Result) -> list[StepDiff]:
-    if old._row["steps"] == new._row["steps"]:
+    if old._has_steps_of(new):
         return []
     old_steps, new_steps = _as_they_happened(old), _as_they_happened(new)
     old_held: dict[str, Json] = {}

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from caseflip._compare.pairs import Count, Pair
-from caseflip._model.result import RETURNED, Result, Row, is_call
+from caseflip._compare.pairs import Count, Pair, tidy
+from caseflip._model.result import Result
 from caseflip._model.run import Run
+from caseflip._model.step import RETURNED, Outline, Usage, is_call
 
 # The repeats of one case. Each counts for its share, so that a sum is that of one pass over the cases.
 Repeats = list[Result]
@@ -18,10 +19,6 @@ def by_case(run: Run) -> dict[str, Repeats]:
     for result in run.results:
         cases.setdefault(result.id, []).append(result)
     return cases
-
-
-def tidy(number: float) -> int | float:
-    return int(number) if number == int(number) else number
 
 
 def one_pass(sums: dict[int, int]) -> int | float:
@@ -44,15 +41,15 @@ class Tally:
         self.models = sorted((node, model) for node, model in self._sums if model is not None)
 
     def _add(self, result: Result, repeats: int) -> None:
-        for step, microseconds in zip(result._row["steps"], result._row["microseconds"], strict=True):
-            node = step["node"]
-            if not (is_call(node) or step.keys() & {"models", "tool_calls", "error"}):
+        for step in result._outlines:
+            node = step.node
+            if not (is_call(node) or step.models or step.tool_calls or step.error):
                 continue
             sums = self._sums[node, None][repeats]
-            sums["microseconds"] += microseconds
+            sums["microseconds"] += step.microseconds
             for counter, count in _counts(step):
                 sums[counter] += count
-            for model, usage in step.get("models", {}).items():
+            for model, usage in step.models.items():
                 spent = _spent(usage, result)
                 sums.update(spent)
                 self._sums[node, model][repeats].update(spent)
@@ -76,21 +73,21 @@ class Tally:
         return one_pass({repeats: sums[counter] for repeats, sums in by_repeats.items()})
 
 
-def _counts(step: Row) -> Iterator[tuple[str, int]]:
-    if is_call(step["node"]):
-        keys = {*step.get("wrote", ()), *step.get("edits", ())}
+def _counts(step: Outline) -> Iterator[tuple[str, int]]:
+    if is_call(step.node):
+        keys = step.keys
         yield "calls", 1
-        yield "attempts", step.get("attempts", 1)
+        yield "attempts", step.attempts
         yield "written", len(keys) - (RETURNED in keys)
-    if "error" in step:
+    if step.error:
         yield "errors", 1
-    if "tool_calls" in step:
-        yield "tool_calls", step["tool_calls"]
+    if step.tool_calls:
+        yield "tool_calls", step.tool_calls
 
 
-def _spent(usage: list[int], result: Result) -> dict[str, int]:
-    spent = {"model_calls": usage[0]}
-    for counter, tokens in zip(TOKENS, usage[1:], strict=True):
+def _spent(usage: Usage, result: Result) -> dict[str, int]:
+    spent = {"model_calls": usage.calls}
+    for counter, tokens in zip(TOKENS, (usage.input_tokens, usage.output_tokens), strict=True):
         if tokens is not None:
             spent[counter] = tokens
         # Where the case's total is known all the same, this call was refused and another stood in for it.

@@ -25,6 +25,10 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Verdict:
+    """`pass`, `fail` or `undecided`, and why."""
+
+    __module__ = "caseflip"
+
     status: Status
     reasons: list[str]
     # The ids that count against the change, for a report that has one test per case.
@@ -148,9 +152,9 @@ def _labels(pair: Pair) -> set[str]:
     """From both runs, so that removing a tag does not lift its protection."""
     labels = set()
     for result in (*pair.old[:1], *pair.new[:1]):
-        case = result._row["case"]
-        expected = case["expected"] if isinstance(case["expected"], list) else [case["expected"]]
-        labels |= {*case.get("tags", ()), *(as_text(label) for label in expected if not isinstance(label, dict))}
+        case = result.case
+        expected = case.expected if isinstance(case.expected, list) else [case.expected]
+        labels |= {*case.tags, *(as_text(label) for label in expected if not isinstance(label, dict))}
     return labels
 
 

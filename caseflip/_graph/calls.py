@@ -7,9 +7,10 @@ from typing import Any
 from caseflip._base.jsonform import Json, json_form
 from caseflip._graph.structure import Structure
 from caseflip._model.active import Position
-from caseflip._model.edits import History
+from caseflip._model.draft import Draft
 from caseflip._model.messages import messages_in
-from caseflip._model.result import END, RETURNED, START, Row, total
+from caseflip._model.result import ToolCall
+from caseflip._model.step import END, RETURNED, START, Usage, total
 
 # A node's error handler runs in the superstep of the node, but after it.
 _ERROR_HANDLER = "__error_handler__"
@@ -49,7 +50,7 @@ class NodeCall:
     children: list["NodeCall"] = field(default_factory=list)
     # Lists, not counters: a node's own threads may report at the same moment, and appending is atomic.
     models: list[ModelCall] = field(default_factory=list)
-    tools: list[Row] = field(default_factory=list)
+    tools: list[ToolCall] = field(default_factory=list)
     attempts: int = 0
     microseconds: int = 0
     started: int = 0
@@ -83,31 +84,30 @@ def _place(call: NodeCall) -> tuple[Any, ...]:
     return call.invocation.order, call.step, call.name.startswith(_ERROR_HANDLER), call.name, call.index
 
 
-class Flattened:
-    """A tree of calls as the fields of a stored result."""
+def write_steps(root: NodeCall, draft: Draft) -> None:
+    """The steps, tool calls and usage of a case whose ending the draft already holds."""
+    _StepWriter(root, draft).finish()
 
-    def __init__(self, root: NodeCall) -> None:
-        self._steps: list[Row] = []
-        self._microseconds: list[int] = []
+
+class _StepWriter:
+    def __init__(self, root: NodeCall, draft: Draft) -> None:
+        self._draft = draft
         self._models: list[ModelCall] = list(root.models)
-        self._tools: list[Row] = list(root.tools)
-        self._history = History()
+        self._tools: list[ToolCall] = list(root.tools)
         self._fanned_out = False
         self._any_error = False
         self._caught_beside_others = False
         self._add_children(root, "", 0)
 
-    def fields(self, ended_well: bool) -> Row:
-        fields: Row = {"steps": self._steps, "microseconds": self._microseconds}
+    def finish(self) -> None:
+        draft = self._draft
         if self._tools:
-            fields["tools"] = self._tools
-        calls, input_tokens, output_tokens = _usage(self._models) if self._models else (0, 0, 0)
-        if calls:
-            fields |= {"model_calls": calls, "input_tokens": input_tokens, "output_tokens": output_tokens}
-        if self._caught_beside_others or (self._fanned_out and self._any_error and not ended_well):
+            draft.set_tools(self._tools)
+        if self._models and (usage := _usage(self._models)).calls:
+            draft.set_usage(usage)
+        if self._caught_beside_others or (self._fanned_out and self._any_error and draft.result.status != "ok"):
             # How far the other branches had come when one failed is down to timing.
-            fields["unsteady"] = True
-        return fields
+            draft.mark_unsteady()
 
     def _add_children(self, parent: NodeCall, prefix: str, depth: int) -> None:
         superstep, last, fanned_out, failed = 0, None, False, False
@@ -133,32 +133,27 @@ class Flattened:
             self._caught_beside_others |= depth > 0 and fanned_out and failed
 
     def _add(self, call: NodeCall, prefix: str, depth: int, superstep: int) -> None:
-        step: Row = {"node": prefix + call.name, "superstep": superstep}
-        if depth:
-            step["depth"] = depth
-        if call.is_task:
-            step["asked"] = list(call.index)
-        if call.attempts != 1:
-            step["attempts"] = call.attempts
-        if call.wrote:
-            step["wrote"] = _state_writes(call, call.wrote)
-            self._history.pack(step)
-        if call.route:
-            step["route"] = sorted([prefix + node for node in call.route] if prefix else call.route)
-        if call.error:
-            step["error"] = call.error
-        elif call.wrote is None and call.name != START:
-            step["cut_short"] = True
+        models = None
         if paid := call.models and [model for model in call.models if not model.cached]:
             self._models += paid
             names = sorted({model.model for model in paid})
-            step["models"] = {name: _usage([model for model in paid if model.model == name]) for name in names}
+            models = {name: _usage([model for model in paid if model.model == name]) for name in names}
         if call.tools:
-            tools = _in_requested_order(call)
-            self._tools += tools
-            step["tool_calls"] = len(tools)
-        self._steps.append(step)
-        self._microseconds.append(call.microseconds)
+            self._tools += _in_requested_order(call)
+        self._draft.add_step(
+            prefix + call.name,
+            superstep,
+            call.microseconds,
+            depth=depth,
+            asked=call.index if call.is_task else None,
+            attempts=call.attempts,
+            wrote=_state_writes(call, call.wrote) if call.wrote else None,
+            route=[prefix + node for node in call.route] if prefix else call.route,
+            error=call.error,
+            cut_short=call.wrote is None and call.name != START,
+            models=models,
+            tool_calls=len(call.tools),
+        )
 
 
 def _fans_out(call: NodeCall) -> bool:
@@ -175,23 +170,23 @@ def _state_writes(call: NodeCall, returned: dict[str, Json]) -> dict[str, Json]:
     return {key: value for key, value in returned.items() if key in known or key == RETURNED}
 
 
-def _usage(calls: list[ModelCall]) -> list[int | None]:
-    """Calls, input tokens and output tokens. A call that the provider refused has no usage to be unknown."""
+def _usage(calls: list[ModelCall]) -> Usage:
+    """A call that the provider refused has no usage to be unknown."""
     paid = [call for call in calls if not call.cached]
     answered = [call for call in paid if not call.failed] or paid
-    return [
+    return Usage(
         len(paid),
         total([call.input_tokens for call in answered]),
         total([call.output_tokens for call in answered]),
-    ]
+    )
 
 
-def _in_requested_order(call: NodeCall) -> list[Row]:
+def _in_requested_order(call: NodeCall) -> list[ToolCall]:
     """A tool node starts its tools in threads, so only the model's request has an order that holds."""
     tools = list(call.tools)
     messages = messages_in(json_form(call.inputs)) if len(tools) > 1 else []
     requested = [
-        {"name": request.get("name"), "arguments": request.get("args")}
+        ToolCall(request.get("name", ""), request.get("args"))
         for request in (messages[-1].get("tool_calls") or () if messages else ())
         if isinstance(request, dict)
     ]

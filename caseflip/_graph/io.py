@@ -11,13 +11,11 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from caseflip._base.errors import EvalError, listing, suggestion
-from caseflip._base.jsonform import Json, describe_error, json_form
+from caseflip._base.jsonform import Json, describe_error, json_form, look_up
 from caseflip._graph.structure import ROOT_STATE, Graph
 from caseflip._graph.target import Target
 from caseflip._model.case import Case
 from caseflip._model.messages import is_message, last_ai_text
-
-NOT_FOUND = object()
 
 
 class GraphIO:
@@ -96,20 +94,13 @@ class GraphIO:
         return value
 
     def answer_in(self, state: Any, form: Json, given: list[str]) -> Json:
-        """The answer, or NOT_FOUND. A function gets the state as the graph returned it."""
+        """The answer, or ABSENT. A function gets the state as the graph returned it."""
         if callable(self._answer):
             return json_form(self._answer(state))
         if self._answer is None:
             text = last_ai_text(form, given)
             return form if text is None else text
-        if isinstance(form, dict) and self._answer in form:
-            return form[self._answer]
-        try:
-            for part in self._answer.split("."):
-                form = form[int(part) if isinstance(form, list) else part]
-        except (LookupError, TypeError, ValueError):
-            return NOT_FOUND
-        return form
+        return look_up(form, self._answer)
 
 
 def _schema(builder: Any, side: str) -> Any:

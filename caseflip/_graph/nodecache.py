@@ -14,7 +14,7 @@ from langgraph.types import Send
 from caseflip._base.jsonform import json_form
 from caseflip._graph.calls import Invocation, NodeCall
 from caseflip._graph.recorder import Recorder
-from caseflip._model.result import RETURNED
+from caseflip._model.step import RETURNED
 
 _GO_TO = "branch:to:"
 

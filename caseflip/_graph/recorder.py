@@ -20,7 +20,8 @@ from caseflip._graph.calls import Invocation, ModelCall, NodeCall
 from caseflip._graph.structure import ROOT_STATE, Structure
 from caseflip._graph.subgraphs import starting_graph
 from caseflip._model.active import Abandoned, Position
-from caseflip._model.result import RETURNED, START, Row
+from caseflip._model.result import ToolCall
+from caseflip._model.step import RETURNED, START
 
 Metadata = dict[str, Any] | None
 
@@ -55,8 +56,8 @@ class Recorder(BaseCallbackHandler):
         self._open_nodes: dict[int, NodeCall] = {}
         self._open_routers: dict[int, tuple[NodeCall, dict[Any, str]]] = {}
         self._open_models: dict[int, ModelCall] = {}
-        self._open_tools: dict[int, tuple[NodeCall, Row]] = {}
-        self._paused_tools: list[tuple[NodeCall, Row]] = []
+        self._open_tools: dict[int, tuple[NodeCall, ToolCall]] = {}
+        self._paused_tools: list[tuple[NodeCall, ToolCall]] = []
 
     def caller(self) -> NodeCall:
         """The node whose code is running in this context."""
@@ -217,7 +218,7 @@ class Recorder(BaseCallbackHandler):
         name = (serialized or {}).get("name") or "tool"
         injected = owner.structure.injected.get((owner.name, name), ()) if owner.structure else ()
         given = input_str if inputs is None else {key: value for key, value in inputs.items() if key not in injected}
-        tool = {"name": name, "arguments": json_form(given)}
+        tool = ToolCall(name, json_form(given))
         self._open_tools[run_id.int] = owner, tool
         # A tool that paused to ask is run again with the reply, and is still one call.
         if (owner, tool) in self._paused_tools:

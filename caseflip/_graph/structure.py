@@ -11,7 +11,8 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
-from caseflip._model.result import END, START
+from caseflip._model.header import Edge, GraphShape
+from caseflip._model.step import END, START
 
 Graph = Any
 ROOT_STATE = "__root__"
@@ -61,21 +62,20 @@ class Structure:
             for tool, arguments in getattr(node.runnable, "tool_to_state_args", {}).items():
                 self.injected[name, tool] = [*arguments, node.runnable.tool_to_store_arg[tool]]
 
-    def shape(self) -> dict[str, Any]:
-        """`nodes` maps each name to its enclosing node. An edge is `[source, target, chosen at run time]`."""
+    def shape(self) -> GraphShape:
         nodes: dict[str, str | None] = {}
-        edges: set[tuple[str, str, bool]] = set()
+        edges: set[Edge] = set()
         for parent, graph in self._levels(None):
             prefix = f"{parent}/" if parent else ""
             nodes |= {prefix + name: parent for name in graph.nodes}
             for chosen, table in ((False, graph.fixed_edges), (True, graph.possible_edges)):
                 edges |= {
-                    (prefix + source, prefix + target, chosen)
+                    Edge(prefix + source, prefix + target, chosen)
                     for source, targets in table.items()
                     for target in targets
                     if target == END or target in graph.nodes
                 }
-        return {"nodes": dict(sorted(nodes.items())), "edges": [list(edge) for edge in sorted(edges)]}
+        return GraphShape(dict(sorted(nodes.items())), sorted(edges))
 
     def _levels(self, parent: str | None) -> Iterator[tuple[str | None, "Structure"]]:
         yield parent, self

@@ -6,6 +6,7 @@ from typing import Any
 
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import Json, digest, exact_json_form
+from caseflip._model.stored import StoredCase
 
 
 @dataclass(frozen=True, init=False)
@@ -52,9 +53,9 @@ class Case:
     def __hash__(self) -> int:
         return hash(self.id)
 
-    def _stored(self) -> dict[str, Json]:
+    def _stored(self) -> StoredCase:
         """The case as a run stores it: JSON forms, without the id and the empty fields."""
-        stored = {"input": exact_json_form(self.input), "expected": exact_json_form(self.expected)}
+        stored: StoredCase = {"input": exact_json_form(self.input), "expected": exact_json_form(self.expected)}
         if self.reason:
             stored["reason"] = exact_json_form(self.reason)
         if self.tags:
@@ -64,10 +65,10 @@ class Case:
         return stored
 
 
-def fingerprint(stored: Mapping[str, Json]) -> str:
+def fingerprint(stored: StoredCase) -> str:
     """What must be equal for two results to be about the same case. Takes `Case._stored()`."""
     return digest([stored["input"], stored["expected"], script_of(stored)])
 
 
-def script_of(stored: Mapping[str, Json]) -> Json:
+def script_of(stored: StoredCase) -> Json:
     return stored["extra"].get("script") if "extra" in stored else None

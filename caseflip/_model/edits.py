@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caseflip._base.jsonform import Json, canonical
+from caseflip._model.stored import StoredStep
 
 # Below this many characters, a value takes less room than the edit that would describe it.
 _WORTH_EDITING = 64
@@ -24,7 +25,7 @@ class History:
         # The node's own last write comes first: in a loop, others may write just a fragment in between.
         return self._by_node.get((node, key)) or self._by_key.get(key)
 
-    def pack(self, step: dict[str, Any]) -> None:
+    def pack(self, step: StoredStep) -> None:
         """Move the values of a stored step that are better told as edits from `wrote` to `edits`."""
         node, wrote = step["node"], step["wrote"]
         for key, value in wrote.items():
@@ -34,7 +35,7 @@ class History:
         for key in step.get("edits", ()):
             del wrote[key]
 
-    def unpack(self, step: dict[str, Any]) -> dict[str, Json]:
+    def unpack(self, step: StoredStep) -> dict[str, Json]:
         node, wrote = step["node"], dict(step.get("wrote", ()))
         for key, edit in step.get("edits", {}).items():
             wrote[key] = _apply(self._earlier(node, key), edit)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from caseflip._base.errors import listing
-from caseflip._model.result import Row
+from caseflip._model.header import Header
 
 
 def named_differences(noun: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
@@ -16,30 +16,22 @@ def named_differences(noun: str, old: Mapping[str, Any], new: Mapping[str, Any])
     return [f"{noun} {how}: {listing(names)}" for how, names in groups.items() if names]
 
 
-def scorer_differences(old: Row, new: Row) -> list[str]:
-    differences = named_differences("scorers", old["scorers"], new["scorers"])
-    for name in sorted(old["scorers"].keys() & new["scorers"].keys()):
-        before, now = (
-            side["scorers"][name].get("reads") or side["scorers"][name].get("arguments") for side in (old, new)
-        )
+def scorer_differences(old: Header, new: Header) -> list[str]:
+    differences = named_differences("scorers", old.scorers, new.scorers)
+    for name in sorted(old.scorers.keys() & new.scorers.keys()):
+        before, now = (side.scorers[name].get("reads") or side.scorers[name].get("arguments") for side in (old, new))
         if values := sorted(key for key in before or () if key in (now or ()) and before[key] != now[key]):
             differences.append(f'"{name}" has another {listing(values)}')
     return differences
 
 
-def pin_differences(old: Row, new: Row) -> list[str]:
-    return named_differences("pinned files", old["pins"], new["pins"])
+def pin_differences(old: Header, new: Header) -> list[str]:
+    return named_differences("pinned files", old.pins, new.pins)
 
 
-def shape_differences(old: Row, new: Row) -> list[str]:
+def shape_differences(old: Header, new: Header) -> list[str]:
     old_edges, new_edges = (
-        {f"{source} → {target}": chosen for source, target, chosen in header["graph"]["edges"]} for header in (old, new)
+        {f"{source} → {target}": chosen for source, target, chosen in header.graph.edges} for header in (old, new)
     )
-    nodes = named_differences("nodes", old["graph"]["nodes"], new["graph"]["nodes"])
+    nodes = named_differences("nodes", old.graph.nodes, new.graph.nodes)
     return nodes + named_differences("edges", old_edges, new_edges)
-
-
-def set_label(header: Row) -> str:
-    about = header["set"]
-    version = f" version {about['version']}" if about["version"] else ""
-    return f'"{about["name"]}"{version}' if about["name"] else f"an unnamed set{version}"

@@ -1,19 +1,14 @@
 """What is known about one case after it ran."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
-from caseflip._base.jsonform import Json
+from caseflip._base.jsonform import Json, copied
 from caseflip._model.case import Case
 from caseflip._model.edits import History
+from caseflip._model.step import Outline, Step, is_call, total
+from caseflip._model.stored import StoredResult
 
-START = "__start__"
-END = "__end__"
-# The key under which a step keeps what a @task or an @entrypoint returned. It is not a state key.
-RETURNED = "__return__"
-
-Row = dict[str, Any]
 _T = TypeVar("_T")
 
 
@@ -35,146 +30,118 @@ class ToolCall:
     arguments: Json
 
 
-@dataclass(frozen=True)
-class Usage:
-    """The calls that one step made to one model. Tokens are None where a reply gave no usage."""
-
-    calls: int
-    input_tokens: int | None
-    output_tokens: int | None
-
-
-@dataclass(frozen=True)
-class Step:
-    """One call of a node.
-
-    `superstep` counts from 1 among the steps of one graph, and `depth` from 0 at the top. `route` names the
-    nodes that a router or a Command chose next. A step named `__start__` is no call: it is there when an
-    entry router chose a route, spent something or raised.
-    """
-
-    node: str
-    superstep: int
-    depth: int
-    attempts: int
-    wrote: Mapping[str, Json]
-    route: tuple[str, ...]
-    error: str | None
-    models: Mapping[str, Usage]
-    tool_calls: int
-    ms: float = field(compare=False)
-
-    @property
-    def written(self) -> int:
-        return len(self.wrote) - (RETURNED in self.wrote)
-
-    @property
-    def model_calls(self) -> int:
-        return sum(usage.calls for usage in self.models.values())
-
-    @property
-    def input_tokens(self) -> int | None:
-        return total([usage.input_tokens for usage in self.models.values()])
-
-    @property
-    def output_tokens(self) -> int | None:
-        return total([usage.output_tokens for usage in self.models.values()])
-
-
-def total(counts: list[int | None]) -> int | None:
-    """The sum, or None if any part is unknown: a partial sum would pass for a saving."""
-    return None if None in counts else sum(filter(None, counts))
-
-
-def is_call(node: str) -> bool:
-    return not node.endswith(START)
-
-
-class _Stored(Generic[_T]):
-    """A read-only attribute of a Result, taken from its row. A row leaves out what equals the default."""
+class _Field(Generic[_T]):
+    """A read-only attribute of a Result, taken from its stored form."""
 
     def __init__(self, default: Any = None) -> None:
         self._default = default
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+        self._name = name.removeprefix("_")
 
-    def __get__(self, result: "Result", owner: type | None = None) -> _T:
-        value: _T = self if result is None else result._row.get(self._name, self._default)
+    def __get__(self, result: Any, owner: type | None = None) -> _T:
+        value: _T = self if result is None else result._stored.get(self._name, self._default)
         return value
 
 
 class Result:
-    """One case, run once. A view of its line in the run file, so fresh and loaded results cannot differ."""
+    """One case, run once. A view of its line in the run file, so fresh and loaded results cannot differ.
 
-    __slots__ = ("_row",)
+    The names with an underscore are for the rest of caseflip, and are no promise to users.
+    """
 
-    id = _Stored[str]()
-    repeat = _Stored[int](0)
-    status = _Stored[str]()
-    error = _Stored[str | None]()
-    answer = _Stored[Json]()
-    state = _Stored[Json]()
-    unmeasured = _Stored[str | None]()
-    passed = _Stored[bool](False)
-    model_calls = _Stored[int](0)
-    input_tokens = _Stored[int | None](0)
-    output_tokens = _Stored[int | None](0)
-    estimated_tokens = _Stored[int | None]()
+    __module__ = "caseflip"
+    __slots__ = ("_stored",)
 
-    def __init__(self, row: Row) -> None:
-        self._row = row
+    id = _Field[str]()
+    repeat = _Field[int](0)
+    status = _Field[str]()
+    error = _Field[str | None]()
+    answer = _Field[Json]()
+    state = _Field[Json]()
+    unmeasured = _Field[str | None]()
+    passed = _Field[bool](False)
+    model_calls = _Field[int](0)
+    input_tokens = _Field[int | None](0)
+    output_tokens = _Field[int | None](0)
+    estimated_tokens = _Field[int | None]()
+
+    _fingerprint = _Field[str]()
+    # The graph ended well, and its state lacks the Target's answer key.
+    _no_answer = _Field[bool](False)
+    # A timeout, or a failure beside parallel branches, left steps that depend on timing.
+    _unsteady = _Field[bool](False)
+    # It was unmeasured before any scorer ran, so rescoring cannot measure it.
+    _untrusted = _Field[bool](False)
+
+    def __init__(self, stored: StoredResult) -> None:
+        self._stored = stored
 
     @property
     def case(self) -> Case:
         """The case as it was when it ran, in JSON form."""
-        return Case(self.id, **self._row["case"])
+        return Case(self.id, **self._stored["case"])
 
     @property
     def path(self) -> list[str]:
-        return [step["node"] for step in self._row["steps"] if is_call(step["node"])]
+        return [step["node"] for step in self._stored["steps"] if is_call(step["node"])]
 
     @property
     def steps(self) -> list[Step]:
         history = History()
-        return [
-            Step(
-                node=step["node"],
-                superstep=step["superstep"],
-                depth=step.get("depth", 0),
-                attempts=step.get("attempts", 1),
-                wrote=history.unpack(step),
-                route=tuple(step.get("route", ())),
-                error=step.get("error"),
-                models={name: Usage(*usage) for name, usage in step.get("models", {}).items()},
-                tool_calls=step.get("tool_calls", 0),
-                ms=microseconds / 1000,
-            )
-            for step, microseconds in zip(self._row["steps"], self._row["microseconds"], strict=True)
-        ]
+        return [outline.with_values(history.unpack(outline._stored)) for outline in self._outlines]
 
     @property
     def scores(self) -> dict[str, Score]:
-        return {name: Score(**score) for name, score in self._row.get("scores", {}).items()}
+        return {name: Score(**score) for name, score in self._stored.get("scores", {}).items()}
 
     @property
     def tools(self) -> list[ToolCall]:
-        return [ToolCall(**call) for call in self._row.get("tools", ())]
+        return [ToolCall(**call) for call in self._stored.get("tools", ())]
 
     @property
     def tool_calls(self) -> int:
-        return len(self._row.get("tools", ()))
+        return len(self._stored.get("tools", ()))
+
+    @property
+    def _outlines(self) -> list[Outline]:
+        return list(map(Outline, self._stored["steps"], self._stored["microseconds"]))
+
+    @property
+    def _course(self) -> tuple[tuple[str, int], ...]:
+        """The path with supersteps, so that the same nodes in sequence differ from the same nodes in parallel."""
+        return tuple([(step["node"], step["superstep"]) for step in self._stored["steps"] if is_call(step["node"])])
+
+    def _has_steps_of(self, other: "Result") -> bool:
+        return self._stored["steps"] == other._stored["steps"]
+
+    def _count(self, counter: str) -> int | None:
+        """`calls`, `model_calls`, `tool_calls` or `tokens`. None where a model reported no usage."""
+        stored = self._stored
+        if counter == "calls":
+            return len([step for step in stored["steps"] if is_call(step["node"])])
+        if counter == "tool_calls":
+            return len(stored.get("tools", ()))
+        if "model_calls" not in stored:
+            return 0
+        if counter == "tokens":
+            return total([stored["input_tokens"], stored["output_tokens"]])
+        return stored["model_calls"]
+
+    def _copy(self) -> "Result":
+        """For a user's code, which may sort or pop what it is given."""
+        return Result(copied(self._stored))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Result):
             return NotImplemented
         # Time is recorded and never judged.
-        return self._row | {"microseconds": None} == other._row | {"microseconds": None}
+        return {**self._stored, "microseconds": None} == {**other._stored, "microseconds": None}
 
     def __hash__(self) -> int:
         return hash((self.id, self.repeat))
 
     def __repr__(self) -> str:
         shown = ["id", "repeat", "status", "passed", "answer", "path"]
-        shown += [name for name in ("error", "unmeasured") if name in self._row]
+        shown += [name for name in ("error", "unmeasured") if name in self._stored]
         return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"

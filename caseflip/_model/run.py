@@ -1,9 +1,8 @@
 """A run: every result of one evaluation, and the JSON Lines file that holds it."""
 
-import gc
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,10 +11,12 @@ import pydantic_core
 
 from caseflip._base.errors import EvalError, counted
 from caseflip._base.files import StrPath, check_format, replacing, utf8
-from caseflip._model.result import Result, Row
+from caseflip._base.memory import collector_paused
+from caseflip._model.header import KIND, Header
+from caseflip._model.result import Result
+from caseflip._model.stored import StoredResult
 
 PARTIAL = ".partial"
-KIND = "caseflip run"
 
 _HEADER_FIELDS = {
     "name": str,
@@ -27,7 +28,7 @@ _HEADER_FIELDS = {
     "repeats": int,
     "versions": dict,
 }
-_ROW_FIELDS = {
+_RESULT_FIELDS = {
     "id": str,
     "status": str,
     "case": dict,
@@ -44,14 +45,14 @@ class Run:
 
     __module__ = "caseflip"
 
-    def __init__(self, header: Row, rows: Iterable[Row], finished: bool = True) -> None:
+    def __init__(self, header: Header, results: Iterable[Result], finished: bool = True) -> None:
         self._header = header
         self._finished = finished
-        self.results = [Result(row) for row in rows]
+        self.results = list(results)
 
     @property
     def name(self) -> str:
-        return str(self._header["name"])
+        return self._header.name
 
     @property
     def accuracy(self) -> float:
@@ -71,8 +72,8 @@ class Run:
 
     def save(self, path: StrPath) -> None:
         with replacing(path) as file:
-            file.write(line(self._header))
-            file.writelines(line(result._row) for result in self.results)
+            file.write(_line(self._header.stored()))
+            file.writelines(map(result_line, self.results))
             if self._finished:
                 file.write(closing_line(len(self.results)))
 
@@ -97,7 +98,11 @@ class Run:
         return run_html(self)
 
 
-def line(record: Row) -> bytes:
+def result_line(result: Result) -> bytes:
+    return _line(result._stored)
+
+
+def _line(record: Mapping[str, Any]) -> bytes:
     try:
         return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
     except TypeError:
@@ -115,24 +120,12 @@ def _parse(text: bytes) -> Any:
 
 
 def closing_line(results: int) -> bytes:
-    return line({"finished": True, "results": results})
+    return _line({"finished": True, "results": results})
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Records hold no cycles, and searching millions of them for some takes longer than reading them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def _read(file: BinaryIO, path: Path) -> tuple[Row, list[Row], bool]:
+def _read(file: BinaryIO, path: Path) -> tuple[Header, list[Result], bool]:
     header = _read_header(file, path)
-    rows: dict[tuple[str, int], Row] = {}
+    results: dict[tuple[str, int], StoredResult] = {}
     closing = None
     for number, text in enumerate(file, start=2):
         try:
@@ -145,21 +138,21 @@ def _read(file: BinaryIO, path: Path) -> tuple[Row, list[Row], bool]:
         if closing is not None:
             raise _damaged(path, number, "it comes after the closing line")
         if _is_result(record):
-            if rows.setdefault((record["id"], record.get("repeat", 0)), record) is not record:
+            if results.setdefault((record["id"], record.get("repeat", 0)), record) is not record:
                 raise _damaged(path, number, f'it repeats the case "{record["id"]}"')
         elif _has(record, {"finished": bool, "results": int}):
             closing = record
-            if closing["results"] != len(rows):
-                found = counted(len(rows), "result")
+            if closing["results"] != len(results):
+                found = counted(len(results), "result")
                 raise _damaged(path, number, f"the run had {closing['results']:,}, but the file holds {found}")
         else:
             raise _damaged(path, number, "it is not a result")
-    return header, list(rows.values()), closing is not None
+    return header, list(map(Result, results.values())), closing is not None
 
 
-def _read_header(file: BinaryIO, path: Path) -> Row:
+def _read_header(file: BinaryIO, path: Path) -> Header:
     try:
-        header: Row = json.loads(file.readline())
+        header = json.loads(file.readline())
     except (ValueError, RecursionError):
         header = {}
     if _has(header, {"format": int}):
@@ -169,13 +162,14 @@ def _read_header(file: BinaryIO, path: Path) -> Row:
             f"{path} is not a caseflip run: its first line is not a run's header. "
             "Runs are written by `caseflip run` and by evaluate(out=...)."
         )
-    if not _has(header, _HEADER_FIELDS | {"format": int}):
-        raise _damaged(path, 1, "the header lacks a field")
-    return header
+    if _has(header, _HEADER_FIELDS | {"format": int}):
+        with suppress(LookupError, TypeError):
+            return Header.from_stored(header)
+    raise _damaged(path, 1, "the header lacks a field")
 
 
 def _is_result(record: Any) -> bool:
-    if not _has(record, _ROW_FIELDS) or len(record["steps"]) != len(record["microseconds"]):
+    if not _has(record, _RESULT_FIELDS) or len(record["steps"]) != len(record["microseconds"]):
         return False
     for step in record["steps"]:
         if type(step) is not dict or type(step.get("node")) is not str or "superstep" not in step:

@@ -7,8 +7,8 @@ import traceback
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
+from caseflip._base.jsonform import JsonObject
 from caseflip._model.active import ActiveCase, Position
-from caseflip._model.result import Row
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class CallSite:
     thread: tuple[int, ...]
     scorer: str | None
 
-    def stored(self) -> Row:
+    def stored(self) -> JsonObject:
         # No superstep: a node added upstream shifts them all.
         fields = {
             "scorer": self.scorer,

@@ -8,9 +8,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
-from caseflip._base.jsonform import describe_error, exact_json_form
+from caseflip._base.jsonform import JsonObject, describe_error, exact_json_form
 from caseflip._llm.secrets import Secrets
-from caseflip._model.result import Row
 from caseflip._replay.failures import as_error
 from caseflip._replay.inner_calls import announce
 from caseflip._replay.live_call import LiveCall
@@ -126,7 +125,7 @@ class Exchange:
     def _take(self) -> LiveCall:
         return self._player.take(self._place, self._asked, self._secrets)
 
-    def _play(self, call: Row) -> ChatResult:
+    def _play(self, call: JsonObject) -> ChatResult:
         with self._blaming_the_cassette("has a reply that cannot be played"):
             announce(call.get("inner_calls", []))
             if "error" not in call:
@@ -135,7 +134,7 @@ class Exchange:
                 return result
         raise as_error(call["error"], self._player.lost(self._asked))
 
-    def _play_stream(self, call: Row) -> Iterator[ChatGenerationChunk]:
+    def _play_stream(self, call: JsonObject) -> Iterator[ChatGenerationChunk]:
         with self._blaming_the_cassette("has a reply that cannot be played"):
             announce(call.get("inner_calls", []))
             chunks = as_chunks(call, self._options)

@@ -9,18 +9,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from caseflip._base.jsonform import exact_json_form
+from caseflip._base.jsonform import JsonObject, exact_json_form
 from caseflip._llm.secrets import is_secret
-from caseflip._model.result import Row
 from caseflip._replay.stand_ins import Lost, Response, not_kept
 
 # The statuses that blame the request itself.
 _WOULD_RECUR = (400, 413, 422)
 
 
-def error_form(error: Exception) -> Row:
+def error_form(error: Exception) -> JsonObject:
     kinds = [kind for kind in type(error).__mro__ if issubclass(kind, Exception)]
-    form: Row = {"classes": [_name(kind) for kind in kinds], "text": str(error)}
+    form: JsonObject = {"classes": [_name(kind) for kind in kinds], "text": str(error)}
     held = {name: value for name, value in vars(error).items() if not name.startswith("__")}
     kept = {
         name: exact_json_form(value)
@@ -50,7 +49,7 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, str | int | float | None)
 
 
-def is_about_a_reply(form: Row) -> bool:
+def is_about_a_reply(form: JsonObject) -> bool:
     """Whether the model answered, and its client refused the answer.
 
     Status 200 does not say so: an outage in the middle of a stream has it too, and so has a proxy's page.
@@ -58,16 +57,16 @@ def is_about_a_reply(form: Row) -> bool:
     return "invalid" in form or form["classes"][0].endswith("FinishReasonError")
 
 
-def may_pass(form: Row) -> bool:
+def may_pass(form: JsonObject) -> bool:
     """Whether asking again could help, as after an outage or with another key."""
     return _status(form) not in _WOULD_RECUR and not is_about_a_reply(form)
 
 
-def _status(form: Row) -> Any:
+def _status(form: JsonObject) -> Any:
     return form.get("response", {}).get("status_code") or form.get("attributes", {}).get("status_code")
 
 
-def as_error(form: Row, lost: Lost) -> Exception:
+def as_error(form: JsonObject, lost: Lost) -> Exception:
     if "invalid" in form:
         # Fails for a kind of error that the user's own validator made up.
         with suppress(KeyError, TypeError):
@@ -80,7 +79,7 @@ def as_error(form: Row, lost: Lost) -> Exception:
     return error
 
 
-def _of_nearest_class(form: Row) -> Exception:
+def _of_nearest_class(form: JsonObject) -> Exception:
     loaded = _loaded_errors()
     kinds = [loaded[name] for name in form["classes"] if name in loaded]
     for kind in kinds:
@@ -90,7 +89,7 @@ def _of_nearest_class(form: Row) -> Exception:
     return _instance(Exception, form)
 
 
-def _instance(kind: type[Exception], form: Row) -> Exception:
+def _instance(kind: type[Exception], form: JsonObject) -> Exception:
     name, text = form["classes"][0].rpartition(".")[2], form["text"]
     with suppress(Exception):
         error = _filled(kind, form)
@@ -99,7 +98,7 @@ def _instance(kind: type[Exception], form: Row) -> Exception:
     return _filled(type(name, (kind,), {"__str__": lambda _: text}), form)
 
 
-def _filled(kind: type[Exception], form: Row) -> Exception:
+def _filled(kind: type[Exception], form: JsonObject) -> Exception:
     builtin: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
     error: Exception = builtin.__new__(kind)
     error.args = tuple(exact_json_form(form.get("args", [form["text"]])))

@@ -7,8 +7,7 @@ from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
-from caseflip._base.jsonform import canonical, exact_json_form
-from caseflip._model.result import Row
+from caseflip._base.jsonform import JsonObject, canonical, exact_json_form
 
 
 class InnerCalls(BaseCallbackHandler):
@@ -17,13 +16,13 @@ class InnerCalls(BaseCallbackHandler):
     run_inline = True
 
     def __init__(self) -> None:
-        self._calls: dict[UUID, Row] = {}
+        self._calls: dict[UUID, JsonObject] = {}
 
-    def stored(self) -> list[Row]:
+    def stored(self) -> list[JsonObject]:
         return sorted(self._calls.values(), key=canonical)
 
     def on_llm_start(
-        self, serialized: Any, prompts: Any, *, run_id: UUID, metadata: Row | None = None, **_: Any
+        self, serialized: Any, prompts: Any, *, run_id: UUID, metadata: JsonObject | None = None, **_: Any
     ) -> None:
         name = (metadata or {}).get("ls_model_name") or (serialized or {}).get("name")
         self._calls[run_id] = {"model": name}
@@ -43,7 +42,7 @@ class InnerCalls(BaseCallbackHandler):
         self._calls[run_id]["failed"] = isinstance(error, Exception)
 
 
-def announce(calls: list[Row]) -> None:
+def announce(calls: list[JsonObject]) -> None:
     """Tell whoever counts model calls in this context."""
     for call in calls:
         manager = CallbackManager.configure(inheritable_metadata={"ls_model_name": call["model"]})

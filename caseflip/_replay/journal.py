@@ -10,19 +10,18 @@ from pathlib import Path
 
 from caseflip._base.errors import EvalError
 from caseflip._base.files import FORMAT, cannot_write, check_format, utf8, write_text
-from caseflip._base.jsonform import canonical
-from caseflip._model.result import Row
+from caseflip._base.jsonform import JsonObject, canonical
 from caseflip._replay import Mode
 from caseflip._replay.failures import is_about_a_reply, may_pass
 from caseflip._replay.storage import KIND, Recordings
 
 
-def match_key(call: Row) -> tuple[bool, str]:
+def match_key(call: JsonObject) -> tuple[bool, str]:
     """A scorer never takes the graph's recording, nor the graph a scorer's."""
     return "scorer" in call, canonical(call["request"])
 
 
-def playable(calls: list[Row], mode: Mode) -> list[Row]:
+def playable(calls: list[JsonObject], mode: Mode) -> list[JsonObject]:
     """The recordings that `mode` answers from."""
     if mode != "update":
         return calls if mode == "replay" else []
@@ -45,19 +44,21 @@ class Journal:
     def _header(self) -> str:
         return json.dumps({"format": FORMAT, "kind": KIND, "mode": self.mode, "token": self.token})
 
-    def add_call(self, id: str, repeat: int, call: Row) -> None:
+    def add_call(self, id: str, repeat: int, call: JsonObject) -> None:
         # A distant worker cannot reach the file. The call also comes back with its recordings.
         with suppress(OSError):
             self._append({"case": id, "repeat": repeat, "call": call})
 
-    def add_finished(self, id: str, repeat: int, calls: list[Row], scoring_only: bool, left_waiting: bool) -> None:
+    def add_finished(
+        self, id: str, repeat: int, calls: list[JsonObject], scoring_only: bool, left_waiting: bool
+    ) -> None:
         ending = {"scoring_only": scoring_only, "left_waiting": left_waiting}
         try:
             self._append({"case": id, "repeat": repeat, "calls": calls} | ending)
         except OSError as error:
             raise cannot_write(self.path, error) from error
 
-    def _append(self, entry: Row) -> None:
+    def _append(self, entry: JsonObject) -> None:
         header = self._header().encode()
         # The line break comes first, so that a line torn by a killed worker does not spoil the next.
         line = utf8("\n" + json.dumps(entry, ensure_ascii=False))
@@ -86,7 +87,7 @@ def with_journal(recordings: Recordings, path: Path) -> Recordings:
     check_format(header.get("format"), path)
     merged = dict(recordings)
     made: Recordings = {}
-    endings: dict[tuple[str, int], Row] = {}
+    endings: dict[tuple[str, int], JsonObject] = {}
     for entry in filter(None, entries):
         execution = entry["case"], entry["repeat"]
         if "call" in entry:
@@ -103,7 +104,7 @@ def with_journal(recordings: Recordings, path: Path) -> Recordings:
     return merged
 
 
-def _entry(line: bytes) -> Row:
+def _entry(line: bytes) -> JsonObject:
     try:
         entry = json.loads(line)
     except ValueError:
@@ -111,7 +112,7 @@ def _entry(line: bytes) -> Row:
     return entry if isinstance(entry, dict) else {}
 
 
-def _recorded_again(earlier: list[Row], made: list[Row], ending: Row | None) -> list[Row]:
+def _recorded_again(earlier: list[JsonObject], made: list[JsonObject], ending: JsonObject | None) -> list[JsonObject]:
     """`ending` is None for an execution that was interrupted."""
     scoring_only = bool(ending and ending["scoring_only"])
     staying = [call for call in earlier if scoring_only and "scorer" not in call]
@@ -123,15 +124,15 @@ def _recorded_again(earlier: list[Row], made: list[Row], ending: Row | None) -> 
     return _joined(staying if ending else earlier, made, "record")
 
 
-def _answered(calls: list[Row]) -> Counter[tuple[bool, str]]:
+def _answered(calls: list[JsonObject]) -> Counter[tuple[bool, str]]:
     return Counter(match_key(call) for call in calls if _is_answer(call))
 
 
-def _is_answer(call: Row) -> bool:
+def _is_answer(call: JsonObject) -> bool:
     # Not by status: some providers answer a wrong key or an empty account with 400.
     return "error" not in call or is_about_a_reply(call["error"])
 
 
-def _joined(earlier: list[Row], made: list[Row], mode: Mode) -> list[Row]:
+def _joined(earlier: list[JsonObject], made: list[JsonObject], mode: Mode) -> list[JsonObject]:
     asked_anew = set(map(match_key, made)) - set(map(match_key, playable(earlier, mode)))
     return [call for call in earlier if match_key(call) not in asked_anew] + made

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from caseflip._base.jsonform import JsonObject
 from caseflip._llm.secrets import Secrets
-from caseflip._model.result import Row
 from caseflip._replay.call_site import CallSite
 from caseflip._replay.context import current
 from caseflip._replay.failures import as_error, error_form
@@ -16,10 +16,12 @@ from caseflip._replay.stand_ins import Lost
 class LiveCall:
     """One call that goes to a provider. `call` is its stored form, once it has an outcome."""
 
-    def __init__(self, place: CallSite, asked: Row, secrets: Secrets, save: Callable[[Row], None], lost: Lost) -> None:
+    def __init__(
+        self, place: CallSite, asked: JsonObject, secrets: Secrets, save: Callable[[JsonObject], None], lost: Lost
+    ) -> None:
         self.place = place
-        self.chunks: list[Row] = []
-        self.call: Row | None = None
+        self.chunks: list[JsonObject] = []
+        self.call: JsonObject | None = None
         self._asked = asked
         self._secrets = secrets
         self._save = save
@@ -43,7 +45,7 @@ class LiveCall:
         finally:
             current.reset(token)
 
-    def finish(self, outcome: Row) -> None:
+    def finish(self, outcome: JsonObject) -> None:
         if self.call is None:
             streamed = {"chunks": pack_chunks(self.chunks)} if self.chunks else {}
             inner = {"inner_calls": calls} if (calls := self._inner_calls.stored()) else {}

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from os.path import commonprefix
 
 from caseflip._base.errors import counted
-from caseflip._base.jsonform import Json, canonical
+from caseflip._base.jsonform import Json, JsonObject, canonical
 from caseflip._base.text import visible
-from caseflip._model.result import Row
 
 _MOST_DIFFERENCES = 4
 _BEFORE, _WIDTH = 30, 110
 _ABSENT = object()
 
 
-def why_missed(asked: Row, recorded: list[Row], unused: list[Row]) -> str:
+def why_missed(asked: JsonObject, recorded: list[JsonObject], unused: list[JsonObject]) -> str:
     """`asked` is a call with no reply yet, and the others are those of its case."""
     if not recorded:
         caller = "a scorer" if "scorer" in asked else "the graph"
@@ -35,7 +34,7 @@ def why_missed(asked: Row, recorded: list[Row], unused: list[Row]) -> str:
     return "\n".join(lines)
 
 
-def _likeness(call: Row, asked: Row) -> tuple[bool, float]:
+def _likeness(call: JsonObject, asked: JsonObject) -> tuple[bool, float]:
     # By shared words: a true edit distance takes minutes on long prompts.
     old, new = (Counter(canonical(each["request"]).replace('"', " ").split()) for each in (call, asked))
     same_place = all(call.get(key) == asked.get(key) for key in ("node", "scorer"))

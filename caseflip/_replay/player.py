@@ -8,10 +8,10 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 
+from caseflip._base.jsonform import JsonObject
 from caseflip._graph.recorder import recording
 from caseflip._llm.secrets import Secrets
 from caseflip._model.active import ActiveCase
-from caseflip._model.result import Row
 from caseflip._replay.call_site import CallSite, CallSites
 from caseflip._replay.journal import Journal, match_key
 from caseflip._replay.live_call import LiveCall
@@ -34,7 +34,7 @@ class Player(BaseCallbackHandler):
         self,
         active: ActiveCase,
         cassette: str,
-        recorded: list[Row],
+        recorded: list[JsonObject],
         journal: Journal | None,
         on_idle: Callable[[], None],
     ) -> None:
@@ -46,7 +46,7 @@ class Player(BaseCallbackHandler):
         self._recorded = recorded
         self._journal = journal
         self._on_idle: Callable[[], None] | None = on_idle
-        self._unused: dict[tuple[bool, str], list[Row]] = {}
+        self._unused: dict[tuple[bool, str], list[JsonObject]] = {}
         for call in recorded:
             self._unused.setdefault(match_key(call), []).append(call)
         self._takes: list[LiveCall] = []
@@ -54,7 +54,7 @@ class Player(BaseCallbackHandler):
         # Reentrant: the garbage collector may close a forgotten stream at any moment.
         self._lock = threading.RLock()
 
-    def find(self, asked: Row, streaming: bool) -> Row | None:
+    def find(self, asked: JsonObject, streaming: bool) -> JsonObject | None:
         """The recording that answers `asked`, or None where the provider must. Each is played once."""
         with self._lock:
             self._refuse_if_late()
@@ -71,7 +71,7 @@ class Player(BaseCallbackHandler):
         why = why_missed(asked, recorded, left)
         raise self.miss(asked, f'has no recording of this request.\n{why}\nRecord it with mode="update", or --update.')
 
-    def miss(self, asked: Row, complaint: str) -> NotRecorded:
+    def miss(self, asked: JsonObject, complaint: str) -> NotRecorded:
         where = [f'Case "{self._active.case.id}"']
         where += [f"repeat {self._active.repeat}"] if self._active.repeat else []
         where += [f'{kind} "{asked[kind]}"' for kind in ("scorer", "node") if kind in asked]
@@ -80,21 +80,21 @@ class Player(BaseCallbackHandler):
         self._active.unmeasured = self._active.unmeasured or message
         return NotRecorded(message.partition("\n")[0])
 
-    def lost(self, asked: Row) -> Lost:
+    def lost(self, asked: JsonObject) -> Lost:
         return lambda name: self.miss(
             asked, f"does not keep `{name}` of what the provider sent, and the code reads it."
         )
 
-    def take(self, place: CallSite, asked: Row, secrets: Secrets) -> LiveCall:
+    def take(self, place: CallSite, asked: JsonObject, secrets: Secrets) -> LiveCall:
         take = LiveCall(place, asked, secrets, self._save, self.lost(asked))
         self._takes.append(take)
         return take
 
-    def _save(self, call: Row) -> None:
+    def _save(self, call: JsonObject) -> None:
         if self._journal:
             self._journal.add_call(self._active.case.id, self._active.repeat, call)
 
-    def end(self) -> list[Row]:
+    def end(self) -> list[JsonObject]:
         """The calls that went out, in an order that timing does not change."""
         for take in self._takes:
             take.cut_short()
@@ -135,7 +135,7 @@ class Player(BaseCallbackHandler):
             release()
 
 
-def _nearness(call: Row, asked: Row) -> tuple[int, ...]:
+def _nearness(call: JsonObject, asked: JsonObject) -> tuple[int, ...]:
     scorer, node, send, thread = (call.get(key) == asked.get(key) for key in ("scorer", "node", "send", "thread"))
     # Work that only one run started, such as a tracer's, shifts the later numbers and leaves the first ones.
     pairs = zip(call.get("thread", ()), asked.get("thread", ()), strict=False)
@@ -143,7 +143,7 @@ def _nearness(call: Row, asked: Row) -> tuple[int, ...]:
     return scorer, node, _node_is_gone(call), send, thread, shared_start
 
 
-def _node_is_gone(call: Row) -> bool:
+def _node_is_gone(call: JsonObject) -> bool:
     """A renamed node takes the recording of its old name, and leaves those that other nodes will ask for."""
     recorder = recording.get()
     structure = recorder and recorder.root.invocation.structure

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from caseflip._base.jsonform import JsonObject
 from caseflip._model.active import active_case
-from caseflip._model.result import Row
 from caseflip._replay.context import current
 from caseflip._replay.journal import Journal
 from caseflip._replay.patches import patches
@@ -20,9 +20,9 @@ class CaseRecordings:
     case_id: str
     repeat: int
     scoring_only: bool
-    recorded: list[Row]
+    recorded: list[JsonObject]
     journal: Journal | None
-    made: list[Row] = field(default_factory=list)
+    made: list[JsonObject] = field(default_factory=list)
     left_waiting: bool = False
 
     @contextmanager

@@ -9,21 +9,20 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Chat
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
-from caseflip._base.jsonform import Json, exact_json_form
+from caseflip._base.jsonform import Json, JsonObject, exact_json_form
 from caseflip._model.messages import text_of
-from caseflip._model.result import Row
 
 _INFO = "generation_info"
 
 
-def result_form(result: ChatResult) -> Row:
-    form: Row = {"reply": [generation_form(generation) for generation in result.generations]}
+def result_form(result: ChatResult) -> JsonObject:
+    form: JsonObject = {"reply": [generation_form(generation) for generation in result.generations]}
     if result.llm_output:
         form["llm_output"] = _without_headers(exact_json_form(result.llm_output))
     return form
 
 
-def generation_form(generation: ChatGeneration) -> Row:
+def generation_form(generation: ChatGeneration) -> JsonObject:
     """Taken before LangChain sees the reply, since it then writes ids and metadata into it."""
     fields = {"content": None, **dict(generation.message), _INFO: generation.generation_info}
     # A chunk works its tool calls out from their pieces.
@@ -42,7 +41,7 @@ def _without_headers(form: Json) -> Json:
     return {name: _without_headers(item) for name, item in form.items() if not name.lower().endswith("headers")}
 
 
-def pack_chunks(chunks: list[Row]) -> list[Row | str]:
+def pack_chunks(chunks: list[JsonObject]) -> list[JsonObject | str]:
     """A chunk that differs from the one before it only in its text is stored as that text."""
     return [
         chunk["content"]
@@ -52,7 +51,7 @@ def pack_chunks(chunks: list[Row]) -> list[Row | str]:
     ]
 
 
-def as_result(call: Row, options: Mapping[str, Any]) -> ChatResult:
+def as_result(call: JsonObject, options: Mapping[str, Any]) -> ChatResult:
     if "chunks" in call:
         return generate_from_stream(iter(as_chunks(call, options)))
     generations = [_generation(form) for form in call["reply"]]
@@ -61,8 +60,8 @@ def as_result(call: Row, options: Mapping[str, Any]) -> ChatResult:
     return ChatResult(generations=generations, llm_output=exact_json_form(call.get("llm_output")))
 
 
-def as_chunks(call: Row, options: Mapping[str, Any]) -> list[ChatGenerationChunk]:
-    forms: list[Row] = []
+def as_chunks(call: JsonObject, options: Mapping[str, Any]) -> list[ChatGenerationChunk]:
+    forms: list[JsonObject] = []
     for stored in call.get("chunks", ()):
         forms.append(forms[-1] | {"content": stored} if isinstance(stored, str) else stored)
     if call.get("reply"):
@@ -72,7 +71,7 @@ def as_chunks(call: Row, options: Mapping[str, Any]) -> list[ChatGenerationChunk
     return chunks
 
 
-def _generation(form: Row) -> ChatGeneration:
+def _generation(form: JsonObject) -> ChatGeneration:
     # A copy, so that what the graph does to a reply does not reach the cassette.
     fields = exact_json_form(form)
     info = fields.pop(_INFO, None)
@@ -80,7 +79,7 @@ def _generation(form: Row) -> ChatGeneration:
     return ChatGeneration(message=message, generation_info=info)
 
 
-def _chunk(form: Row) -> ChatGenerationChunk:
+def _chunk(form: JsonObject) -> ChatGenerationChunk:
     fields = exact_json_form(form)
     info = fields.pop(_INFO, None)
     message = ChatMessageChunk(**fields) if "role" in fields else AIMessageChunk(**fields)
@@ -88,7 +87,7 @@ def _chunk(form: Row) -> ChatGenerationChunk:
     return ChatGenerationChunk(message=message, generation_info=info)
 
 
-def _as_one_chunk(form: Row, llm_output: Row) -> Row:
+def _as_one_chunk(form: JsonObject, llm_output: JsonObject) -> JsonObject:
     calls = [(call, json.dumps(call["args"], ensure_ascii=False)) for call in form.get("tool_calls", ())]
     calls += [(call, call["args"]) for call in form.get("invalid_tool_calls", ())]
     chunk = {name: value for name, value in form.items() if name not in ("tool_calls", "invalid_tool_calls")}

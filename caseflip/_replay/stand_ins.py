@@ -5,8 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from caseflip._base.jsonform import Json
-from caseflip._model.result import Row
+from caseflip._base.jsonform import Json, JsonObject
 
 # Takes the name of what was asked for, makes the case unmeasured, and gives the exception to raise.
 Lost = Callable[[str], Exception]
@@ -26,7 +25,7 @@ def not_kept(name: str, lost: Lost) -> object:
 class Response:
     """What handlers read from an error's HTTP response."""
 
-    def __init__(self, form: Row, lost: Lost) -> None:
+    def __init__(self, form: JsonObject, lost: Lost) -> None:
         vars(self).update({name: form[name] for name in ("status_code", "text", "reason_phrase") if name in form})
         self.headers = Headers("response.headers", lost)
         self._lost = lost

@@ -8,12 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from caseflip._base.errors import EvalError
 from caseflip._base.files import FORMAT, check_format, write_text
-from caseflip._model.result import Row
+from caseflip._base.jsonform import JsonObject
 
 KIND = "caseflip cassette"
 
 # The calls of each execution, by its case's id and its repeat.
-Recordings = dict[tuple[str, int], list[Row]]
+Recordings = dict[tuple[str, int], list[JsonObject]]
 
 _MEND = "Restore it from version control, or delete it and record again."
 
@@ -25,8 +25,8 @@ class _Strict(BaseModel):
 class _Error(_Strict):
     classes: list[str] = Field(min_length=1)
     text: str
-    attributes: Row = {}
-    response: Row = {}
+    attributes: JsonObject = {}
+    response: JsonObject = {}
     not_kept: list[str] = []
     args: list[Any] = []
 
@@ -37,13 +37,13 @@ class _Call(_Strict):
     scorer: str = ""
     send: list[int] = []
     thread: list[int] = []
-    request: Row
-    reply: list[Row] = []
-    llm_output: Row = {}
-    chunks: list[Row | str] = []
+    request: JsonObject
+    reply: list[JsonObject] = []
+    llm_output: JsonObject = {}
+    chunks: list[JsonObject | str] = []
     tokens: int | list[int] = 0
     error: _Error | None = None
-    inner_calls: list[Row] = []
+    inner_calls: list[JsonObject] = []
 
     @model_validator(mode="after")
     def _has_an_outcome(self) -> "_Call":
@@ -92,7 +92,7 @@ def _cases(content: bytes, path: Path) -> Any:
 
 
 def write(path: Path, recordings: Recordings) -> None:
-    cases: dict[str, list[Row]] = {}
+    cases: dict[str, list[JsonObject]] = {}
     for (id, repeat), calls in sorted(recordings.items()):
         for call in calls:
             cases.setdefault(id, []).append({"repeat": repeat} | call if repeat else call)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from caseflip._base.errors import EvalError
 from caseflip._base.files import StrPath, cannot_write, write_text
+from caseflip._base.memory import collector_paused
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.verdict import Verdict
-from caseflip._model.run import collector_paused
 
 REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "cases.csv", "junit.xml")
 _OWN_SHEET = re.compile(rb"\W*id\W+outcome\W")

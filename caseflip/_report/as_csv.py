@@ -4,10 +4,10 @@ import csv
 import io
 
 from caseflip._base.jsonform import Json
-from caseflip._base.text import as_text, visible
+from caseflip._base.text import as_text, not_a_formula, visible
+from caseflip._compare.case_table import pair_columns, pair_rows
 from caseflip._compare.comparison import Comparison
-from caseflip._review.sheet import not_a_formula
-from caseflip.views._cases import in_reading_order, pair_columns, pair_rows
+from caseflip._compare.picks import in_reading_order
 
 
 def cases_csv(comparison: Comparison) -> str:

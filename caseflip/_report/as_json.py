@@ -6,13 +6,15 @@ from dataclasses import asdict
 from typing import Any
 
 from caseflip._base.files import FORMAT
+from caseflip._base.memory import collector_paused
 from caseflip._base.text import UNPRINTABLE
+from caseflip._compare.causes import Cause
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.pairs import SHARED, UNSHARED
+from caseflip._compare.pairs import SHARED, UNSHARED, tidy
 from caseflip._compare.sentences import caveats
-from caseflip._compare.tally import Tally, by_case, tidy
+from caseflip._compare.tally import Tally, by_case
 from caseflip._compare.verdict import Verdict
-from caseflip._model.run import Run, collector_paused
+from caseflip._model.run import Run
 
 
 def report_json(comparison: Comparison, verdict: Verdict) -> str:
@@ -56,7 +58,7 @@ def _further_keys(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
             "caveats": caveats(comparison),
         },
         "counters": comparison.cost,
-        "causes": [asdict(cause) for cause in comparison.causes],
+        "causes": list(map(_cause, comparison.causes)),
         "flaky_rates": {
             pair.id: {"old": pair.old_rate, "new": pair.new_rate} for pair in comparison._by_outcome["flaky"]
         },
@@ -65,12 +67,17 @@ def _further_keys(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
     }
 
 
+def _cause(cause: Cause) -> dict[str, Any]:
+    """The first release gave the counts under their private names, so those stay."""
+    return asdict(cause) | {"broken_count": cause._broken_count, "passing_count": cause._passing_count}
+
+
 def _about(run: Run) -> dict[str, Any]:
     header = run._header
     return {
         "name": run.name,
-        "set": header["set"].get("name"),
-        "set_version": header["set"].get("version"),
-        "repeats": header["repeats"],
+        "set": header.set.name,
+        "set_version": header.set.version,
+        "repeats": header.repeats,
         "finished": run._finished,
     }

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 from caseflip._base.text import as_text, visible
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import Pair
+from caseflip._compare.picks import shown_results, why_retired
 from caseflip._compare.sentences import cause_sentence, pass_counts, why_it_failed
 from caseflip._compare.verdict import Verdict
-from caseflip.views._cases import shown_results, why_retired
 
 _UNJUDGED = {
     "unmeasured": "could not be measured",
@@ -18,7 +18,7 @@ _UNJUDGED = {
 
 
 def junit_xml(comparison: Comparison, verdict: Verdict) -> str:
-    name = visible(comparison.new._header["set"].get("name") or "caseflip")
+    name = visible(comparison.new._header.set.name or "caseflip")
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=name)
     properties = ElementTree.SubElement(suite, "properties")

@@ -7,6 +7,8 @@ from caseflip._base.errors import counted
 from caseflip._base.text import one_line
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import Count, Pair
+from caseflip._compare.picks import shown_results, why_retired
+from caseflip._compare.routes import Route, detours, route_text
 from caseflip._compare.sentences import (
     accuracy_sentence,
     amount,
@@ -20,8 +22,6 @@ from caseflip._compare.sentences import (
 from caseflip._compare.tally import node_changes
 from caseflip._compare.verdict import Verdict
 from caseflip._report.as_text import where_they_differ
-from caseflip.views._cases import shown_results, why_retired
-from caseflip.views._routes import Route, detours, route_text
 
 _LISTED = ("newly_broken", "unmeasured", "changed", "missing", "newly_fixed", "flaky", "retired", "added")
 _MOST_CASES, _MOST_GROUPS = 10, 5

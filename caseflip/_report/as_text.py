@@ -3,13 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json, canonical
 from caseflip._base.text import as_text, one_line, visible
+from caseflip._compare.comparison import Comparison
 from caseflip._compare.lookalikes import told_apart
 from caseflip._compare.pairs import Pair
+from caseflip._compare.picks import why_retired
 from caseflip._compare.sentences import (
     accuracy_sentence,
     amount,
@@ -21,10 +22,6 @@ from caseflip._compare.sentences import (
     why_it_failed,
 )
 from caseflip._compare.verdict import Verdict
-from caseflip._model.result import is_call
-
-if TYPE_CHECKING:
-    from caseflip._compare.comparison import Comparison
 
 _LISTED = ("newly_broken", "unmeasured", "changed", "missing", "newly_fixed", "flaky", "retired", "added")
 _MOST_CASES = 20
@@ -34,7 +31,7 @@ _VALUE_WIDTH = 60
 _LEAD_IN = 20
 
 
-def summary(comparison: "Comparison", verdict: Verdict) -> str:
+def summary(comparison: Comparison, verdict: Verdict) -> str:
     old, new = comparison._names
     sections = [
         [f"{verdict.status.upper()}: {old} → {new}", *(f"  {reason}" for reason in verdict.reasons)],
@@ -45,7 +42,7 @@ def summary(comparison: "Comparison", verdict: Verdict) -> str:
     return "\n\n".join("\n".join(map(visible, lines)) for lines in sections if lines)
 
 
-def _causes(comparison: "Comparison") -> Iterator[str]:
+def _causes(comparison: Comparison) -> Iterator[str]:
     if comparison.causes:
         yield "Where the runs first part (a lead, not a proof)"
     for cause in comparison.causes[:_MOST_CAUSES]:
@@ -65,7 +62,7 @@ def where_they_differ(old: Json, new: Json) -> str:
     return " → ".join(one_line(text, _VALUE_WIDTH) or '""' for text in texts)
 
 
-def _cases(comparison: "Comparison", outcome: str) -> Iterator[str]:
+def _cases(comparison: Comparison, outcome: str) -> Iterator[str]:
     pairs = comparison._by_outcome[outcome]
     if pairs:
         yield f"{outcome.replace('_', ' ').capitalize()} ({len(pairs):,})"
@@ -76,9 +73,9 @@ def _cases(comparison: "Comparison", outcome: str) -> Iterator[str]:
         yield f"  and {len(pairs) - _MOST_CASES:,} more; --json and --out list them all"
 
 
-def _details(comparison: "Comparison", pair: Pair) -> Iterator[str]:
+def _details(comparison: Comparison, pair: Pair) -> Iterator[str]:
     if pair.outcome == "retired":
-        yield comparison.new._header["retired"].get(pair.id) or comparison.old._header["retired"].get(pair.id, "")
+        yield why_retired(comparison, pair.id)
     elif pair.outcome == "unmeasured":
         yield from next(filter(None, (result.unmeasured for result in pair.new + pair.old))).split("\n")
     elif pair.outcome == "added":
@@ -101,7 +98,7 @@ def _details(comparison: "Comparison", pair: Pair) -> Iterator[str]:
             yield one_line(reason, 300)
 
 
-def _figures(comparison: "Comparison") -> Iterator[str]:
+def _figures(comparison: Comparison) -> Iterator[str]:
     yield accuracy_sentence(comparison)
     yield from caveats(comparison)
     if not comparison._shared:
@@ -123,17 +120,15 @@ def _figures(comparison: "Comparison") -> Iterator[str]:
         yield f"Calls by node: {', '.join(shown)}{rest}."
 
 
-def _calls_moved(comparison: "Comparison") -> list[tuple[str, float]]:
+def _calls_moved(comparison: Comparison) -> list[tuple[str, float]]:
     """An equal total can hide one node's rise behind another's fall."""
     moved: dict[str, float] = {}
     for sign, cases in (
         (-1, [pair.old for pair in comparison._shared]),
         (1, [pair.new for pair in comparison._shared]),
     ):
-        calls = Counter(
-            (step["node"], len(results)) for results in cases for result in results for step in result._row["steps"]
-        )
+        calls = Counter((node, len(results)) for results in cases for result in results for node in result.path)
         for (node, repeats), count in calls.items():
             moved[node] = moved.get(node, 0) + sign * (count if repeats == 1 else count / repeats)
-    changes = [(node, by) for node, by in moved.items() if is_call(node) and round(by, 1)]
+    changes = [(node, by) for node, by in moved.items() if round(by, 1)]
     return sorted(changes, key=lambda change: (-abs(change[1]), -change[1], change[0]))

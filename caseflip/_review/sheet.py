@@ -9,7 +9,7 @@ from pathlib import Path
 from caseflip._base.errors import EvalError
 from caseflip._base.files import replacing, write_text
 from caseflip._base.jsonform import Json
-from caseflip._base.text import as_text, visible
+from caseflip._base.text import as_text, not_a_formula, visible
 from caseflip._model.result import Result
 from caseflip._review.ratings import is_untouched
 from caseflip._review.sample import key_of
@@ -53,10 +53,6 @@ def _write_csv(rows: list[list[str]], path: Path) -> None:
     text.write("\ufeff")
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(not_a_formula, row) for row in rows)
     write_text(path, text.getvalue())
-
-
-def not_a_formula(cell: str) -> str:
-    return f"'{cell}" if re.match(r"\s*[=+\-@＝＋－＠]|\t", cell) else cell
 
 
 def _write_workbook(rows: list[list[str]], path: Path) -> None:

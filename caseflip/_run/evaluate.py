@@ -11,16 +11,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from caseflip._base.errors import EvalError, listing
-from caseflip._base.files import FORMAT, StrPath
+from caseflip._base.files import StrPath
 from caseflip._graph.driver import BuiltTarget
 from caseflip._graph.target import Target
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.active import Abandoned
 from caseflip._model.case import Case, fingerprint
-from caseflip._model.result import Row
-from caseflip._model.run import KIND, Run
+from caseflip._model.draft import Draft, of_case
+from caseflip._model.header import Header
+from caseflip._model.result import Result
+from caseflip._model.run import Run
 from caseflip._run.arguments import active_cases, open_cassette
-from caseflip._run.execute import Job, Plan, Runner, answer_fields
+from caseflip._run.execute import Job, Plan, Runner, find_answer
 from caseflip._run.header import set_fields, surroundings
 from caseflip._run.identity import remember_wear
 from caseflip._run.journal import Journal, Resume, has_no_answers
@@ -138,7 +140,7 @@ class _Evaluation:
         self._built: BuiltTarget | None = None
         self._runner: Runner | Dispatcher | None = None
         self._stopped = False
-        self._rows: dict[tuple[str, int], Row] = {}
+        self._results: dict[tuple[str, int], Result] = {}
 
     def build(self) -> BuiltTarget:
         if self._built is None:
@@ -160,81 +162,78 @@ class _Evaluation:
             built = self.build()
             header = self._header(built)
             stack.enter_context(tracing_allowed(self._plan.tracing))
-            stack.callback(remember_wear, self._plan.scorers, header["scorers"])
+            stack.callback(remember_wear, self._plan.scorers, header.scorers)
             session = stack.enter_context(open_cassette(self._options.cassette))
             if journal:
                 kept = journal.earlier_results(header, self._fingerprints, resume)
-                self._look_again_for_answers(kept, built, session)
+                kept = self._with_answers(kept, built, session)
                 journal.start(header, kept)
-                for row in kept:
-                    self._rows[row["id"], row.get("repeat", 0)] = row
+                self._results = {(result.id, result.repeat): result for result in kept}
             self._runner = self._dispatcher.sharing(built) if self._dispatcher else Runner(self._plan, built, loop)
-            self._run_missing(self._runner, header["name"], session)
-            run = Run(header, (self._rows[case.id, repeat] for case, repeat in self._everything()))
+            self._run_missing(self._runner, header.name, session)
+            run = Run(header, (self._results[case.id, repeat] for case, repeat in self._everything()))
             self._check_answers_found(run, built)
             if journal:
                 journal.finish(run)
             return run
 
-    def _look_again_for_answers(self, kept: list[Row], built: BuiltTarget, session: Any) -> None:
-        """A run that was paid for under a mistyped answer key is mended from its stored states."""
-        if isinstance(self._plan.target.answer, str) and has_no_answers(kept):
-            cases = {case.id: case for case in self._cases}
-            for row in kept:
-                if row.pop("no_answer", False):
-                    row |= answer_fields(built, None, row["state"], [])
-                    score_again(row, cases[row["id"]], self._plan.scorers, session)
+    def _with_answers(self, kept: list[Result], built: BuiltTarget, session: Any) -> list[Result]:
+        """A run that was paid for under a mistyped answer key gets its answers from its stored states."""
+        if not (isinstance(self._plan.target.answer, str) and has_no_answers(kept)):
+            return kept
+        cases = {case.id: case for case in self._cases}
+        drafts = [Draft.of(result) for result in kept]
+        for draft in drafts:
+            if draft.result._no_answer:
+                find_answer(draft, built, None, [])
+                score_again(draft, cases[draft.result.id], self._plan.scorers, session)
+        return [draft.result for draft in drafts]
 
     def _everything(self) -> list[tuple[Case, int]]:
         return [(case, repeat) for case in self._cases for repeat in range(self._options.repeats)]
 
     def _run_missing(self, runner: Runner | Dispatcher, name: str, session: Any) -> None:
-        missing = [(case, repeat) for case, repeat in self._everything() if (case.id, repeat) not in self._rows]
+        missing = [(case, repeat) for case, repeat in self._everything() if (case.id, repeat) not in self._results]
         early_warning = EarlyWarning(len(missing), self._plan.target.answer)
 
-        def deliver(job: Job, happened: Row) -> None:
+        def deliver(job: Job, happened: Result) -> None:
             id = job.case.id
-            row = {"id": id, "repeat": job.repeat, "case": self._stored[id], "fingerprint": self._fingerprints[id]}
-            row |= happened
+            result = of_case(happened, id, job.repeat, self._stored[id], self._fingerprints[id])
             # The recording first: a result without it would be skipped on resume, and then missed on replay.
             if session:
                 session.keep(job.recordings)
             if self._journal:
-                self._journal.add(row)
-            self._rows[id, job.repeat] = row
+                self._journal.add(result)
+            self._results[id, job.repeat] = result
             bar.update()
-            early_warning.see(row)
+            early_warning.see(result)
 
         jobs = (Job(case, repeat, session.recordings(case.id, repeat) if session else None) for case, repeat in missing)
-        with progress_bar(name, len(missing) + len(self._rows), len(self._rows)) as bar:
+        with progress_bar(name, len(missing) + len(self._results), len(self._results)) as bar:
             if not self._stopped:
                 runner.run_all(jobs, deliver)
         if self._stopped:
             raise Abandoned
 
-    def _header(self, built: BuiltTarget) -> Row:
+    def _header(self, built: BuiltTarget) -> Header:
         options, target = self._options, self._plan.target
-        return {
-            "format": FORMAT,
-            "kind": KIND,
-            "name": str(options.name or (Path(options.out).stem if options.out else "run")),
+        settings = {"input": target.input, "answer": target.answer}
+        return Header(
+            name=str(options.name or (Path(options.out).stem if options.out else "run")),
+            target={name: "<function>" if callable(setting) else setting for name, setting in settings.items()},
+            graph=built.structure.shape(),
+            repeats=int(options.repeats),
             **set_fields(self._evalset, self._fingerprints, self._plan.scorers),
-            "target": {
-                name: "<function>" if callable(setting) else setting
-                for name, setting in (("input", target.input), ("answer", target.answer))
-            },
-            "graph": built.structure.shape(),
-            "repeats": int(options.repeats),
             **surroundings(),
-        }
+        )
 
     def _check_answers_found(self, run: Run, built: BuiltTarget) -> None:
         """A path into a plain dict can only be checked by running. A declared key that stays unset is a fault."""
         path = self._plan.target.answer
         ended = [result for result in run.results if result.status == "ok"]
-        if path not in (built.io.output_keys or ()) and has_no_answers([result._row for result in ended]):
+        if path not in (built.io.output_keys or ()) and has_no_answers(ended):
             state = ended[0].state
-            kept = " Mend it and resume (resume=True, or --resume): no case runs again." if self._journal else ""
+            kept = " Correct it and resume (resume=True, or --resume): no case runs again." if self._journal else ""
             raise EvalError(
                 f'No final state holds the answer key "{path}". In case "{ended[0].id}", the paths are '
                 f"{listing(_dotted_paths(state), 30)}.{kept}"

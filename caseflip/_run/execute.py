@@ -11,16 +11,16 @@ from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from caseflip._base.jsonform import Json, describe_error, json_form
-from caseflip._graph.calls import Flattened
+from caseflip._base.jsonform import ABSENT, describe_error, json_form
+from caseflip._graph.calls import write_steps
 from caseflip._graph.driver import BuiltTarget, Drive
-from caseflip._graph.io import NOT_FOUND
 from caseflip._graph.recorder import Recorder, recording
 from caseflip._graph.target import Target
 from caseflip._model.active import Abandoned, ActiveCase, active_case, work_abandoned
 from caseflip._model.case import Case
+from caseflip._model.draft import Draft
 from caseflip._model.messages import estimate_tokens
-from caseflip._model.result import Row
+from caseflip._model.result import Result
 from caseflip._run.scoring import score
 from caseflip._run.waiting import HeldUp, OutOfTime, await_within, call_within, in_thread
 from caseflip._scorers.builtin import Scorer
@@ -48,8 +48,8 @@ class Job:
     recordings: Any = None
 
 
-# The row holds what happened. The case itself is added where the run is kept.
-Deliver = Callable[[Job, Row], None]
+# The result holds what happened. The case itself is added where the run is kept.
+Deliver = Callable[[Job, Result], None]
 
 
 class Runner:
@@ -71,10 +71,10 @@ class Runner:
                     job = next(waiting, None)
                 if job is None:
                     return
-                row = self._run_unhindered(job)
+                result = self._run_unhindered(job)
                 with lock:
                     if not self.stopped:
-                        deliver(job, row)
+                        deliver(job, result)
 
         try:
             if self._plan.concurrency == 1 and self._loop is None:
@@ -99,7 +99,7 @@ class Runner:
             drive.abandon()
             work_abandoned.set()
 
-    def _run_unhindered(self, job: Job) -> Row:
+    def _run_unhindered(self, job: Job) -> Result:
         while not self.stopped:
             # Each hung case blocks one loop and does not run again, so this ends.
             with suppress(HeldUp):
@@ -107,42 +107,44 @@ class Runner:
                 return copy_context().run(self._run, job)
         raise Abandoned
 
-    def _run(self, job: Job) -> Row:
+    def _run(self, job: Job) -> Result:
         recorder = Recorder(self._built.structure, self._built.is_async)
         active = ActiveCase(job.case, job.repeat, recorder.position)
         active_case.set(active)
         # Evaluating from inside another graph's node must not make this graph its subgraph.
         var_child_runnable_config.set(None)
         with job.recordings.playing() if job.recordings else nullcontext():
-            row = self._drive(active, recorder)
+            draft = self._drive(active, recorder)
             if active.unmeasured:
-                # No scorer can mend this, so rescoring must keep it.
-                row["untrusted"] = True
-            score(row, active, self._plan.scorers, self._plan.timeout)
-        return row
+                # No scorer can fix this, so rescoring must keep it.
+                draft.mark_untrusted()
+            score(draft, active, self._plan.scorers, self._plan.timeout)
+        return draft.result
 
-    def _drive(self, active: ActiveCase, recorder: Recorder) -> Row:
+    def _drive(self, active: ActiveCase, recorder: Recorder) -> Draft:
+        draft = Draft()
         drive = Drive(self._built, active.case, recorder)
         self._under_way.add(drive)
         token = recording.set(recorder)
         try:
-            row = self._ending(drive)
+            self._run_to_its_end(drive, draft)
         finally:
             # From here on, what is left of a hung case stops at its next node or model call.
             recorder.abandoned = True
             recording.reset(token)
             self._under_way.discard(drive)
-        if active.error and row["status"] in ("ok", "paused"):
-            row = {"status": "error", "error": active.error}
-        state = row["state"] = json_form(recorder.state)
-        if row["status"] == "ok":
-            row |= answer_fields(self._built, recorder.state, state, drive.given_texts)
-        row |= Flattened(recorder.root).fields(row["status"] == "ok")
-        if not row.get("input_tokens") and (estimate := estimate_tokens(state)) is not None:
-            row["estimated_tokens"] = estimate
-        return row
+        result = draft.result
+        if active.error and result.status in ("ok", "paused"):
+            draft.set_ending("error", active.error)
+        draft.set_state(state := json_form(recorder.state))
+        if result.status == "ok":
+            find_answer(draft, self._built, recorder.state, drive.given_texts)
+        write_steps(recorder.root, draft)
+        if not result.input_tokens and (estimate := estimate_tokens(state)) is not None:
+            draft.set_estimated_tokens(estimate)
+        return draft
 
-    def _ending(self, drive: Drive) -> Row:
+    def _run_to_its_end(self, drive: Drive, draft: Draft) -> None:
         timeout = self._plan.timeout
         try:
             if self._built.is_async:
@@ -152,15 +154,19 @@ class Runner:
         except (KeyboardInterrupt, Abandoned, HeldUp):
             raise
         except OutOfTime:
-            return {"status": "timeout", "error": f"No answer within {timeout:g} s.", "unsteady": True}
+            draft.set_ending("timeout", f"No answer within {timeout:g} s.")
+            draft.mark_unsteady()
         except BaseException as error:
-            return {"status": "error", "error": describe_error(error)}
-        return {"status": "paused", "error": drive.pause} if drive.pause else {"status": "ok"}
+            draft.set_ending("error", describe_error(error))
+        else:
+            if drive.pause:
+                draft.set_ending("paused", drive.pause)
 
 
-def answer_fields(built: BuiltTarget, state: Any, form: Json, given: list[str]) -> Row:
+def find_answer(draft: Draft, built: BuiltTarget, state: Any, given: list[str]) -> None:
     try:
-        answer = built.io.answer_in(state, form, given)
+        answer = built.io.answer_in(state, draft.result.state, given)
     except Exception as error:
-        return {"status": "error", "error": f"The answer function raised {describe_error(error)}"}
-    return {"answer": None, "no_answer": True} if answer is NOT_FOUND else {"answer": answer}
+        draft.set_ending("error", f"The answer function raised {describe_error(error)}")
+    else:
+        draft.set_answer(None if answer is ABSENT else answer, found=answer is not ABSENT)

@@ -1,4 +1,4 @@
-"""A run's first line: what was run on what, so that later runs can be checked against it."""
+"""Finding out what a run's header says."""
 
 import functools
 import platform
@@ -6,30 +6,26 @@ import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import metadata
+from typing import Any
 
 from caseflip._base.jsonform import digest
-from caseflip._model.result import Row
+from caseflip._model.header import SetInfo
 from caseflip._run.identity import identify
 from caseflip._scorers.builtin import Scorer
 from caseflip._sets.evalset import EvalSet
 
 
-def set_fields(evalset: EvalSet, fingerprints: Mapping[str, str], scorers: dict[str, Scorer]) -> Row:
+def set_fields(evalset: EvalSet, fingerprints: Mapping[str, str], scorers: dict[str, Scorer]) -> dict[str, Any]:
     """The part of a header that rescoring replaces."""
     return {
-        "set": {
-            "name": str(evalset.name),
-            "version": evalset.version,
-            "cases": len(fingerprints),
-            "digest": digest(fingerprints),
-        },
+        "set": SetInfo(str(evalset.name), evalset.version, len(fingerprints), digest(fingerprints)),
         "retired": {case.id: "" if case.retired is True else str(case.retired) for case in evalset if case.retired},
         "pins": evalset._pin_hashes(),
         "scorers": {name: identify(scorer) for name, scorer in scorers.items()},
     }
 
 
-def surroundings() -> Row:
+def surroundings() -> dict[str, Any]:
     return {"versions": dict(_versions()), "commit": _git_commit()}
 
 

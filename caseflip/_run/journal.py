@@ -9,15 +9,15 @@ from typing import BinaryIO, Literal
 from caseflip._base.errors import EvalError, counted, listing
 from caseflip._base.files import StrPath, cannot_write
 from caseflip._base.locking import sole_writer
+from caseflip._model.header import KIND, Header
 from caseflip._model.mismatch import (
     named_differences,
     pin_differences,
     scorer_differences,
-    set_label,
     shape_differences,
 )
-from caseflip._model.result import Row
-from caseflip._model.run import KIND, PARTIAL, Run, closing_line, line
+from caseflip._model.result import Result
+from caseflip._model.run import PARTIAL, Run, closing_line, result_line
 
 Resume = bool | Literal["errors"]
 
@@ -32,7 +32,7 @@ class Journal:
         self._partial = Path(f"{self._out}{PARTIAL}")
         self._folder = Path.cwd()
         self._file: BinaryIO | None = None
-        self._written: list[Row] = []
+        self._written: list[Result] = []
 
     @contextmanager
     def held(self, resume: Resume) -> Iterator[None]:
@@ -54,39 +54,39 @@ class Journal:
                     with suppress(OSError):
                         self._file.close()
 
-    def earlier_results(self, header: Row, fingerprints: Mapping[str, str], resume: Resume) -> list[Row]:
+    def earlier_results(self, header: Header, fingerprints: Mapping[str, str], resume: Resume) -> list[Result]:
         """Those that need not run again."""
-        kept: list[Row] = []
+        kept: list[Result] = []
         source = self._partial if self._partial.exists() else self._out
         if resume and source.exists():
             earlier = Run.load(source)
             _check_same_run(earlier, header, fingerprints, source)
             redone = ("error", "timeout") if resume == "errors" else ()
-            kept = [result._row for result in earlier.results if result.status not in redone]
+            kept = [result for result in earlier.results if result.status not in redone]
         return kept
 
-    def start(self, header: Row, kept: list[Row]) -> None:
+    def start(self, header: Header, kept: list[Result]) -> None:
         # Written anew in one step, which also drops a torn last line.
         Run(header, kept, finished=False).save(self._partial)
         self._written = list(kept)
         with self._explaining_failure():
             self._file = self._partial.open("ab")
 
-    def add(self, row: Row) -> None:
+    def add(self, result: Result) -> None:
         assert self._file is not None
         try:
-            self._file.write(line(row))
+            self._file.write(result_line(result))
             self._file.flush()
         except OSError as error:
             raise self._failure(error) from error
-        self._written.append(row)
+        self._written.append(result)
 
     def finish(self, run: Run) -> None:
         assert self._file is not None
         # A node may have changed the working folder.
         out, partial = self._folder / self._out, self._folder / self._partial
         with self._explaining_failure():
-            if all(result._row is row for result, row in zip(run.results, self._written, strict=True)):
+            if all(result is written for result, written in zip(run.results, self._written, strict=True)):
                 self._file.write(closing_line(len(run.results)))
                 self._file.flush()
                 os.fsync(self._file.fileno())
@@ -111,9 +111,9 @@ class Journal:
         return f"{self._partial} holds {counted(len(self._written), 'result')}; to go on, use {_HOW_TO_RESUME}."
 
 
-def has_no_answers(rows: list[Row]) -> bool:
+def has_no_answers(results: list[Result]) -> bool:
     """Whether cases ended well, and the answer key was in none of their states."""
-    found = ["no_answer" not in row for row in rows if row["status"] == "ok"]
+    found = [not result._no_answer for result in results if result.status == "ok"]
     return bool(found) and not any(found)
 
 
@@ -135,22 +135,20 @@ def _is_empty_or_a_run(path: Path) -> bool:
     return not start or KIND.encode() in start
 
 
-def _check_same_run(earlier: Run, header: Row, fingerprints: Mapping[str, str], source: Path) -> None:
+def _check_same_run(earlier: Run, header: Header, fingerprints: Mapping[str, str], source: Path) -> None:
     old = earlier._header
     differences = [*scorer_differences(old, header), *pin_differences(old, header), *shape_differences(old, header)]
-    settings = old["target"]
-    if header["target"]["answer"] not in (None, "<function>") and has_no_answers([r._row for r in earlier.results]):
-        settings = settings | {"answer": header["target"]["answer"]}
-    differences += named_differences("Target's settings", settings, header["target"])
-    if old["repeats"] != header["repeats"]:
-        differences.append(f"repeats was {old['repeats']} and is {header['repeats']}")
-    if (old["set"]["digest"], old["set"]["version"]) != (header["set"]["digest"], header["set"]["version"]):
-        changed = {
-            result.id: None for result in earlier.results if result._row["fingerprint"] != fingerprints.get(result.id)
-        }
+    settings = old.target
+    if header.target["answer"] not in (None, "<function>") and has_no_answers(earlier.results):
+        settings = settings | {"answer": header.target["answer"]}
+    differences += named_differences("Target's settings", settings, header.target)
+    if old.repeats != header.repeats:
+        differences.append(f"repeats was {old.repeats} and is {header.repeats}")
+    if (old.set.digest, old.set.version) != (header.set.digest, header.set.version):
+        changed = {result.id: None for result in earlier.results if result._fingerprint != fingerprints.get(result.id)}
         differences.append(
-            f"the set was {set_label(old)} with {counted(old['set']['cases'], 'case')}, "
-            f"and is {set_label(header)} with {header['set']['cases']:,} and other contents"
+            f"the set was {old.set.label} with {counted(old.set.cases, 'case')}, "
+            f"and is {header.set.label} with {header.set.cases:,} and other contents"
             + (f" (changed or gone: {listing(changed, 5)})" if changed else "")
         )
     if differences:

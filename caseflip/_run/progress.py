@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from caseflip._base.errors import warn
 from caseflip._base.text import one_line
-from caseflip._model.result import Row
+from caseflip._model.result import Result
 
 _FIRST_FEW = 3
 # Providers end their messages with a request id, so only the start is compared.
@@ -54,20 +54,20 @@ class EarlyWarning:
         self._answer = answer
         self._troubles: list[str] = []
 
-    def see(self, row: Row) -> None:
+    def see(self, result: Result) -> None:
         if len(self._troubles) == self._enough:
             return
-        self._troubles.append(self._trouble(row))
+        self._troubles.append(self._trouble(result))
         alike = len({trouble[:_COMPARED_CHARACTERS] for trouble in self._troubles}) == 1
         if len(self._troubles) == self._enough > 1 and alike and self._troubles[0]:
             warn(f"The first {self._enough} cases all went wrong in the same way; the run goes on. {self._troubles[0]}")
 
-    def _trouble(self, row: Row) -> str:
-        if row.get("no_answer"):
+    def _trouble(self, result: Result) -> str:
+        if result._no_answer:
             return f'The final state has no "{self._answer}".'
-        whole_state = self._answer is None and isinstance(row.get("answer"), dict)
-        if whole_state and not row["passed"] and isinstance(row["case"]["expected"], str):
+        whole_state = self._answer is None and isinstance(result.answer, dict)
+        if whole_state and not result.passed and isinstance(result.case.expected, str):
             return (
                 "The answer is the whole state, and a text is expected. Name its key: Target(answer=...) or --answer."
             )
-        return one_line(row.get("unmeasured") or row.get("error") or "", 400)
+        return one_line(result.unmeasured or result.error or "", 400)

@@ -3,15 +3,18 @@
 from collections.abc import Iterable
 from contextlib import nullcontext
 from contextvars import copy_context
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from caseflip._base.errors import EvalError, counted, listing, warn
-from caseflip._base.jsonform import canonical
+from caseflip._base.jsonform import canonical, exact_json_form
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.active import ActiveCase, active_case
-from caseflip._model.case import Case, fingerprint, script_of
+from caseflip._model.case import Case, fingerprint
+from caseflip._model.draft import Draft, of_case
+from caseflip._model.header import Header
 from caseflip._model.mismatch import pin_differences
-from caseflip._model.result import Result, Row
+from caseflip._model.result import Result
 from caseflip._model.run import Run
 from caseflip._run.arguments import active_cases, open_cassette
 from caseflip._run.header import set_fields
@@ -40,52 +43,52 @@ def rescore(
     cases = [case for case in cases if case.id in results]
     stored = {case.id: case._stored() for case in cases}
     fingerprints = {id: fingerprint(case) for id, case in stored.items()}
-    header = run._header | set_fields(evalset, fingerprints, named)
-    _check_rescorable(run, header, results, stored, {case.id for case in evalset.cases})
+    header = replace(run._header, **set_fields(evalset, fingerprints, named))
+    _check_rescorable(run, header, results, cases, {case.id for case in evalset.cases})
     check_cases(named, cases)
-    if scorers is None and list(run._header["scorers"]) != list(named):
+    if scorers is None and list(run._header.scorers) != list(named):
         warn(f"The run was scored by {listing(run._header['scorers'])}. With no scorers given, it now is by exact.")
     if never_run:
         warn(f"The run has no result for {counted(len(never_run), 'case')} of the set: {listing(never_run, 5)}.")
-    rows = []
+    rescored = []
     total = sum(len(results[case.id]) for case in cases)
     with tracing_allowed(False), open_cassette(cassette) as session, progress_bar(run.name, total, 0) as bar:
         for case in cases:
             for result in results[case.id]:
-                row = result._row | {"case": stored[case.id], "fingerprint": fingerprints[case.id]}
-                score_again(row, case, named, session)
-                rows.append(row)
+                draft = Draft.of(of_case(result, case.id, result.repeat, stored[case.id], fingerprints[case.id]))
+                score_again(draft, case, named, session)
+                rescored.append(draft.result)
                 bar.update()
-    remember_wear(named, header["scorers"])
-    return Run(header, rows, run._finished)
+    remember_wear(named, header.scorers)
+    return Run(header, rescored, run._finished)
 
 
-def score_again(row: Row, case: Case, scorers: dict[str, Scorer], session: Any) -> None:
-    copy_context().run(_score_as_active, row, ActiveCase(case, row.get("repeat", 0)), scorers, session)
+def score_again(draft: Draft, case: Case, scorers: dict[str, Scorer], session: Any) -> None:
+    copy_context().run(_score_as_active, draft, ActiveCase(case, draft.result.repeat), scorers, session)
 
 
-def _score_as_active(row: Row, active: ActiveCase, scorers: dict[str, Scorer], session: Any) -> None:
-    earlier = row.pop("unmeasured", None)
-    active.unmeasured = earlier if row.get("untrusted") else None
-    row.pop("scores", None)
-    row.pop("passed", None)
+def _score_as_active(draft: Draft, active: ActiveCase, scorers: dict[str, Scorer], session: Any) -> None:
+    active.unmeasured = draft.result.unmeasured if draft.result._untrusted else None
+    draft.clear_scores()
     active_case.set(active)
     recordings = session.recordings(active.case.id, active.repeat, scoring_only=True) if session else None
     with recordings.playing() if recordings else nullcontext():
-        score(row, active, scorers)
+        score(draft, active, scorers)
     if session:
         session.keep(recordings)
 
 
 def _check_rescorable(
-    run: Run, header: Row, results: dict[str, list[Result]], stored: dict[str, Row], listed: set[str]
+    run: Run, header: Header, results: dict[str, list[Result]], cases: list[Case], listed: set[str]
 ) -> None:
-    if not stored:
+    if not cases:
         raise EvalError(f'The run "{run.name}" has a result for no case of this set.')
     differences = pin_differences(run._header, header)
-    for what, read in (("input", lambda case: case["input"]), ("script", script_of)):
+    for what, read in (("input", lambda case: case.input), ("script", lambda case: case.extra.get("script"))):
         changed = [
-            id for id, case in stored.items() if canonical(read(case)) != canonical(read(results[id][0]._row["case"]))
+            case.id
+            for case in cases
+            if canonical(exact_json_form(read(case))) != canonical(read(results[case.id][0].case))
         ]
         if changed:
             differences.append(f"the {what} changed in {listing(changed, 5)}")

@@ -5,21 +5,19 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import partial
 from numbers import Real
-from operator import itemgetter
 from typing import Any
 
 from caseflip._base.errors import EvalError, counted, listing
-from caseflip._base.jsonform import describe_error, json_form
+from caseflip._base.jsonform import copied, describe_error, json_form
 from caseflip._model.active import ActiveCase
 from caseflip._model.case import Case
-from caseflip._model.result import Result, Row, Score
+from caseflip._model.draft import Draft
+from caseflip._model.result import Result, Score
 from caseflip._run.waiting import OutOfTime, await_within, call_within
 from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured
-from caseflip.scorers import exact
+from caseflip._scorers.equality import exact
 
 Scorers = Scorer | Iterable[Scorer] | Mapping[str, Scorer] | None
-
-_PASSED = itemgetter("passed")
 
 
 def name_scorers(scorers: Scorers) -> dict[str, Scorer]:
@@ -72,38 +70,27 @@ def check_cases(scorers: dict[str, Scorer], cases: list[Case]) -> None:
                 )
 
 
-def score(row: Row, active: ActiveCase, scorers: dict[str, Scorer], timeout: float | None = None) -> None:
+def score(draft: Draft, active: ActiveCase, scorers: dict[str, Scorer], timeout: float | None = None) -> None:
     """Fill in `scores`, `passed` and `unmeasured`."""
-    scores: dict[str, Row] = {}
-    if row["status"] != "ok":
-        scores = {name: {"value": 0.0, "passed": False, "note": f"not scored: {row['status']}"} for name in scorers}
+    result = draft.result
+    scores: dict[str, Score | bool] = {}
+    if result.status != "ok":
+        scores = dict.fromkeys(scorers, Score(0.0, passed=False, note=f"not scored: {result.status}"))
     elif not active.unmeasured:
         for name, scorer in scorers.items():
             active.scorer = name
-            given = (active.case, Result(row)) if isinstance(scorer, Builtin) else _copies(active.case, row)
+            given = (active.case, result) if isinstance(scorer, Builtin) else _copies(active.case, result)
             try:
                 returned = scorer(*given) if timeout is None else _ask(scorer, *given, timeout)
-                scores[name] = _stored(returned)
+                scores[name] = returned if type(returned) is bool else _checked(_awaited(returned))
             except (Exception, SystemExit) as error:
                 active.unmeasured = active.unmeasured or _why_unmeasured(name, error)
-    row["scores"] = scores
-    row["passed"] = not active.unmeasured and all(map(_PASSED, scores.values()))
-    if active.unmeasured:
-        row["unmeasured"] = active.unmeasured
+    draft.set_scores(scores, active.unmeasured)
 
 
-def _copies(case: Case, row: Row) -> tuple[Case, Result]:
+def _copies(case: Case, result: Result) -> tuple[Case, Result]:
     """A scorer that sorts or pops what it is given must not change the record, the set or the next scorer's view."""
-    return Case(**_copied(vars(case))), Result(_copied(row))
-
-
-def _copied(value: Any) -> Any:
-    # Containers only: a case may hold a client or a lock, which cannot be copied.
-    if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
-    if type(value) is list:
-        return [_copied(item) for item in value]
-    return set(value) if type(value) is set else value
+    return Case(**copied(vars(case))), result._copy()
 
 
 def _ask(scorer: Scorer, case: Case, result: Result, timeout: float) -> Any:
@@ -114,23 +101,20 @@ def _awaited(returned: Any) -> Any:
     return await_within(returned, None) if inspect.iscoroutine(returned) else returned
 
 
-def _stored(returned: Any) -> Row:
-    if type(returned) is not bool:
-        returned = _awaited(returned)
-        if isinstance(returned, Score):
-            return _stored_score(returned)
-        # NumPy's booleans become Python's here.
-        if type(form := json_form(returned)) is not bool:
-            raise Unmeasured(f"it returned {type(returned).__name__}, not True, False or a Score")
-        returned = form
-    return {"value": float(returned), "passed": returned}
+def _checked(returned: Any) -> Score | bool:
+    if isinstance(returned, Score):
+        return _checked_score(returned)
+    # NumPy's booleans become Python's here.
+    if not isinstance(form := json_form(returned), bool):
+        raise Unmeasured(f"it returned {type(returned).__name__}, not True, False or a Score")
+    return form
 
 
-def _stored_score(found: Score) -> Row:
+def _checked_score(found: Score) -> Score:
     value, passed = json_form(found.value), json_form(found.passed)
     if not isinstance(value, Real) or not math.isfinite(value) or type(passed) is not bool:
         raise Unmeasured(f"a Score takes a finite number and passed=True or False, not {found!r}")
-    return {"value": float(value), "passed": passed} | ({"note": str(found.note)} if found.note else {})
+    return Score(float(value), passed=passed, note=str(found.note or ""))
 
 
 def _why_unmeasured(name: str, error: BaseException) -> str:

@@ -27,7 +27,8 @@ from caseflip._base.ownership import own_modules
 from caseflip._graph.driver import BuiltTarget
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.active import ActiveCase
-from caseflip._model.result import Row
+from caseflip._model.draft import Draft
+from caseflip._model.result import Result
 from caseflip._run.execute import STOP_CHECK_SECONDS, Deliver, Job, Plan, Runner
 from caseflip._run.scoring import score
 from caseflip._usercode.loading import loaded_files
@@ -50,7 +51,7 @@ _imported_before_us: dict[int, set[str]] = {}
 
 @dataclass
 class _Done:
-    rows: list[Row]
+    results: list[Result]
     recordings: list[Any]
     seconds: float
 
@@ -135,8 +136,8 @@ class Dispatcher:
             return
         if self._on_trial is chunk[0]:
             self._on_trial = None
-        for job, row, recordings in zip(chunk, done.rows, done.recordings, strict=True):
-            deliver(Job(job.case, job.repeat, recordings), row)
+        for job, result, recordings in zip(chunk, done.results, done.recordings, strict=True):
+            deliver(Job(job.case, job.repeat, recordings), result)
         fitting = int(_CHUNK_SECONDS * len(chunk) / max(done.seconds, 1e-6))
         self._chunk_size = max(self._plan.concurrency, min(fitting, 4 * len(chunk), _LARGEST_CHUNK))
 
@@ -157,11 +158,12 @@ class Dispatcher:
         else:
             self._suspects.extend(chunk)
 
-    def _fatal(self, job: Job) -> Row:
-        row: Row = {"status": "error", "error": "The worker process died on this case, twice.", "state": None}
-        row |= {"steps": [], "microseconds": [], "unsteady": True}
-        score(row, ActiveCase(job.case, job.repeat), self._plan.scorers)
-        return row
+    def _fatal(self, job: Job) -> Result:
+        draft = Draft()
+        draft.set_ending("error", "The worker process died on this case, twice.")
+        draft.mark_unsteady()
+        score(draft, ActiveCase(job.case, job.repeat), self._plan.scorers)
+        return draft.result
 
 
 class _Unusable(Exception):
@@ -197,11 +199,11 @@ def _run_chunk(token: str, packed_plan: bytes | None, packed_jobs: bytes) -> _Do
             _prepared[key] = _prepare(packed_plan)
         plan, built = _prepared[key]
     _, jobs = pickle.loads(packed_jobs)
-    rows: dict[int, Row] = {}
+    results: dict[int, Result] = {}
     started = time.perf_counter()
     with tracing_allowed(plan.tracing):
-        Runner(plan, built).run_all(jobs, lambda job, row: rows.update({id(job): row}))
-    return _Done([rows[id(job)] for job in jobs], [job.recordings for job in jobs], time.perf_counter() - started)
+        Runner(plan, built).run_all(jobs, lambda job, result: results.update({id(job): result}))
+    return _Done([results[id(job)] for job in jobs], [job.recordings for job in jobs], time.perf_counter() - started)
 
 
 def _prepare(packed_plan: bytes) -> tuple[Plan, BuiltTarget]:

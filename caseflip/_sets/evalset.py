@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from caseflip._base.errors import EvalError, counted, listing, suggestion
 from caseflip._base.files import StrPath, write_text
 from caseflip._base.jsonform import canonical, exact_json_form
+from caseflip._base.memory import collector_paused
 from caseflip._model.case import Case
-from caseflip._model.run import collector_paused
 from caseflip._sets.building import case_arguments, refuse
 from caseflip._sets.fields import Choices
 from caseflip._sets.pins import pin_hash, seen_from

@@ -9,8 +9,9 @@ import pandas as pd
 
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.tally import Repeats, by_case, one_pass
-from caseflip._model.result import END, START, Result, Row, is_call
+from caseflip._model.result import Result
 from caseflip._model.run import Run
+from caseflip._model.step import END, START, Outline, is_call
 from caseflip.views._frames import CHANGE, Source, change, frame, require, sides
 
 Edge = tuple[str, str]
@@ -51,9 +52,9 @@ def coverage(source: Source) -> pd.DataFrame:
 
 def _parts(run: Run) -> dict[tuple[str, str], bool]:
     """Each node and edge, and whether any case of the run reached it."""
-    called = {step["node"] for result in run.results for step in result._row["steps"]}
+    called = {step.node for result in run.results for step in result._outlines}
     counts = traffic(run, by_case(run).values())
-    return {("node", node): node in called for node in run._header["graph"]["nodes"]} | {
+    return {("node", node): node in called for node in run._header.graph.nodes} | {
         ("edge", " → ".join(edge)): bool(counts[edge]) for edge in sorted(counts)
     }
 
@@ -62,57 +63,61 @@ def traffic(run: Run, cases: Iterable[Repeats]) -> dict[Edge, int | float]:
     """For one pass over `cases`. An edge that the graph declares is there even with no traffic."""
     fixed: dict[str, list[str]] = {}
     counts: dict[Edge, Counter[int]] = defaultdict(Counter)
-    for source, target, chosen in run._header["graph"]["edges"]:
+    for source, target, chosen in run._header.graph.edges:
         counts[source, target] = Counter()
         if not chosen:
             fixed.setdefault(source, []).append(target)
     for results in cases:
         for result in results:
-            for edge in chain(_taken(result, fixed), _inferred(result, run._header["graph"]["nodes"])):
+            for edge in chain(_taken(result, fixed), _inferred(result, run._header.graph.nodes)):
                 counts[edge][len(results)] += 1
     return {edge: one_pass(by_repeats) for edge, by_repeats in counts.items()}
 
 
 def _taken(result: Result, fixed: dict[str, list[str]]) -> Iterator[Edge]:
-    steps = result._row["steps"]
+    steps = result._outlines
     # A case that was cut short holds steps that never ended, and only what ran after them shows which did.
-    last_call = None if result.status == "ok" else {step["node"]: place for place, step in enumerate(steps)}
+    last_call = None if result.status == "ok" else {step.node: place for place, step in enumerate(steps)}
     yield from ((START, target) for target in fixed.get(START, ()) if last_call is None or target in last_call)
     for place, step in enumerate(steps):
-        node = step["node"]
-        if place + 1 < len(steps) and steps[place + 1].get("depth", 0) > step.get("depth", 0):
+        node = step.node
+        if place + 1 < len(steps) and steps[place + 1].depth > step.depth:
             yield from ((f"{node}/{START}", target) for target in fixed.get(f"{node}/{START}", ()))
-        if "error" in step:
+        if step.error:
             continue
-        yield from ((node, target) for target in step.get("route", ()))
+        yield from ((node, target) for target in step.route)
         for target in () if node.endswith(START) else fixed.get(node, ()):
             if last_call is None or last_call.get(target, -1) > place or _left_by(step, target):
                 yield node, target
 
 
-def _left_by(step: Row, target: str) -> bool:
+def _left_by(step: Outline, target: str) -> bool:
     """The end of a graph is no call, so there a step's writes are the sign that it ended."""
-    return target.endswith(END) and ("wrote" in step or "edits" in step)
+    return target.endswith(END) and bool(step.keys)
 
 
 def _inferred(result: Result, declared: Container[str]) -> Iterator[Edge]:
     """A subgraph that LangGraph could not find beforehand declares no edges, so its order stands in."""
-    steps = result._row["steps"]
-    inner: dict[int, list[Row]] = {}
+    steps = result._outlines
+    inner: dict[int, list[Outline]] = {}
     enclosing: list[int] = []
     for place, step in enumerate(steps):
-        enclosing[step.get("depth", 0) :] = [place]
-        if len(enclosing) > 1 and step["node"] not in declared and is_call(step["node"]):
+        enclosing[step.depth :] = [place]
+        if len(enclosing) > 1 and step.node not in declared and is_call(step.node):
             inner.setdefault(enclosing[-2], []).append(step)
     for place, calls in inner.items():
-        outer = steps[place]["node"]
-        stages = [list(stage) for _, stage in groupby(calls, key=lambda step: step["superstep"])]
+        outer = steps[place].node
+        stages = [
+            [(step.node, bool(step.route)) for step in stage]
+            for _, stage in groupby(calls, key=lambda step: step.superstep)
+        ]
         # An entry router is a step of its own, and has named its route.
-        first = steps[place + 1] if not is_call(steps[place + 1]["node"]) else {"node": f"{outer}/{START}"}
-        last = [[{"node": f"{outer}/{END}"}]] if result.status == "ok" else []
+        entry = steps[place + 1]
+        first = (f"{outer}/{START}", False) if is_call(entry.node) else (entry.node, bool(entry.route))
+        last = [[(f"{outer}/{END}", False)]] if result.status == "ok" else []
         for before, after in pairwise([[first], *stages, *last]):
-            sources = [step["node"] for step in before if "route" not in step]
-            targets = sorted({step["node"] for step in after})
+            sources = [node for node, has_route in before if not has_route]
+            targets = sorted({node for node, _ in after})
             # Between several nodes and several, the order cannot tell which led to which.
-            if len(targets) == 1 or len({step["node"] for step in before}) == 1:
+            if len(targets) == 1 or len({node for node, _ in before}) == 1:
                 yield from ((source, target) for source in sources for target in targets)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.tally import Repeats, by_case
+from caseflip._compare.picks import covered_cases
+from caseflip._compare.tally import Repeats
 from caseflip._model.run import Run
 
 Source = Run | Comparison
@@ -26,14 +27,6 @@ def require(given: object, *kinds: type) -> None:
 def require_choice(name: str, given: object, choices: Collection[str]) -> None:
     if not isinstance(given, str) or given not in choices:
         raise EvalError(f"{name} is one of {listing(choices, 20)}, not {given!r}.{suggestion(str(given), choices)}")
-
-
-def sides(source: Source) -> dict[str, list[Repeats]]:
-    """The cases that figures cover: all of a run, or in `old` and `new` those that two runs share."""
-    require(source, Run, Comparison)
-    if isinstance(source, Run):
-        return {"run": list(by_case(source).values())}
-    return {"old": [pair.old for pair in source._shared], "new": [pair.new for pair in source._shared]}
 
 
 def frame(
@@ -65,3 +58,8 @@ def change(old: float | None, new: float | None) -> dict[str, float | None]:
     if old is None or new is None:
         return {"old": old, "new": new, "delta": None, "growth": None}
     return {"old": old, "new": new, "delta": new - old, "growth": new / old - 1 if old else None}
+
+
+def sides(source: Source) -> dict[str, list[Repeats]]:
+    require(source, Run, Comparison)
+    return covered_cases(source)

@@ -14,7 +14,7 @@ from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import Pair
 from caseflip._compare.tally import Repeats, one_pass, tidy
 from caseflip._model.case import Case
-from caseflip._model.result import Result, Row
+from caseflip._model.result import Result
 from caseflip.views._frames import frame, require, sides
 
 NO_TAG, NO_LABEL = "(no tag)", "(no label)"
@@ -87,7 +87,7 @@ def _outcome_of(result: Result, outcome: Callable[[Case, Result], Hashable]) -> 
 
 def by_tag(comparison: Comparison) -> pd.DataFrame:
     """Broken and fixed cases for each tag, worst first."""
-    return _grouped(comparison, "tag", lambda case: case.get("tags") or [NO_TAG])
+    return _grouped(comparison, "tag", lambda case: case.tags or [NO_TAG])
 
 
 def by_label(comparison: Comparison) -> pd.DataFrame:
@@ -95,16 +95,16 @@ def by_label(comparison: Comparison) -> pd.DataFrame:
     return _grouped(comparison, "label", lambda case: _labels(case) or [NO_LABEL])
 
 
-def _labels(case: Row) -> list[str]:
-    expected = case["expected"] if isinstance(case["expected"], list) else [case["expected"]]
+def _labels(case: Case) -> list[str]:
+    expected = case.expected if isinstance(case.expected, list) else [case.expected]
     return [as_text(label) for label in expected if label is not None and not isinstance(label, dict)]
 
 
-def _grouped(comparison: Comparison, index: str, names_of: Callable[[Row], Iterable[str]]) -> pd.DataFrame:
+def _grouped(comparison: Comparison, index: str, names_of: Callable[[Case], Iterable[str]]) -> pd.DataFrame:
     require(comparison, Comparison)
     groups: dict[str, list[Pair]] = defaultdict(list)
     for pair in comparison._shared:
-        for name in set(names_of(pair.new[0]._row["case"])):
+        for name in set(names_of(pair.new[0].case)):
             groups[name].append(pair)
     rows: list[dict[str, Any]] = [{index: name} | _group_figures(pairs) for name, pairs in groups.items()]
     rows.sort(key=lambda row: (row["net"], -row["newly_broken"], row[index]))
@@ -132,7 +132,7 @@ def mistakes(comparison: Comparison) -> pd.DataFrame:
             for result in results:
                 if not result.passed:
                     answer = as_text(result.answer) if result.status == "ok" else f"({result.status})"
-                    counts[as_text(result._row["case"]["expected"]), answer][side][len(results)] += 1
+                    counts[as_text(result.case.expected), answer][side][len(results)] += 1
     rows: list[dict[str, Any]] = []
     for (expected, answer), by_side in sorted(counts.items()):
         old, new = one_pass(by_side["old"]), one_pass(by_side["new"])

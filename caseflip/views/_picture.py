@@ -17,8 +17,8 @@ from matplotlib.path import Path
 from caseflip._base.text import one_line
 from caseflip._compare.sentences import amount
 from caseflip._compare.tally import tidy
-from caseflip._model.result import END, START, is_call
 from caseflip._model.run import Run
+from caseflip._model.step import END, START, is_call
 from caseflip.views import _canvas
 from caseflip.views._edges import edges
 from caseflip.views._frames import Source
@@ -61,11 +61,11 @@ class Picture:
         }
         runs = [source] if isinstance(source, Run) else [source.old, source.new]
         called = [{node for result in run.results for node in result.path} for run in runs]
-        known = [{*run._header["graph"]["nodes"], *its} for run, its in zip(runs, called, strict=True)]
+        known = [{*run._header.graph.nodes, *its} for run, its in zip(runs, called, strict=True)]
         self._reached = called[-1]
         self._notes = dict.fromkeys(known[-1] - known[0], " (new)")
         self._notes |= dict.fromkeys(known[0] - known[-1], " (removed)")
-        self._parents = {node: up or "" for run in runs for node, up in run._header["graph"]["nodes"].items()}
+        self._parents = {node: up or "" for run in runs for node, up in run._header.graph.nodes.items()}
         self.nodes = sorted({*known[0], *known[-1], *(node for edge in self.flows for node in edge)})
 
     @cached_property

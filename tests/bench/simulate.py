@@ -46,7 +46,7 @@ def noise():
 
 def drawn(failing, passing, chances, chance):
     results = zip(failing.results, passing.results, strict=True)
-    return cf.Run(passing._header, [pair[chance.random() < chances[int(pair[0].id)]]._row for pair in results])
+    return cf.Run(passing._header, [pair[chance.random() < chances[int(pair[0].id)]] for pair in results])
 
 
 if __name__ == "__main__":

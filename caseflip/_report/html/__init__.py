@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from caseflip._base.memory import collector_paused
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.verdict import Verdict
-from caseflip._model.run import Run, collector_paused
+from caseflip._model.run import Run
 from caseflip._report.html.frames import frame_table
 from caseflip._report.html.markup import Room, display
 from caseflip._report.html.of_comparison import comparison_sections

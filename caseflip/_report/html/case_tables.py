@@ -9,11 +9,11 @@ from caseflip._base.text import as_text
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.lookalikes import told_apart
 from caseflip._compare.pairs import Pair
+from caseflip._compare.picks import shown_repeat, shown_results, why_retired
 from caseflip._compare.sentences import why_it_failed
 from caseflip._compare.tally import Repeats
 from caseflip._model.result import Result
 from caseflip._report.html.markup import NOTHING, Room, Table, join, tag, text
-from caseflip.views._cases import shown_repeat, shown_results, why_retired
 
 
 def pair_table(comparison: Comparison, pairs: Sequence[Pair], room: Room, unfolded: int = 0) -> Markup:
@@ -24,7 +24,7 @@ def pair_table(comparison: Comparison, pairs: Sequence[Pair], room: Room, unfold
 def run_table(cases: Sequence[Repeats], room: Room, unfolded: int = 0) -> Markup:
     def row(results: Repeats) -> list[Markup]:
         shown = shown_repeat(results)
-        expected, answer = told_apart([shown._row["case"]["expected"], shown.answer])
+        expected, answer = told_apart([shown.case.expected, shown.answer])
         return [_case_name(shown.id, [shown]), _expected([expected]), _ending(shown, answer, results)]
 
     table = Table(["Case", "Expected", "Answer"], kind="cards", unfolded=unfolded)
@@ -36,7 +36,7 @@ def _pair_row(comparison: Comparison, pair: Pair) -> list[Markup]:
     ran = [result for result in (old, new) if result]
     retired = text(why_retired(comparison, pair.id) or "retired") if pair.outcome == "retired" else NOTHING
     answers = [result.answer if result else None for result in (old, new)]
-    old_answer, new_answer, *expected = told_apart([*answers, *(result._row["case"]["expected"] for result in ran)])
+    old_answer, new_answer, *expected = told_apart([*answers, *(result.case.expected for result in ran)])
     return [
         _case_name(pair.id, ran),
         _expected(expected),
@@ -51,7 +51,7 @@ def is_named_by(id: str, input: Json) -> bool:
 
 
 def _case_name(id: str, results: list[Result]) -> Markup:
-    inputs = [result._row["case"]["input"] for result in results]
+    inputs = [result.case.input for result in results]
     is_said = all(is_named_by(id, input) for input in inputs)
     return text(id) + (NOTHING if is_said else _aside(_old_and_new(told_apart(inputs))))
 

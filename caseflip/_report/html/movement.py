@@ -7,11 +7,11 @@ from markupsafe import Markup
 
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import SHARED, Count
+from caseflip._compare.routes import Detour, Route, detours
 from caseflip._compare.sentences import amount
 from caseflip._compare.tally import node_changes
 from caseflip._report.html.figures import graph_picture
 from caseflip._report.html.markup import NOTHING, Room, Table, fold, join, left_out, names, note, tag
-from caseflip.views._routes import Detour, Route, detours
 
 _HEADINGS = {
     "calls": "Calls",

@@ -12,6 +12,7 @@ from caseflip._compare.causes import Cause
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.lookalikes import told_apart
 from caseflip._compare.pairs import COUNTERS, Pair
+from caseflip._compare.picks import cheaper_pairs, covered_cases, differently_failing_pairs, rerouted_pairs
 from caseflip._compare.sentences import (
     accuracy_sentence,
     amount,
@@ -27,8 +28,6 @@ from caseflip._report.html.figures import ESTIMATED, estimated_tokens, section, 
 from caseflip._report.html.frames import frame_table
 from caseflip._report.html.markup import Room, fold, left_out, note, parting_point, tag, text
 from caseflip._report.html.movement import node_section, path_section
-from caseflip.views._cases import cheaper_pairs, differently_failing_pairs, rerouted_pairs
-from caseflip.views._frames import sides
 from caseflip.views._outcomes import NO_LABEL, NO_TAG
 
 _UNFOLDED_CAUSES, _MOST_CAUSES = 4, 30
@@ -94,7 +93,7 @@ def _tiles(comparison: Comparison) -> Iterator[Markup]:
 
 def _estimates(comparison: Comparison) -> str:
     """Only where neither run has any real usage: the two are not alike."""
-    old, new = (estimated_tokens(cases) for cases in sides(comparison).values())
+    old, new = (estimated_tokens(cases) for cases in covered_cases(comparison).values())
     return f"≈{old:,} → ≈{new:,}" if old and new else ""
 
 
@@ -133,7 +132,7 @@ def _example(comparison: Comparison, cause: Cause, pair: Pair) -> Markup:
         values = cause.old[cause.keys[0]], cause.new[cause.keys[0]]
     old, new = told_apart(values)
     start = parting_point(old, new)
-    input = pair.new[0]._row["case"]["input"]
+    input = pair.new[0].case.input
     lines = [] if is_named_by(pair.id, input) else [("input", text(input))]
     lines += zip(comparison._names, (text(old, start), text(new, start)), strict=True)
     return tag(

@@ -7,16 +7,16 @@ from markupsafe import Markup
 
 from caseflip import views
 from caseflip._base.errors import counted
-from caseflip._compare.pairs import COUNTERS, count
+from caseflip._compare.pairs import COUNTERS
+from caseflip._compare.picks import mean_score
 from caseflip._compare.sentences import amount
 from caseflip._compare.tally import by_case
-from caseflip._model.result import total
 from caseflip._model.run import Run
+from caseflip._model.step import total
 from caseflip._report.html.case_tables import run_table
 from caseflip._report.html.figures import ESTIMATED, estimated_tokens, graph_picture, section, tile
 from caseflip._report.html.frames import frame_table
 from caseflip._report.html.markup import Room, note, tag
-from caseflip.views._cases import mean_score
 
 
 def run_sections(run: Run, room: Room) -> Iterator[Markup]:
@@ -30,7 +30,7 @@ def run_sections(run: Run, room: Room) -> Iterator[Markup]:
         yield tag("h3", f"Not passing ({len(failing):,})")
         yield run_table(failing, room, unfolded=5)
     yield tag("h3", "What each node did")
-    if run._header["repeats"] > 1:
+    if run._header.repeats > 1:
         yield note("The table counts every repeat. The picture shows one pass over the cases.")
     ledger = views.ledger(run)
     unused = [name for name in ledger.columns[1:] if ledger[name].eq(0).fillna(False).all()]
@@ -45,11 +45,11 @@ def run_sections(run: Run, room: Room) -> Iterator[Markup]:
 
 def _about(run: Run, cases: int) -> str:
     header = run._header
-    name, version, repeats = header["set"].get("name"), header["set"].get("version"), header["repeats"]
+    name, version, repeats = header.set.name, header.set.version, header.repeats
     facts = [counted(cases, "case") + (f" of {name}" if name else "")]
     facts += [f"version {version}"] if version else []
     facts += [f"each run {repeats} times"] if repeats > 1 else []
-    facts += [f"{len(header['retired']):,} retired"] if header["retired"] else []
+    facts += [f"{len(header.retired):,} retired"] if header.retired else []
     return ", ".join(facts) + "."
 
 
@@ -60,11 +60,11 @@ def _tiles(run: Run) -> Iterator[Markup]:
         yield tile(f"{flaky:,}", "flaky")
     endings = Counter("unmeasured" if result.unmeasured else result.status for result in results)
     yield from (tile(f"{n:,}", ending, "worse") for ending, n in sorted(endings.items()) if ending != "ok")
-    scorers = list(run._header["scorers"])
+    scorers = list(run._header.scorers)
     for scorer in scorers if scorers != ["exact"] else []:
         if (mean := mean_score(results, scorer)) is not None:
             yield tile(f"{mean:.3g}", f"mean {scorer}")
-    spent = {counter: total([count(result._row, counter) for result in results]) for counter in COUNTERS}
+    spent = {counter: total([result._count(counter) for result in results]) for counter in COUNTERS}
     for counter, used in spent.items():
         if counter == "tokens" and (estimate := estimated_tokens([[result] for result in results])):
             yield tile(f"≈{estimate:,}", ESTIMATED)

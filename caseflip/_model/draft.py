@@ -1,0 +1,122 @@
+"""A result while it is being made. Nothing else writes a result's stored form."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from caseflip._base.jsonform import Json
+from caseflip._model.edits import History
+from caseflip._model.result import Result, Score, ToolCall
+from caseflip._model.step import Usage
+from caseflip._model.stored import StoredCase, StoredResult, StoredScore, StoredStep
+
+
+class Draft:
+    """`result` shows what has been written so far."""
+
+    __slots__ = ("_history", "_stored", "result")
+
+    def __init__(self, stored: StoredResult | None = None) -> None:
+        self._stored: StoredResult = {"status": "ok", "steps": [], "microseconds": []} if stored is None else stored
+        self._history = History()
+        self.result = Result(self._stored)
+
+    @classmethod
+    def of(cls, result: Result) -> "Draft":
+        """For scoring it again. `result` stays as it is."""
+        return cls(result._stored.copy())
+
+    def set_ending(self, status: str, error: str | None) -> None:
+        """For a case that did not end `ok`."""
+        self._stored["status"], self._stored["error"] = status, error
+
+    def set_state(self, state: Json) -> None:
+        self._stored["state"] = state
+
+    def set_answer(self, answer: Json, found: bool = True) -> None:
+        self._stored["answer"] = answer
+        if found:
+            self._stored.pop("no_answer", None)
+        else:
+            self._stored["no_answer"] = True
+
+    def add_step(
+        self,
+        node: str,
+        superstep: int,
+        microseconds: int,
+        *,
+        depth: int = 0,
+        asked: Sequence[int] | None = None,
+        attempts: int = 1,
+        wrote: dict[str, Json] | None = None,
+        route: Sequence[str] = (),
+        error: str | None = None,
+        cut_short: bool = False,
+        models: Mapping[str, Usage] | None = None,
+        tool_calls: int = 0,
+    ) -> None:
+        """Steps are added in their stored order. The draft takes `wrote` over."""
+        step: StoredStep = {"node": node, "superstep": superstep}
+        if depth:
+            step["depth"] = depth
+        if asked is not None:
+            step["asked"] = list(asked)
+        if attempts != 1:
+            step["attempts"] = attempts
+        if wrote is not None:
+            step["wrote"] = wrote
+            self._history.pack(step)
+        if route:
+            step["route"] = sorted(route)
+        if error:
+            step["error"] = error
+        elif cut_short:
+            step["cut_short"] = True
+        if models:
+            step["models"] = {name: [use.calls, use.input_tokens, use.output_tokens] for name, use in models.items()}
+        if tool_calls:
+            step["tool_calls"] = tool_calls
+        self._stored["steps"].append(step)
+        self._stored["microseconds"].append(microseconds)
+
+    def set_tools(self, calls: Iterable[ToolCall]) -> None:
+        self._stored["tools"] = [{"name": call.name, "arguments": call.arguments} for call in calls]
+
+    def set_usage(self, usage: Usage) -> None:
+        self._stored["model_calls"] = usage.calls
+        self._stored["input_tokens"], self._stored["output_tokens"] = usage.input_tokens, usage.output_tokens
+
+    def set_estimated_tokens(self, tokens: int) -> None:
+        self._stored["estimated_tokens"] = tokens
+
+    def mark_unsteady(self) -> None:
+        self._stored["unsteady"] = True
+
+    def mark_untrusted(self) -> None:
+        self._stored["untrusted"] = True
+
+    def clear_scores(self) -> None:
+        self._stored.pop("scores", None)
+        self._stored.pop("passed", None)
+        self._stored.pop("unmeasured", None)
+
+    def set_scores(self, scores: Mapping[str, Score | bool], unmeasured: str | None) -> None:
+        stored = self._stored["scores"] = {name: _stored_score(score) for name, score in scores.items()}
+        self._stored["passed"] = not unmeasured and all(score["passed"] for score in stored.values())
+        if unmeasured:
+            self._stored["unmeasured"] = unmeasured
+
+
+def of_case(result: Result, id: str, repeat: int, case: StoredCase, fingerprint: str) -> Result:
+    """What happened, with the case that it happened to."""
+    named: StoredResult = {"id": id, "repeat": repeat, "case": case, "fingerprint": fingerprint}
+    # These lead the line, for whoever opens the file.
+    return Result({**named, **result._stored, **named})
+
+
+def _stored_score(score: Score | bool) -> StoredScore:
+    if isinstance(score, bool):
+        return {"value": float(score), "passed": score}
+    stored: StoredScore = {"value": score.value, "passed": score.passed}
+    if score.note:
+        stored["note"] = score.note
+    return stored

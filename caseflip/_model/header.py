@@ -1,0 +1,73 @@
+"""A run's first line: what was run on what, so that later runs can be checked against it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from caseflip._base.files import FORMAT
+from caseflip._base.jsonform import Json
+
+KIND = "caseflip run"
+
+# What tells one scorer from another. Equal identities give equal scores.
+Identity = dict[str, Json]
+
+
+@dataclass(frozen=True)
+class SetInfo:
+    name: str
+    version: str | None
+    cases: int
+    digest: str
+
+    @property
+    def label(self) -> str:
+        version = f" version {self.version}" if self.version else ""
+        return f'"{self.name}"{version}' if self.name else f"an unnamed set{version}"
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    # Whether a router or a Command chooses it at run time.
+    chosen: bool
+
+
+@dataclass(frozen=True)
+class GraphShape:
+    # For each node, the node that encloses it.
+    nodes: dict[str, str | None]
+    edges: list[Edge]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    name: str
+    set: SetInfo
+    # For each retired case, why.
+    retired: dict[str, str]
+    # For each pinned file, its digest.
+    pins: dict[str, str]
+    scorers: dict[str, Identity]
+    # The Target's `input` and `answer`.
+    target: dict[str, str | None]
+    graph: GraphShape
+    repeats: int
+    versions: dict[str, str]
+    commit: str | None
+
+    @property
+    def reads_extra(self) -> bool:
+        """Whether a scorer reads the cases' other fields, and so may keep its expectation there."""
+        return any("reads_extra" in identity for identity in self.scorers.values())
+
+    def stored(self) -> dict[str, Json]:
+        graph = {"nodes": self.graph.nodes, "edges": [list(edge) for edge in self.graph.edges]}
+        return {"format": FORMAT, "kind": KIND, **asdict(self), "graph": graph}
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Header":
+        """Raises a LookupError or a TypeError where a field is missing."""
+        fields = {name: stored[name] for name in cls.__dataclass_fields__ if name in stored}
+        graph = GraphShape(stored["graph"]["nodes"], [Edge(*edge) for edge in stored["graph"]["edges"]])
+        return cls(**fields | {"set": SetInfo(**stored["set"]), "graph": graph})

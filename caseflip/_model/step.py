@@ -1,0 +1,137 @@
+"""One call of a node: in full, and in outline."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from caseflip._base.jsonform import Json
+from caseflip._model.stored import StoredStep
+
+START = "__start__"
+END = "__end__"
+# The key under which a step keeps what a @task or an @entrypoint returned. It is not a state key.
+RETURNED = "__return__"
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The calls that one step made to one model. Tokens are None where a reply gave no usage."""
+
+    calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call of a node.
+
+    `superstep` counts from 1 among the steps of one graph, and `depth` from 0 at the top. `route` names the
+    nodes that a router or a Command chose next. A step named `__start__` is no call: it is there when an
+    entry router chose a route, spent something or raised.
+    """
+
+    node: str
+    superstep: int
+    depth: int
+    attempts: int
+    wrote: Mapping[str, Json]
+    route: tuple[str, ...]
+    error: str | None
+    models: Mapping[str, Usage]
+    tool_calls: int
+    ms: float = field(compare=False)
+
+    @property
+    def written(self) -> int:
+        return len(self.wrote) - (RETURNED in self.wrote)
+
+    @property
+    def model_calls(self) -> int:
+        return sum(usage.calls for usage in self.models.values())
+
+    @property
+    def input_tokens(self) -> int | None:
+        return total([usage.input_tokens for usage in self.models.values()])
+
+    @property
+    def output_tokens(self) -> int | None:
+        return total([usage.output_tokens for usage in self.models.values()])
+
+
+class Outline:
+    """A step without the values that it wrote. Nothing is decoded, so counting over a large run stays quick."""
+
+    __slots__ = ("_stored", "microseconds", "node")
+
+    def __init__(self, stored: StoredStep, microseconds: int) -> None:
+        self._stored = stored
+        self.node = stored["node"]
+        self.microseconds = microseconds
+
+    @property
+    def superstep(self) -> int:
+        return self._stored["superstep"]
+
+    @property
+    def depth(self) -> int:
+        return self._stored.get("depth", 0)
+
+    @property
+    def attempts(self) -> int:
+        return self._stored.get("attempts", 1)
+
+    @property
+    def keys(self) -> list[str]:
+        """The state keys that it wrote."""
+        return [*self._stored.get("wrote", ()), *self._stored.get("edits", ())]
+
+    @property
+    def route(self) -> tuple[str, ...]:
+        return tuple(self._stored.get("route", ()))
+
+    @property
+    def error(self) -> str | None:
+        return self._stored.get("error")
+
+    @property
+    def models(self) -> dict[str, Usage]:
+        if "models" not in self._stored:
+            return {}
+        return {name: Usage(*usage) for name, usage in self._stored["models"].items()}
+
+    @property
+    def tool_calls(self) -> int:
+        return self._stored.get("tool_calls", 0)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the call neither returned nor raised."""
+        return "cut_short" in self._stored
+
+    @property
+    def asked(self) -> list[int]:
+        """For a @task, its place among those that its caller asked for. Empty for a node."""
+        return self._stored.get("asked", [])
+
+    def with_values(self, wrote: Mapping[str, Json]) -> Step:
+        return Step(
+            node=self.node,
+            superstep=self.superstep,
+            depth=self.depth,
+            attempts=self.attempts,
+            wrote=wrote,
+            route=self.route,
+            error=self.error,
+            models=self.models,
+            tool_calls=self.tool_calls,
+            ms=self.microseconds / 1000,
+        )
+
+
+def total(counts: list[int | None]) -> int | None:
+    """The sum, or None if any part is unknown: a partial sum would pass for a saving."""
+    return None if None in counts else sum(filter(None, counts))
+
+
+def is_call(node: str) -> bool:
+    return not node.endswith(START)
