@@ -23,6 +23,7 @@ test: lint test-current test-old
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 test-current: .venv/.dev

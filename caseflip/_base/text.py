@@ -1,6 +1,7 @@
 """Users' text, made safe to print: it cannot move the cursor, recolour the screen or fake a line."""
 
 import json
+import os
 import re
 
 # Controls, line separators, direction overrides, lone surrogates, and the two code points that XML forbids.
@@ -23,6 +24,21 @@ def one_line(value: object, width: int = 80) -> str:
     """A JSON value on one printable line of at most `width` characters."""
     line = visible(as_text(value)[: width + 1])
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def excerpt_start(old: str, new: str, lead_in: int) -> int:
+    """Where to start two long texts so that their first difference is in sight, after `lead_in` characters."""
+    return max(0, len(os.path.commonprefix([old, new])) - lead_in)
+
+
+def excerpts(old: str, new: str, width: int, lead_in: int) -> tuple[str, str]:
+    """Each text on one printable line. Of long ones, the `width` characters in which they begin to differ."""
+    start = excerpt_start(old, new, lead_in) if max(len(old), len(new)) > width else 0
+
+    def cut(text: str) -> str:
+        return ("…" if start else "") + visible(text[start : start + width]) + ("…" if text[start + width :] else "")
+
+    return cut(old), cut(new)
 
 
 def not_a_formula(cell: str) -> str:

@@ -3,14 +3,12 @@
 import dis
 import functools
 import inspect
-import site
-import sysconfig
 from collections.abc import Iterator
-from contextlib import suppress
 from types import CodeType, FunctionType
 from typing import Any
 
-_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+from caseflip._base.functions import free_values
+from caseflip._base.ownership import is_installed
 
 
 class OwnCode:
@@ -36,7 +34,7 @@ class OwnCode:
         self.constants |= set(_constants(function.__code__)) - {function.__doc__}
         if function.__name__ != "__init__":
             self.assigned |= _arguments(function.__code__, "STORE_ATTR")
-        for name, value in _free_values(function):
+        for name, value in _only_read(function).items():
             if isinstance(value, FunctionType) and _is_users(value):
                 self._add(value)
             else:
@@ -52,19 +50,15 @@ def _own_methods(kind: type) -> list[FunctionType]:
 
 
 def _is_users(function: FunctionType) -> bool:
-    in_library = function.__code__.co_filename.startswith((*_LIBRARY_FOLDERS, "<frozen"))
-    return not in_library and not str(function.__module__).startswith("caseflip.")
+    return not is_installed(function.__code__.co_filename)
 
 
-def _free_values(function: FunctionType) -> Iterator[tuple[str, Any]]:
+def _only_read(function: FunctionType) -> dict[str, Any]:
+    """What the function assigns is state, and no setting."""
     code = function.__code__
-    for name in sorted(_arguments(code, "LOAD_GLOBAL") - _arguments(code, "STORE_GLOBAL")):
-        if name in function.__globals__:
-            yield name, function.__globals__[name]
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        if name not in _arguments(code, "STORE_DEREF"):
-            with suppress(ValueError):
-                yield name, cell.cell_contents
+    values = free_values(function, _arguments(code, "LOAD_GLOBAL") - _arguments(code, "STORE_GLOBAL"))
+    assigned = _arguments(code, "STORE_DEREF").intersection(code.co_freevars)
+    return {name: value for name, value in values.items() if name not in assigned}
 
 
 def _constants(held: Any) -> Iterator[str | float]:

@@ -20,6 +20,8 @@ class ActiveCase:
     repeat: int
     # Where in the graph the caller is, the same on every run. Empty outside any node.
     position: Callable[[], Position] = tuple
+    # Whether a cassette answers or records its model calls.
+    has_cassette: bool = False
     # The scorer that is running, or None while the graph is.
     scorer: str | None = None
     # Set by whoever learns that the result cannot be trusted, even if the graph swallows their exception.

@@ -69,5 +69,6 @@ class Header:
     def from_stored(cls, stored: Mapping[str, Any]) -> "Header":
         """Raises a LookupError or a TypeError where a field is missing."""
         fields = {name: stored[name] for name in cls.__dataclass_fields__ if name in stored}
-        graph = GraphShape(stored["graph"]["nodes"], [Edge(*edge) for edge in stored["graph"]["edges"]])
-        return cls(**fields | {"set": SetInfo(**stored["set"]), "graph": graph})
+        fields["set"] = SetInfo(**stored["set"])
+        fields["graph"] = GraphShape(stored["graph"]["nodes"], [Edge(*edge) for edge in stored["graph"]["edges"]])
+        return cls(**fields)

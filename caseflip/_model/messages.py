@@ -6,6 +6,11 @@ from typing import Any
 from caseflip._base.jsonform import Json
 
 _CHARACTERS_PER_TOKEN = 4
+_MODEL = ("ai", "assistant")
+_SPEAKERS = (*_MODEL, "human", "user", "system", "developer", "tool", "function", "chat")
+_TEXT_BLOCKS = ("text", "output_text")
+# By name, since a user's own records may have a "type" too, and those are scored as JSON.
+_WORDLESS_BLOCKS = ("reasoning", "thinking", "redacted_thinking", "tool_use", "tool_call", "function_call", "image_url")
 
 
 def messages_in(state: Json) -> list[dict[str, Any]]:
@@ -25,14 +30,40 @@ def _is_pair(form: Json) -> bool:
 
 
 def text_of(message: dict[str, Any]) -> str:
-    content = message["content"]
+    return _said(message["content"])
+
+
+def reply_text(answer: Json) -> str | None:
+    """What the reply says, or None where the answer is no reply."""
+    if _speaker(answer):
+        return _said(answer["content"])
+    items = answer if isinstance(answer, list) else [answer]
+    if items and all(map(_speaker, items)):
+        return next((_said(item["content"]) for item in reversed(items) if _speaker(item) in _MODEL), "")
+    typed = all(isinstance(item, str) or _kind(item) for item in items)
+    if typed and any(_is_text(item) or _kind(item) in _WORDLESS_BLOCKS for item in items):
+        return _said(items)
+    return None
+
+
+def _kind(item: Json) -> Json:
+    return item.get("type") if isinstance(item, dict) else None
+
+
+def _speaker(item: Json) -> Json:
+    if not isinstance(item, dict) or "content" not in item:
+        return None
+    return next((name for name in (item.get("role"), _kind(item)) if name in _SPEAKERS), None)
+
+
+def _is_text(block: Json) -> bool:
+    return _kind(block) in _TEXT_BLOCKS and isinstance(block.get("text"), str)
+
+
+def _said(content: Json) -> str:
     if not isinstance(content, list):
         return str(content or "")
-    return "".join(
-        block if isinstance(block, str) else str(block.get("text", ""))
-        for block in content
-        if isinstance(block, str) or (isinstance(block, dict) and block.get("type") == "text")
-    )
+    return "".join(block if isinstance(block, str) else block["text"] if _is_text(block) else "" for block in content)
 
 
 def texts_in(state: Json) -> list[str]:
@@ -43,7 +74,7 @@ def last_ai_text(state: Json, given: list[str]) -> str | None:
     """`given` are the texts of the conversation that went in. An AI turn among them is no answer."""
     known = len(given) if texts_in(state)[: len(given)] == given else 0
     for message in reversed(messages_in(state)[known:]):
-        if message.get("role", message.get("type")) in ("ai", "assistant"):
+        if message.get("role", message.get("type")) in _MODEL:
             return text_of(message)
     return None
 

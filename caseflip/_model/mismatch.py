@@ -19,8 +19,10 @@ def named_differences(noun: str, old: Mapping[str, Any], new: Mapping[str, Any])
 def scorer_differences(old: Header, new: Header) -> list[str]:
     differences = named_differences("scorers", old.scorers, new.scorers)
     for name in sorted(old.scorers.keys() & new.scorers.keys()):
-        before, now = (side.scorers[name].get("reads") or side.scorers[name].get("arguments") for side in (old, new))
-        if values := sorted(key for key in before or () if key in (now or ()) and before[key] != now[key]):
+        before, now = (
+            side.scorers[name].get("reads") or side.scorers[name].get("arguments") or {} for side in (old, new)
+        )
+        if values := sorted(key for key in before if key in now and before[key] != now[key]):
             differences.append(f'"{name}" has another {listing(values)}')
     return differences
 

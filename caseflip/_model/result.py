@@ -40,7 +40,8 @@ class _Field(Generic[_T]):
         self._name = name.removeprefix("_")
 
     def __get__(self, result: Any, owner: type | None = None) -> _T:
-        value: _T = self if result is None else result._stored.get(self._name, self._default)
+        stored: Any = self if result is None else result._stored.get(self._name, self._default)
+        value: _T = stored
         return value
 
 

@@ -3,11 +3,10 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from os.path import commonprefix
 
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json, JsonObject, canonical
-from caseflip._base.text import visible
+from caseflip._base.text import excerpts, visible
 
 _MOST_DIFFERENCES = 4
 _BEFORE, _WIDTH = 30, 110
@@ -27,7 +26,7 @@ def why_missed(asked: JsonObject, recorded: list[JsonObject], unused: list[JsonO
     differences = list(_differences(nearest["request"], asked["request"], ""))
     lines = ["It differs from the nearest recorded request in:"]
     for place, old, new in differences[:_MOST_DIFFERENCES]:
-        before, now = _excerpts(old, new)
+        before, now = excerpts(_shown(old), _shown(new), _WIDTH, _BEFORE)
         lines += [f"  {visible(place)}", f"    recorded: {before}", f"    now:      {now}"]
     if (more := len(differences) - _MOST_DIFFERENCES) > 0:
         lines.append(f"  and {counted(more, 'other place')}")
@@ -57,12 +56,3 @@ def _differences(old: Json, new: Json, place: str) -> Iterator[tuple[str, Json, 
 
 def _shown(value: Json) -> str:
     return "nothing" if value is _ABSENT else json.dumps(value, ensure_ascii=False)
-
-
-def _excerpts(old: Json, new: Json) -> list[str]:
-    texts = [_shown(old), _shown(new)]
-    start = max(0, len(commonprefix(texts)) - _BEFORE) if max(map(len, texts)) > _WIDTH else 0
-    return [
-        ("…" if start else "") + visible(text[start : start + _WIDTH]) + ("…" if text[start + _WIDTH :] else "")
-        for text in texts
-    ]

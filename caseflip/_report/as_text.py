@@ -1,12 +1,11 @@
 """A comparison as plain text, for the terminal and for pytest: the verdict and why, then the names."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json, canonical
-from caseflip._base.text import as_text, one_line, visible
+from caseflip._base.text import as_text, excerpts, one_line, visible
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.lookalikes import told_apart
 from caseflip._compare.pairs import Pair
@@ -55,11 +54,8 @@ def _causes(comparison: Comparison) -> Iterator[str]:
 
 def where_they_differ(old: Json, new: Json) -> str:
     """Two values, each cut to the stretch where they begin to differ."""
-    texts = [as_text(value) for value in told_apart([old, new])]
-    shared = len(os.path.commonprefix(texts))
-    if max(map(len, texts)) > _VALUE_WIDTH and shared > _LEAD_IN:
-        texts = ["…" + text[shared - _LEAD_IN :] for text in texts]
-    return " → ".join(one_line(text, _VALUE_WIDTH) or '""' for text in texts)
+    old_text, new_text = map(as_text, told_apart([old, new]))
+    return " → ".join(text or '""' for text in excerpts(old_text, new_text, _VALUE_WIDTH, _LEAD_IN))
 
 
 def _cases(comparison: Comparison, outcome: str) -> Iterator[str]:

@@ -109,7 +109,7 @@ class Runner:
 
     def _run(self, job: Job) -> Result:
         recorder = Recorder(self._built.structure, self._built.is_async)
-        active = ActiveCase(job.case, job.repeat, recorder.position)
+        active = ActiveCase(job.case, job.repeat, recorder.position, has_cassette=job.recordings is not None)
         active_case.set(active)
         # Evaluating from inside another graph's node must not make this graph its subgraph.
         var_child_runnable_config.set(None)

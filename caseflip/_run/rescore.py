@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from contextvars import copy_context
 from dataclasses import replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from caseflip._base.errors import EvalError, counted, listing, warn
@@ -47,7 +48,7 @@ def rescore(
     _check_rescorable(run, header, results, cases, {case.id for case in evalset.cases})
     check_cases(named, cases)
     if scorers is None and list(run._header.scorers) != list(named):
-        warn(f"The run was scored by {listing(run._header['scorers'])}. With no scorers given, it now is by exact.")
+        warn(f"The run was scored by {listing(run._header.scorers)}. With no scorers given, it now is by exact.")
     if never_run:
         warn(f"The run has no result for {counted(len(never_run), 'case')} of the set: {listing(never_run, 5)}.")
     rescored = []
@@ -64,7 +65,13 @@ def rescore(
 
 
 def score_again(draft: Draft, case: Case, scorers: dict[str, Scorer], session: Any) -> None:
-    copy_context().run(_score_as_active, draft, ActiveCase(case, draft.result.repeat), scorers, session)
+    copy_context().run(
+        _score_as_active,
+        draft,
+        ActiveCase(case, draft.result.repeat, has_cassette=session is not None),
+        scorers,
+        session,
+    )
 
 
 def _score_as_active(draft: Draft, active: ActiveCase, scorers: dict[str, Scorer], session: Any) -> None:
@@ -78,13 +85,17 @@ def _score_as_active(draft: Draft, active: ActiveCase, scorers: dict[str, Scorer
         session.keep(recordings)
 
 
+def _script(case: Case) -> Any:
+    return case.extra.get("script")
+
+
 def _check_rescorable(
     run: Run, header: Header, results: dict[str, list[Result]], cases: list[Case], listed: set[str]
 ) -> None:
     if not cases:
         raise EvalError(f'The run "{run.name}" has a result for no case of this set.')
     differences = pin_differences(run._header, header)
-    for what, read in (("input", lambda case: case.input), ("script", lambda case: case.extra.get("script"))):
+    for what, read in (("input", attrgetter("input")), ("script", _script)):
         changed = [
             case.id
             for case in cases

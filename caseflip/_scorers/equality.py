@@ -6,10 +6,10 @@ from typing import Any
 from caseflip._base.errors import listing
 from caseflip._base.jsonform import Json, json_form
 from caseflip._model.case import Case
+from caseflip._model.messages import reply_text
 from caseflip._model.result import Result, Score
 from caseflip._scorers.builtin import Builtin
 from caseflip._scorers.expectations import PARTS
-from caseflip._scorers.replies import reply_text
 from caseflip._sets.records import clean
 
 

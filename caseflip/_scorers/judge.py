@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import Json, digest, exact_json_form
 from caseflip._base.text import as_text, one_line
+from caseflip._model.active import active_case
 from caseflip._model.case import Case
 from caseflip._model.messages import text_of
 from caseflip._model.result import Result, Score
@@ -114,15 +115,14 @@ def _read(reply: str, shown: str) -> Score:
     found = _sole_object(reply)
     passed = _VERDICTS.get(str(found.get("verdict")).strip().lower())
     if passed is None or _is_quoted(found, shown):
-        raise Unmeasured(f'its reply holds no single verdict of "pass" or "fail": "{one_line(reply, 200)}"{_mend()}')
+        raise Unmeasured(f'its reply holds no single verdict of "pass" or "fail": "{one_line(reply, 200)}"{_remedy()}')
     return Score(float(passed), passed=passed, note=as_text(found.get("reason") or ""))
 
 
-def _mend() -> str:
-    from caseflip._replay.context import current
-
+def _remedy() -> str:
+    active = active_case.get()
     advice = '\nThe cassette keeps this reply. To ask again, rescore with mode="record", or --record.'
-    return advice if current.get() else ""
+    return advice if active and active.has_cassette else ""
 
 
 def _sole_object(reply: str) -> dict[str, Json]:

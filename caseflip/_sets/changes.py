@@ -1,10 +1,10 @@
 """What differs between two versions of a set, in the ways that need a new version."""
 
 import json
-import os
 from collections.abc import Iterator
 
 from caseflip._base.jsonform import Json, canonical
+from caseflip._base.text import excerpts
 from caseflip._model.case import Case, script_of
 from caseflip._sets.history import Snapshot
 
@@ -41,12 +41,9 @@ def _guarded(case: Case) -> dict[str, Json]:
 
 def _side_by_side(old: Json, new: Json) -> list[str]:
     """Both values on a line each. Of long ones, the part where they begin to differ."""
-    texts = [json.dumps(value, ensure_ascii=False, sort_keys=True) for value in (old, new)]
-    start = max(0, len(os.path.commonprefix(texts)) - _LEAD) if max(map(len, texts)) > _WIDTH else 0
-    return [
-        f"{side}: {'…' if start else ''}{text[start : start + _WIDTH]}{'…' if text[start + _WIDTH :] else ''}"
-        for side, text in zip(("old", "new"), texts, strict=True)
-    ]
+    old_text, new_text = (json.dumps(value, ensure_ascii=False, sort_keys=True) for value in (old, new))
+    old_text, new_text = excerpts(old_text, new_text, _WIDTH, _LEAD)
+    return [f"old: {old_text}", f"new: {new_text}"]
 
 
 def _pin_changes(old: Snapshot, new: Snapshot) -> Iterator[list[str]]:

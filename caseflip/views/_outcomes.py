@@ -11,8 +11,8 @@ from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import describe_error
 from caseflip._base.text import as_text
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.pairs import Pair
-from caseflip._compare.tally import Repeats, one_pass, tidy
+from caseflip._compare.pairs import Pair, tidy
+from caseflip._compare.tally import Repeats, one_pass
 from caseflip._model.case import Case
 from caseflip._model.result import Result
 from caseflip.views._frames import frame, require, sides

@@ -15,8 +15,8 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
 from caseflip._base.text import one_line
+from caseflip._compare.pairs import tidy
 from caseflip._compare.sentences import amount
-from caseflip._compare.tally import tidy
 from caseflip._model.run import Run
 from caseflip._model.step import END, START, is_call
 from caseflip.views import _canvas

@@ -1,7 +1,6 @@
 """The parts that displays are made of. A plain `str` is escaped wherever it goes in; only Markup is not."""
 
 import functools
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from itertools import islice
 from markupsafe import Markup, escape
 
 from caseflip._base.jsonform import Json
-from caseflip._base.text import as_text, visible
+from caseflip._base.text import as_text, excerpt_start, visible
 
 NOTHING = Markup()
 
@@ -76,8 +75,9 @@ def text(value: Json, start: int = 0) -> Markup:
 
 def parting_point(old: Json, new: Json) -> int:
     """Where to `start` two long texts, such as conversations, so that their difference is in sight."""
-    common = os.path.commonprefix([as_text(old), as_text(new)])
-    return max(len(common) - _LEAD_IN, common.rfind("\n") + 1) if len(common) > _LEAD_IN else 0
+    text = as_text(old)
+    start = excerpt_start(text, as_text(new), _LEAD_IN)
+    return start and max(start, text.rfind("\n", 0, start + _LEAD_IN) + 1)
 
 
 def _verbatim(characters: str) -> Markup:
