@@ -1,28 +1,30 @@
 """Joins the saved notebook's prose with the recorded run, and refuses a run that is not whole."""
 
 import os
+import re
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.text import one_line
-from caseflip._notebook.outputs import Execution, Recorder
+from caseflip._notebook.outputs import Execution, OutputLog
 
 Notebook = Any  # nbformat's nodes are dicts with attributes, and have no useful types.
 Cell = Any
 
 _RUN_ALL = "run all the cells from the top (Run > Run All Cells)"
+# How papermill begins the cell that it adds below the one tagged `parameters`.
+_INJECTED = "# Parameters\n"
 
 
-def executed_notebook(recorder: Recorder) -> Notebook:
+def executed_notebook(notebook: Notebook, log: OutputLog) -> Notebook:
     """The notebook down to the running cell and the prose after it, with the code and outputs of this run."""
     import nbformat
 
-    executions = recorder.executions()
-    notebook = _saved_notebook(recorder.folder, executions)
+    _add_injected_parameters(notebook, log.earlier_sources)
     cells = [cell for cell in notebook.cells if _runs(cell)]
-    runs = _runs_in_order(cells, executions, recorder.earlier_sources)
+    runs = _runs_in_order(cells, log.executions(), log.earlier_sources)
     if len(runs) < len(cells):
         notebook.cells = list(takewhile(lambda cell: cell is not cells[len(runs)], notebook.cells))
     for cell in notebook.cells:
@@ -36,6 +38,19 @@ def executed_notebook(recorder: Recorder) -> Notebook:
             for output in run.outputs
         ]
     return notebook
+
+
+def _add_injected_parameters(notebook: Notebook, earlier: list[str]) -> None:
+    """papermill runs a cell that the notebook's file does not have."""
+    import nbformat
+
+    tagged = [place for place, cell in enumerate(notebook.cells) if _tagged(cell, "parameters")]
+    for source in earlier:
+        if tagged and source.startswith(_INJECTED) and not any(_same(source, cell.source) for cell in notebook.cells):
+            notebook.cells = [cell for cell in notebook.cells if not _tagged(cell, "injected-parameters")]
+            injected = nbformat.v4.new_code_cell(source, id="injected-parameters")
+            injected.metadata.tags = ["hide-input"]
+            notebook.cells.insert(tagged[0] + 1, injected)
 
 
 def _refusal(reason: str) -> EvalError:
@@ -67,19 +82,29 @@ def _read(path: Path) -> Notebook | None:
         return None
 
 
-def _saved_notebook(folder: Path, executions: list[Execution]) -> Notebook:
-    """Jupyter's name for the running notebook is missing in some versions, and stale after a rename."""
-    named = _read(folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name)
-    if named is not None and _likeness(named, executions):
-        return named
+def saved_notebook(log: OutputLog) -> tuple[Path, Notebook]:
+    """The running notebook's file, and its content.
+
+    Jupyter's name for it is missing in some versions, and stale after a rename.
+    """
+    folder, executions = log.folder, log.executions()
+    file = folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name
+    if (named := _read(file)) is not None and _likeness(named, executions):
+        return file, named
     found = {path.name: notebook for path in sorted(folder.glob("*.ipynb")) if (notebook := _read(path))}
     likeness = {name: _likeness(notebook, executions) for name, notebook in found.items()}
     best = [name for name in found if likeness[name] and likeness[name] == max(likeness.values())]
     if not best:
         raise _refusal(f"no notebook in {folder} has the cells that ran. Save it and run this cell again")
-    if len({tuple(cell.source for cell in found[name].cells) for name in best}) > 1:
+    if len({_own_sources(found[name]) for name in best}) > 1:
         raise _refusal(f"the cells that ran fit each of {listing(best)}. Move the copies to another folder")
-    return found[best[0]]
+    return folder / best[0], found[best[0]]
+
+
+def _own_sources(notebook: Notebook) -> tuple[str, ...]:
+    """Without what papermill adds to its copy of a notebook."""
+    added = ("injected-parameters", "papermill-error-cell-tag")
+    return tuple(cell.source for cell in notebook.cells if not any(_tagged(cell, tag) for tag in added))
 
 
 def _likeness(notebook: Notebook, executions: list[Execution]) -> int:
@@ -109,7 +134,7 @@ def _runs_in_order(cells: list[Cell], executions: list[Execution], earlier: list
     for run in executions:
         places.append(_place(cells, run, places[-1] if places else -1))
     latest = {place: turn for turn, place in enumerate(places)}
-    runs = _runs_before_start(cells[: places[0]], earlier)
+    runs = _runs_before_start(cells[: places[0]], cells[places[0] :], earlier)
     previous = -1
     for place in range(places[-1] + 1):
         if place < places[0] and place not in latest:
@@ -121,16 +146,30 @@ def _runs_in_order(cells: list[Cell], executions: list[Execution], earlier: list
         if latest[place] < previous:
             raise _refusal(f"{_named(run.source)} is out of date, as a cell above it ran later. Now {_RUN_ALL}")
         if run.error and not _tagged(cell, "raises-exception"):
-            raise _refusal(f"{_named(run.source)} failed with {run.error}. Mend it and {_RUN_ALL}")
+            raise _refusal(f"{_named(run.source)} failed with {run.error}. Fix it and {_RUN_ALL}")
         previous = latest[place]
         runs.append(run)
     return runs
 
 
-def _runs_before_start(cells: list[Cell], earlier: list[str]) -> list[Execution]:
+def _runs_before_start(above: list[Cell], below: list[Cell], earlier: list[str]) -> list[Execution]:
     """Of the cells above the one that called `start`, the kernel remembers the code but not the outputs."""
     history = [source for source in earlier if source.strip()]
-    for cell in reversed(cells):
-        if not history or not _same(history.pop(), cell.source):
+    # The cell with `start`, and those below it, may have run before.
+    while history and any(_same(history[-1], cell.source) for cell in below):
+        history.pop()
+    runs: list[Execution] = []
+    for cell in reversed(above):
+        if not history or not _is_a_run_of(cell, history[-1]):
             raise _refusal(f"{_named(cell.source)} has not run as it is saved. Save the notebook and {_RUN_ALL}")
-    return [Execution(cell.source, None) for cell in cells]
+        runs.insert(0, Execution(history.pop(), None))
+    return runs
+
+
+def _is_a_run_of(cell: Cell, source: str) -> bool:
+    """A parameter cell is there to be edited, so it is known by the names that it sets."""
+    return _same(source, cell.source) or (_tagged(cell, "parameters") and _names_set(source) == _names_set(cell.source))
+
+
+def _names_set(source: str) -> set[str]:
+    return set(re.findall(r"^(\w+) *=", source, re.MULTILINE))

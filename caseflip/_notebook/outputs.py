@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError
+from caseflip._notebook.kernel import kernel_shell
 
 Message = dict[str, Any]
 
@@ -38,11 +39,10 @@ class Execution:
             self.outputs = []
 
 
-class Recorder:
+class OutputLog:
     def __init__(self) -> None:
-        ipython = sys.modules.get("IPython")
-        shell = ipython and ipython.get_ipython()
-        if shell is None or not hasattr(shell, "kernel"):
+        shell = kernel_shell()
+        if shell is None:
             raise EvalError("notebook.start() works only in a Jupyter notebook. Run this code in one.")
         self._kernel = shell.kernel
         self._executions: dict[str, Execution] = {}
@@ -69,6 +69,11 @@ class Recorder:
         sys.stdout.flush()
         sys.stderr.flush()
         return list(self._executions.values())
+
+    @property
+    def is_interactive(self) -> bool:
+        """Whether an editor sends the cells, so that they may differ from the saved file."""
+        return any(execution.cell_id for execution in self._executions.values())
 
     def _begin_cell(self) -> None:
         request = self._kernel.get_parent("shell")

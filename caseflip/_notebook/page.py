@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+_DATE = re.compile(r"(?<=<header>First run with these results: <time>)[^<]*")
+
 # JupyterLab's look without its scripts. The policy is a second line of defence against markup in an output.
 _TEMPLATE = """
 {%- extends "lab/index.html.j2" -%}
@@ -16,32 +18,41 @@ _TEMPLATE = """
 {%- block html_head_js_mathjax -%}{%- endblock html_head_js_mathjax -%}
 {%- block html_head_js_mermaidjs -%}{%- endblock html_head_js_mermaidjs -%}
 {%- block html_head_css -%}
+<meta name="color-scheme" content="light dark">
+{{ resources.include_css("static/theme-dark.css")
+   | replace("<style", '<style media="screen and (prefers-color-scheme: dark)"' | safe, 1) }}
 <style>
+  :root { --quiet: var(--jp-content-font-color2); }
   body.jp-Notebook { padding: 16px 8px; }
   main { max-width: 1040px; margin: 0 auto; }
-  main > header { padding: 0 5px; color: #595959; font: 13px var(--jp-content-font-family); }
+  main > header { padding: 0 5px; color: var(--quiet); font: 13px var(--jp-content-font-family); }
   .jp-Cell-inputWrapper, .jp-Cell-outputWrapper, .jp-InputArea, .jp-OutputArea-child { display: block; }
   .jp-Cell :is(.jp-InputArea-editor, .jp-OutputArea-output) { display: block; width: auto; overflow-x: auto; }
   .jp-Cell .jp-InputArea-editor pre { white-space: pre; }
   .jp-Cell .jp-RenderedHTMLCommon { display: block; padding-right: 0; }
   .jp-Cell .jp-MarkdownOutput { max-width: 54em; padding-left: 0; font-size: 15px; word-break: keep-all; }
-  .folded-code > summary { color: #595959; font: 12px var(--jp-content-font-family); cursor: pointer; }
+  .folded-code > summary { color: var(--quiet); font: 12px var(--jp-content-font-family); cursor: pointer; }
   .jp-OutputArea-output img { max-width: 100%; height: auto; }
+  .jp-OutputArea-output img.jp-needs-light-background { border-radius: 4px; background: white; }
 </style>
 {%- endblock html_head_css -%}
 {%- block body_header -%}
-{{ super() }}<header>Run finished {{ resources.finished }}</header>
+{{ super() }}<header>First run with these results: <time></time></header>
 {%- endblock body_header -%}
 {%- block input_group -%}
 {%- if "hide-input" in cell.metadata.get("tags", []) -%}
 <details class="folded-code"><summary>Code</summary>{{ super() }}</details>
 {%- else -%}{{ super() }}{%- endif -%}
 {%- endblock input_group -%}
+{%- block data_png scoped -%}
+{%- set alt = output | get_metadata("alt", "image/png") or cell.metadata.get("alt") -%}
+{{ super() | replace("<img ", '<img alt="' ~ alt | escape_html ~ '" ', 1) if alt else super() }}
+{%- endblock data_png -%}
 """
 
 
 def render(notebook: Any, folder: Path) -> str:
-    """`folder` is where the pictures in the notebook's Markdown are."""
+    """The page without its date. `folder` is where the pictures in the notebook's Markdown are."""
     from nbconvert import HTMLExporter
     from nbconvert.preprocessors import CoalesceStreamsPreprocessor
 
@@ -56,11 +67,15 @@ def render(notebook: Any, folder: Path) -> str:
     # Its warning about charts without alternative text would land under the user's last cell.
     exporter.log = exporter.log.getChild("caseflip")
     exporter.log.setLevel("ERROR")
-    resources = {
-        "metadata": {"name": _title(notebook), "path": str(folder)},
-        "finished": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
-    }
+    resources = {"metadata": {"name": _title(notebook), "path": str(folder)}}
     return exporter.from_notebook_node(notebook, resources)[0]
+
+
+def dated(page: str, previous: str) -> str:
+    """A page that differs from the previous one only in its date keeps that date, so git sees no change."""
+    if _DATE.sub("", previous, count=1) == page:
+        return previous
+    return _DATE.sub(datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"), page, count=1)
 
 
 def _title(notebook: Any) -> str:

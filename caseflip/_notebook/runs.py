@@ -5,7 +5,7 @@ import dataclasses
 import os
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from caseflip._base.errors import EvalError
 from caseflip._base.files import StrPath
@@ -13,13 +13,10 @@ from caseflip._base.text import visible
 from caseflip._graph.target import Target
 from caseflip._model.run import Run
 from caseflip._notebook.advice import for_the_parameter_cell
+from caseflip._notebook.kernel import launch_folder
 from caseflip._report import REPORTS, remove_reports
 from caseflip._usercode.loading import load_object
 from caseflip._usercode.own_imports import OwnImports
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from IPython.display import HTML
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,8 +29,6 @@ class _Parameter:
 
     @classmethod
     def of(cls, name: str, given: Any) -> "_Parameter":
-        from caseflip.notebook import launch_folder
-
         if typed := os.environ.get(f"CASEFLIP_{name}"):
             return cls(f"CASEFLIP_{name}", typed, launch_folder())
         return cls(name, given, Path.cwd())
@@ -211,13 +206,3 @@ class _Loaded:
         target = dataclasses.replace(target, **{name: key for name, key in ports.items() if key is not None})
         with self._entered(), contextlib.chdir(self._base):
             return evaluate(target, cases, self._scorers, **options)
-
-
-def table(frame: "pd.DataFrame") -> "HTML":
-    """Show a DataFrame with no text cut short or taken for HTML or TeX. Long tables and texts fold."""
-    import pandas as pd
-    from IPython.display import HTML
-
-    from caseflip._report.html import frame_html
-
-    return HTML(frame_html(pd.DataFrame(frame)))

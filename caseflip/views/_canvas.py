@@ -33,6 +33,15 @@ def _families(texts: Iterable[str]) -> list[str]:
     families = list(rcParams["font.family"])
     default = font_manager.findfont(font_manager.FontProperties(family=families))
     lacking = {ord(character) for text in texts for character in text} - _characters(default) - {ord("\n")}
+    lacking = _add_families(families, lacking)
+    if lacking:
+        _register_new_fonts()
+        _add_families(families, lacking)
+    return families
+
+
+def _add_families(families: list[str], lacking: set[int]) -> set[int]:
+    """Add the families that have some of the `lacking` characters, and return those that none has."""
     # Not the Last Resort font: it draws a box for every character.
     fonts = [font for font in font_manager.fontManager.ttflist if not font.name.startswith("Last Resort")]
     fonts.sort(key=lambda font: ("Sans" not in font.name, "Mono" in font.name, font.weight != 400, font.name))
@@ -41,8 +50,17 @@ def _families(texts: Iterable[str]) -> list[str]:
             break
         if font.name not in families and (found := lacking & _characters(font.fname)):
             families.append(font.name)
-            lacking -= found
-    return families
+            lacking = lacking - found
+    return lacking
+
+
+def _register_new_fonts() -> None:
+    """matplotlib lists the system's fonts once, in a cache that misses any installed since."""
+    known = {font.fname for font in font_manager.fontManager.ttflist}
+    for path in sorted(set(font_manager.findSystemFonts()) - known):
+        # Some files are no fonts that it can draw with, such as colour emoji.
+        with suppress(OSError, RuntimeError, ValueError):
+            font_manager.fontManager.addfont(path)
 
 
 @functools.lru_cache(maxsize=16)
