@@ -7,7 +7,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 # Without this, where it is set, every process would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: report lab test lint test-current test-old bench
+.PHONY: report lab quick test lint test-current test-old bench
 
 report: .venv/.report
 	$(BIN)/jupyter nbconvert --execute --to notebook --inplace \
@@ -17,6 +17,9 @@ report: .venv/.report
 
 lab: .venv/.report
 	$(BIN)/jupyter lab notebooks/01_same_score.ipynb --notebook-dir=.
+
+quick: .venv/.dev
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow"
 
 test: lint test-current test-old
 

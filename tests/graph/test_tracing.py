@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -55,7 +56,11 @@ def test_cases_are_uploaded_only_on_request(tracing, legacy):
         }
         command = [sys.executable, "-c", SCRIPT, tracing]
         subprocess.run(
-            command, cwd=os.path.dirname(__file__), env=os.environ | settings | legacy, check=True, timeout=120
+            command,
+            cwd=Path(__file__).parents[1] / "helpers",
+            env=os.environ | settings | legacy,
+            check=True,
+            timeout=120,
         )
         sink.shutdown()
     assert b"traced-afterwards" in b"".join(heard)

@@ -9,7 +9,7 @@ import pytest
 import caseflip as cf
 import evalkit
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 NOTEBOOK = "notebooks/02_your_graph.ipynb"
 
 

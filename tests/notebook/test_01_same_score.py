@@ -12,7 +12,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-CHECKOUT = Path(__file__).parent.parent
+CHECKOUT = Path(__file__).parents[2]
 NOTEBOOK = "notebooks/01_same_score.ipynb"
 AWKWARD = "<script>alert(1)</script> 환불 $20, not $100"
 

@@ -33,7 +33,7 @@ def test_the_page_bears_out_the_prose(run_notebook, open_page):
 
 
 def test_what_is_committed_was_executed_and_holds_no_local_path():
-    path = Path(__file__).parent.parent / NOTEBOOK
+    path = Path(__file__).parents[2] / NOTEBOOK
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
     assert cells[-1].outputs[0].text == "Wrote reports/research_assistant.html\n"

@@ -12,7 +12,7 @@ import caseflip as cf
 
 pytestmark = pytest.mark.both_versions
 
-EXAMPLE = Path(__file__).parent.parent / "examples/research_assistant"
+EXAMPLE = Path(__file__).parents[2] / "examples/research_assistant"
 SCRIPTS = {case["id"]: case for case in json.loads((EXAMPLE / "cases.json").read_bytes())["cases"]}
 
 

@@ -11,7 +11,7 @@ import caseflip as cf
 
 pytestmark = pytest.mark.both_versions
 
-FOLDER = Path(__file__).parent.parent / "examples" / "local_model"
+FOLDER = Path(__file__).parents[2] / "examples" / "local_model"
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 import caseflip as cf
 from caseflip import views
 
-ROUTER = Path(__file__).parent.parent / "examples/banking77/router.py"
+ROUTER = Path(__file__).parents[2] / "examples/banking77/router.py"
 
 
 def test_missing_data_is_explained(tmp_path):

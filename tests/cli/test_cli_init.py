@@ -11,7 +11,7 @@ import pytest
 
 from caseflip._cli import main
 
-CHECKOUT = Path(__file__).parent.parent
+CHECKOUT = Path(__file__).parents[2]
 NOTEBOOK = "notebooks/01_same_score.ipynb"
 LEFTOVERS = [
     "examples/demo/__pycache__/graph.cpython-311.pyc",

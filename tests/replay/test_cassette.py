@@ -998,7 +998,7 @@ def command(server, tmp_path):
 
     def command(*options, **variables):
         line = "run agent.py:build set.json --input question --answer said --scorers agent.py:anything"
-        folders = [str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")]
+        folders = [str(Path(__file__).parents[1] / "helpers"), os.environ.get("PYTHONPATH", "")]
         return subprocess.run(
             [sys.executable, "-m", "caseflip", *line.split(), "--cassette", "calls.json", *options],
             cwd=tmp_path,

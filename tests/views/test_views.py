@@ -335,7 +335,7 @@ def test_side_by_side_covers_the_cases_that_all_runs_share():
 def test_columns_are_documented_and_stay_when_no_case_is_shared(view, golden):
     apart = cf.compare(golden.old, run(echo(), ONE))
     assert list(view(apart).columns) == list(view(golden).columns)
-    manual = (Path(__file__).parent.parent / "docs/views.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/views.md").read_text("utf-8")
     assert f"`{view.__name__}(" in manual
     for column in view(golden).columns:
         own = column.removeprefix("old_").removeprefix("new_").replace("score_exact", "score_NAME")
