@@ -8,6 +8,25 @@ import re
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
+class Quoted(str):
+    """Within a Sentence, text of the user's, such as a list of ids."""
+
+
+class Sentence(str):
+    """One of our messages that knows its parts, so that a report can set the user's text apart without parsing."""
+
+    parts: tuple[str, ...]
+
+    def __new__(cls, *parts: str) -> "Sentence":
+        sentence = super().__new__(cls, "".join(parts))
+        sentence.parts = tuple(inner for part in parts for inner in parts_of(part))
+        return sentence
+
+
+def parts_of(text: str) -> tuple[str, ...]:
+    return text.parts if isinstance(text, Sentence) else (text,)
+
+
 def visible(text: str, keep: str = "") -> str:
     """`text` with each unprintable character spelled as its escape, except those in `keep`."""
     return UNPRINTABLE.sub(

@@ -34,7 +34,7 @@ class StepDiff:
 class _Unfinished(Step):
     """A call that neither returned nor raised. What it lacks is not something that it wrote."""
 
-    why: Kind
+    why: Kind = "error"
 
 
 def _as_they_happened(result: Result) -> list[Step]:

@@ -8,8 +8,8 @@ from caseflip._base.jsonform import Json, json_form
 from caseflip._graph.structure import Structure
 from caseflip._model.active import Position
 from caseflip._model.draft import Draft
+from caseflip._model.events import ToolCall
 from caseflip._model.messages import messages_in
-from caseflip._model.result import ToolCall
 from caseflip._model.step import END, RETURNED, START, Usage, total
 
 # A node's error handler runs in the superstep of the node, but after it.

@@ -20,7 +20,7 @@ from caseflip._graph.calls import Invocation, ModelCall, NodeCall
 from caseflip._graph.structure import ROOT_STATE, Structure
 from caseflip._graph.subgraphs import starting_graph
 from caseflip._model.active import Abandoned, Position
-from caseflip._model.result import ToolCall
+from caseflip._model.events import ToolCall
 from caseflip._model.step import RETURNED, START
 
 Metadata = dict[str, Any] | None

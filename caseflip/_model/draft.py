@@ -1,10 +1,12 @@
 """A result while it is being made. Nothing else writes a result's stored form."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from caseflip._base.jsonform import Json
 from caseflip._model.edits import History
-from caseflip._model.result import Result, Score, ToolCall
+from caseflip._model.events import ModelSetup, Origin, Pause, ToolCall, ToolUse
+from caseflip._model.result import Result, Score
 from caseflip._model.step import Usage
 from caseflip._model.stored import StoredCase, StoredResult, StoredScore, StoredStep
 
@@ -45,6 +47,7 @@ class Draft:
         microseconds: int,
         *,
         depth: int = 0,
+        turn: int = 0,
         asked: Sequence[int] | None = None,
         attempts: int = 1,
         wrote: dict[str, Json] | None = None,
@@ -58,6 +61,8 @@ class Draft:
         step: StoredStep = {"node": node, "superstep": superstep}
         if depth:
             step["depth"] = depth
+        if turn:
+            step["turn"] = turn
         if asked is not None:
             step["asked"] = list(asked)
         if attempts != 1:
@@ -72,7 +77,7 @@ class Draft:
         elif cut_short:
             step["cut_short"] = True
         if models:
-            step["models"] = {name: [use.calls, use.input_tokens, use.output_tokens] for name, use in models.items()}
+            step["models"] = {name: usage._stored() for name, usage in models.items()}
         if tool_calls:
             step["tool_calls"] = tool_calls
         self._stored["steps"].append(step)
@@ -80,6 +85,44 @@ class Draft:
 
     def set_tools(self, calls: Iterable[ToolCall]) -> None:
         self._stored["tools"] = [{"name": call.name, "arguments": call.arguments} for call in calls]
+
+    def set_logs(self, tool_log: Sequence[ToolUse], pauses: Sequence[Pause], setups: Sequence[ModelSetup]) -> None:
+        self._stored["logged"] = True
+        if tool_log:
+            self._stored["tool_log"] = list(map(_stored_event, tool_log))
+        if pauses:
+            self._stored["pauses"] = list(map(_stored_event, pauses))
+        if setups:
+            self._stored["model_setups"] = [
+                {"node": setup.node, "model": setup.model, "prompt": setup.prompt, "tools": setup.tools}
+                for setup in setups
+            ]
+
+    def add_turn(self, input: Json, answer: Json, tool_calls: int) -> None:
+        self._stored.setdefault("turns", []).append({"input": input, "answer": answer, "tools": tool_calls})
+
+    def set_observed(self, observed: Json) -> None:
+        self._stored["observed"] = observed
+
+    def set_input_digest(self, digest: str) -> None:
+        self._stored["input_digest"] = digest
+
+    def set_origin(self, origin: Origin) -> None:
+        self._stored["origin"] = list(origin)
+
+    def set_side_usage(self, side: str, models: Mapping[str, Usage]) -> None:
+        """`side` is `user` or `judge`. What it spent in an earlier scoring is replaced."""
+        sides = {name: spent for name, spent in self._stored.pop("side_usage", {}).items() if name != side}
+        if models:
+            sides[side] = {name: usage._stored() for name, usage in models.items()}
+        if sides:
+            self._stored["side_usage"] = sides
+
+    def set_outage(self, outage: bool) -> None:
+        if outage:
+            self._stored["outage"] = True
+        else:
+            self._stored.pop("outage", None)
 
     def set_usage(self, usage: Usage) -> None:
         self._stored["model_calls"] = usage.calls
@@ -120,3 +163,9 @@ def _stored_score(score: Score | bool) -> StoredScore:
     if score.note:
         stored["note"] = score.note
     return stored
+
+
+def _stored_event(event: ToolUse | Pause) -> Any:
+    defaults = vars(type(event))
+    given = {name: value for name, value in vars(event).items() if name not in defaults or value != defaults[name]}
+    return {name.removeprefix("_"): value for name, value in given.items()}

@@ -55,6 +55,18 @@ class Header:
     repeats: int
     versions: dict[str, str]
     commit: str | None
+    # The first release stored none of the fields below, so None means unknown.
+    # A digest of the user's code.
+    code: str | None = None
+    # What tells the Target's user from another. None also where it has none.
+    user: Identity | None = None
+    # `own`, or `added` where the graph had none and a conversation needed one.
+    checkpointer: str | None = None
+    # Whether a cassette answered every model call, and the tools that it stood in for.
+    replayed: bool | None = None
+    replayed_tools: list[str] | None = None
+    # How many results a resumed run kept from before.
+    reused: int | None = None
 
     @property
     def reads_extra(self) -> bool:
@@ -63,7 +75,8 @@ class Header:
 
     def stored(self) -> dict[str, Json]:
         graph = {"nodes": self.graph.nodes, "edges": [list(edge) for edge in self.graph.edges]}
-        return {"format": FORMAT, "kind": KIND, **asdict(self), "graph": graph}
+        fields = {name: value for name, value in asdict(self).items() if value is not None or name == "commit"}
+        return {"format": FORMAT, "kind": KIND, **fields, "graph": graph}
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Header":

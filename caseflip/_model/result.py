@@ -1,12 +1,14 @@
 """What is known about one case after it ran."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
 from caseflip._base.jsonform import Json, copied
 from caseflip._model.case import Case
 from caseflip._model.edits import History
-from caseflip._model.step import Outline, Step, is_call, total
+from caseflip._model.events import ModelSetup, Origin, Pause, ToolCall, ToolUse, Turn
+from caseflip._model.step import Outline, Step, Usage, is_call, total
 from caseflip._model.stored import StoredResult
 
 _T = TypeVar("_T")
@@ -22,12 +24,6 @@ class Score:
     _: KW_ONLY
     passed: bool
     note: str = ""
-
-
-@dataclass(frozen=True)
-class ToolCall:
-    name: str
-    arguments: Json
 
 
 class _Field(Generic[_T]):
@@ -66,6 +62,7 @@ class Result:
     input_tokens = _Field[int | None](0)
     output_tokens = _Field[int | None](0)
     estimated_tokens = _Field[int | None]()
+    observed = _Field[Json]()
 
     _fingerprint = _Field[str]()
     # The graph ended well, and its state lacks the Target's answer key.
@@ -74,6 +71,10 @@ class Result:
     _unsteady = _Field[bool](False)
     # It was unmeasured before any scorer ran, so rescoring cannot measure it.
     _untrusted = _Field[bool](False)
+    # It is unmeasured because a provider was out of reach, so another try may measure it.
+    _outage = _Field[bool](False)
+    # Of what a Target's `input` function gave the graph. None where there is none, or in the first release's runs.
+    _input_digest = _Field[str | None]()
 
     def __init__(self, stored: StoredResult) -> None:
         self._stored = stored
@@ -103,6 +104,70 @@ class Result:
     @property
     def tool_calls(self) -> int:
         return len(self._stored.get("tools", ()))
+
+    @property
+    def tool_log(self) -> list[ToolUse] | None:
+        """None in a run of the first release, which kept none."""
+        return [ToolUse(**_fields(use)) for use in self._stored.get("tool_log", ())] if self._is_logged else None
+
+    @property
+    def pauses(self) -> list[Pause] | None:
+        """None in a run of the first release, which kept none."""
+        return [Pause(**_fields(pause)) for pause in self._stored.get("pauses", ())] if self._is_logged else None
+
+    @property
+    def turns(self) -> list[Turn]:
+        """Without a user, a case is one turn."""
+        if "turns" not in self._stored:
+            return [Turn(self._stored["case"]["input"], self.answer, self.path, self.tools)]
+        parts = [self._of_turn(number) for number in range(len(self._stored["turns"]))]
+        return [
+            Turn(turn["input"], part.answer, part.path, part.tools)
+            for turn, part in zip(self._stored["turns"], parts, strict=True)
+        ]
+
+    @property
+    def _is_conversation(self) -> bool:
+        return "turns" in self._stored
+
+    def _of_turn(self, number: int) -> "Result":
+        """For a scorer: the result with only that turn's answer, steps, tools and pauses."""
+        whole = self._stored
+        if "turns" not in whole:
+            return self
+        turn, start = whole["turns"][number], sum(turn["tools"] for turn in whole["turns"][:number])
+        history = History()
+        steps = [(outline, history.unpack(outline._stored)) for outline in self._outlines]
+        own = [(outline, wrote) for outline, wrote in steps if outline.turn == number]
+        part = whole.copy()
+        del part["turns"]
+        part["case"] = {**whole["case"], "input": turn["input"]}
+        part["answer"] = turn["answer"]
+        part["steps"] = [{**outline._stored, "wrote": wrote, "edits": {}} for outline, wrote in own]
+        part["microseconds"] = [outline.microseconds for outline, _ in own]
+        part["tools"] = whole.get("tools", [])[start : start + turn["tools"]]
+        part["tool_log"] = [use for use in whole.get("tool_log", ()) if use.get("turn", 0) == number]
+        part["pauses"] = [pause for pause in whole.get("pauses", ()) if pause.get("turn", 0) == number]
+        return Result(part)
+
+    @property
+    def _is_logged(self) -> bool:
+        return "logged" in self._stored
+
+    @property
+    def _model_setups(self) -> list[ModelSetup] | None:
+        return [ModelSetup(**setup) for setup in self._stored.get("model_setups", ())] if self._is_logged else None
+
+    @property
+    def _side_usage(self) -> dict[str, dict[str, Usage]]:
+        """By model, what the `user` and the `judge` spent. Neither counts as the agent's."""
+        sides = self._stored.get("side_usage", {})
+        return {side: {name: Usage(*usage) for name, usage in models.items()} for side, models in sides.items()}
+
+    @property
+    def _origin(self) -> Origin | None:
+        """Where a result that a resumed run kept came from."""
+        return Origin(*self._stored["origin"]) if "origin" in self._stored else None
 
     @property
     def _outlines(self) -> list[Outline]:
@@ -146,3 +211,7 @@ class Result:
         shown = ["id", "repeat", "status", "passed", "answer", "path"]
         shown += [name for name in ("error", "unmeasured") if name in self._stored]
         return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+
+def _fields(event: Mapping[str, Any]) -> dict[str, Any]:
+    return {"_turn" if name == "turn" else name: value for name, value in event.items()}

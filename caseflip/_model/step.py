@@ -19,6 +19,17 @@ class Usage:
     calls: int
     input_tokens: int | None
     output_tokens: int | None
+    # Those of `calls` that raised.
+    _failed: int = field(default=0, repr=False)
+    # Replies from LangChain's cache, which are not among `calls`.
+    _cache_hits: int = field(default=0, repr=False)
+    # The part of `input_tokens` that the provider read from its prompt cache, and the part that it wrote there.
+    _cache_read_tokens: int = field(default=0, repr=False)
+    _cache_write_tokens: int = field(default=0, repr=False)
+
+    def _stored(self) -> list[Json]:
+        more = [self._failed, self._cache_hits, self._cache_read_tokens, self._cache_write_tokens]
+        return [self.calls, self.input_tokens, self.output_tokens, *(more if any(more) else ())]
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,7 @@ class Step:
     models: Mapping[str, Usage]
     tool_calls: int
     ms: float = field(compare=False)
+    turn: int = 0
 
     @property
     def written(self) -> int:
@@ -75,6 +87,10 @@ class Outline:
     @property
     def depth(self) -> int:
         return self._stored.get("depth", 0)
+
+    @property
+    def turn(self) -> int:
+        return self._stored.get("turn", 0)
 
     @property
     def attempts(self) -> int:
@@ -125,6 +141,7 @@ class Outline:
             models=self.models,
             tool_calls=self.tool_calls,
             ms=self.microseconds / 1000,
+            turn=self.turn,
         )
 
 

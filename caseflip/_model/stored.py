@@ -24,10 +24,42 @@ class StoredToolCall(TypedDict):
     arguments: Json
 
 
+class StoredToolUse(TypedDict, total=False):
+    name: Required[str]
+    arguments: Required[Json]
+    status: Required[str]
+    output: Json
+    node: Required[str]
+    nested: bool
+    turn: int
+
+
+class StoredPause(TypedDict, total=False):
+    node: Required[str]
+    question: Json
+    reply: Json
+    turn: int
+
+
+class StoredTurn(TypedDict):
+    input: Json
+    answer: Json
+    # How many of the result's `tools` are this turn's.
+    tools: int
+
+
+class StoredModelSetup(TypedDict):
+    node: str
+    model: str
+    prompt: str | None
+    tools: Json
+
+
 class StoredStep(TypedDict, total=False):
     node: Required[str]
     superstep: Required[int]
     depth: int
+    turn: int
     # For a @task, its place among those that its caller asked for.
     asked: list[int]
     attempts: int
@@ -57,12 +89,26 @@ class StoredResult(TypedDict, total=False):
     # One for each step. They stand apart, so that equal steps are equal.
     microseconds: list[int]
     tools: list[StoredToolCall]
+    # The first release kept no tool log, pauses or model setups. Without this mark they are unknown, not empty.
+    logged: bool
+    tool_log: list[StoredToolUse]
+    pauses: list[StoredPause]
+    model_setups: list[StoredModelSetup]
+    # Only with a user.
+    turns: list[StoredTurn]
+    observed: Json
+    input_digest: str
+    # For `user` and `judge`, as in a step's `models`.
+    side_usage: dict[str, dict[str, list[Json]]]
     model_calls: int
     input_tokens: int | None
     output_tokens: int | None
     estimated_tokens: int
     unsteady: bool
     untrusted: bool
+    outage: bool
+    # Only where a resumed run kept the result: the commit and the code that made it.
+    origin: list[str | None]
     scores: dict[str, StoredScore]
     passed: bool
     unmeasured: str

@@ -1,0 +1,61 @@
+"""What happened within a case, besides its steps."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from caseflip._base.jsonform import Json
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolUse:
+    """A tool call that ran or was asked for. `status` is `ok`, `error` or `not_run`; `nested` means by a tool."""
+
+    name: str
+    arguments: Json
+    status: str
+    output: Json = None
+    node: str
+    nested: bool = False
+    _turn: int = field(default=0, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pause:
+    """The graph waited for a person. `question` is None at a static pause, and `reply` where none was left."""
+
+    node: str
+    question: Json = None
+    reply: Json = None
+    _turn: int = field(default=0, repr=False)
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One input from the user, and what the agent did with it."""
+
+    input: Json
+    answer: Json
+    path: list[str]
+    tools: list[ToolCall]
+
+
+@dataclass(frozen=True)
+class ModelSetup:
+    """What a node sent to a model, besides the conversation: its system prompt and the tools' schemas."""
+
+    node: str
+    model: str
+    prompt: str | None
+    tools: Json
+
+
+class Origin(NamedTuple):
+    commit: str | None
+    # A digest of the user's code.
+    code: str | None
