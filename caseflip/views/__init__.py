@@ -6,6 +6,7 @@ from caseflip.views._costs import by_node, ledger, money
 from caseflip.views._edges import coverage, edges
 from caseflip.views._outcomes import by_label, by_tag, confusion, mistakes, transitions
 from caseflip.views._picture import plot_graph
+from caseflip.views._reliability import reliability
 from caseflip.views._routes import paths
 from caseflip.views._versions import side_by_side
 
@@ -27,6 +28,7 @@ __all__ = [
     "plot_flips",
     "plot_graph",
     "plot_node_changes",
+    "reliability",
     "rerouted",
     "side_by_side",
     "transitions",
