@@ -1,9 +1,11 @@
 """Recording a graph's model calls once, and replaying them with no provider."""
 
+import re
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from caseflip._base.errors import EvalError
 from caseflip._base.files import StrPath
@@ -27,13 +29,46 @@ class Cassette:
 
     path: Path
     mode: Mode
+    tools: tuple[str, ...]
+    ignore: tuple[re.Pattern[str], ...]
 
-    def __init__(self, path: StrPath, mode: Mode = "replay") -> None:
+    def __init__(
+        self,
+        path: StrPath,
+        mode: Mode = "replay",
+        *,
+        tools: Iterable[str] = (),
+        ignore: Iterable[str | re.Pattern[str]] = (),
+    ) -> None:
         if mode not in get_args(Mode):
             raise EvalError(f'A cassette\'s mode must be "replay", "record" or "update", not {mode!r}.')
         vars(self).update(path=Path(path), mode=mode)
+        vars(self).update(tools=tuple(sorted(set(map(_tool_name, _several(tools))))))
+        vars(self).update(ignore=tuple(map(_pattern, _several(ignore))))
 
     def _open(self) -> AbstractContextManager["Session"]:
         from caseflip._replay.session import open_session
 
         return open_session(self.path, self.mode)
+
+
+def _several(given: Any) -> list[Any]:
+    # A tool is a pydantic model, which can be iterated too.
+    is_one = isinstance(given, str) or hasattr(given, "args_schema") or not isinstance(given, Iterable)
+    return [] if given is None else [given] if is_one else list(given)
+
+
+def _tool_name(tool: Any) -> str:
+    name = getattr(tool, "name", getattr(tool, "__name__", tool))
+    if not isinstance(name, str):
+        raise EvalError(f"A cassette's tools must be names of tools, not {type(tool).__name__}.")
+    return name
+
+
+def _pattern(given: Any) -> re.Pattern[str]:
+    if not isinstance(getattr(given, "pattern", given), str):
+        raise EvalError(f"A cassette's ignore must hold regular expressions, not {type(given).__name__}.")
+    try:
+        return re.compile(given)
+    except re.error as error:
+        raise EvalError(f"A cassette cannot ignore {given!r}, which is no regular expression: {error}.") from None
