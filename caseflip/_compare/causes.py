@@ -42,6 +42,8 @@ class Cause:
     # Behind each rate: the cases that show the difference, and those that reach the node.
     _broken_count: tuple[int, int] = field(repr=False)
     _passing_count: tuple[int, int] = field(repr=False)
+    tool: str | None = None
+    turn: int | None = None
 
 
 class _Tally:
