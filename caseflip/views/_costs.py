@@ -1,23 +1,20 @@
 """What each node did and spent."""
 
-import math
-from collections.abc import Mapping, Sequence
-from numbers import Real
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from caseflip._base.errors import EvalError, listing
+from caseflip._base.errors import listing, warn
 from caseflip._compare.comparison import Comparison
+from caseflip._compare.money import AGENT, OTHER_SPENDERS, Charge, Spend, charges, spend, spend_by
+from caseflip._compare.prices import Prices, check_prices, rates_of
 from caseflip._compare.tally import TOKENS, Tally, node_changes
 from caseflip._model.run import Run
 from caseflip.views._frames import CHANGE, Source, change, frame, require, require_choice, sides
 
 LEDGER = ("calls", "attempts", "written", "errors", "model_calls", "tool_calls", *TOKENS, "ms")
 NODE_COUNTERS = (*LEDGER, "tokens", "failing")
-
-Prices = Mapping[str, Sequence[float]]
-_PRICED_TOKENS = 1_000_000
 
 
 def ledger(run: Run) -> pd.DataFrame:
@@ -41,43 +38,35 @@ def _changes(index: str, values: Mapping[str, tuple[float | None, float | None]]
     return frame(rows, [index, *CHANGE], index=index, numbers=CHANGE)
 
 
-def money(source: Source, prices: Prices, *, by: str = "node") -> pd.DataFrame:
-    """What one pass over the cases costs, by `node` or by `model`.
+def money(source: Source, prices: Prices | None = None, *, by: str = "node") -> pd.DataFrame:
+    """What one pass over the cases costs, by the agent's `node` or `model`, or by `spender`. Unknown is <NA>.
 
-    `prices` maps each model's name to its two prices, for a million input and a million output tokens.
+    The prices are those of genai-prices, in US dollars. `prices` overrides them: it maps a model's name to its
+    prices for a million input and a million output tokens. The spenders are the agent, the judge and the user.
     """
-    require_choice("by", by, ("node", "model"))
-    tallies = [Tally(cases) for cases in sides(source).values()]
-    _check_prices(prices, sorted({model for tally in tallies for _, model in tally.models}))
-    bills = [_bill(tally, prices, by) for tally in tallies]
+    require_choice("by", by, ("node", "model", "spender"))
+    prices = {} if prices is None else prices
+    spenders = [AGENT, *OTHER_SPENDERS] if by == "spender" else [AGENT]
+    runs = [{spender: list(charges(cases, spender)) for spender in spenders} for cases in sides(source).values()]
+    _check_prices(prices, sorted({charge.model for run in runs for its in run.values() for charge in its}))
+    bills = [_bill(run, prices, by) for run in runs]
     if isinstance(source, Run):
-        rows = ({by: name, "money": bills[0][name]} for name in sorted(bills[0]))
+        rows = ({by: name, "money": spent.money} for name, spent in bills[0].items())
         return frame(rows, [by, "money"], index=by, numbers=["money"])
-    old, new = bills
+    old, new = ({name: spent.money for name, spent in bill.items()} for bill in bills)
     return _changes(by, {name: (old.get(name, 0.0), new.get(name, 0.0)) for name in {*old, *new}})
 
 
-def _check_prices(prices: Any, models: list[str]) -> None:
-    form = 'such as {"my-model": (0.15, 0.60)} for a million input and a million output tokens'
-    if not isinstance(prices, Mapping):
-        raise EvalError(f"prices maps each model to two prices, {form}.")
-    if unpriced := [model for model in models if model not in prices]:
-        raise EvalError(f"prices has no entry for {listing(unpriced)}. Give every model two prices, {form}.")
-    for model in models:
-        pair = prices[model]
-        if not (isinstance(pair, list | tuple) and len(pair) == 2 and all(map(_is_price, pair))):
-            raise EvalError(f'The prices of "{model}" are {pair!r}. Give two numbers, 0 or more, {form}.')
+def _check_prices(prices: Prices, models: list[str]) -> None:
+    check_prices(prices, models)
+    if unpriced := [model for model in models if not rates_of(model, prices)]:
+        warn(
+            f"No price is known for {listing(unpriced)}, so that money is <NA>. For a million input and a million "
+            f'output tokens, give prices={{"{unpriced[0]}": (0.15, 0.60)}} with your own numbers.'
+        )
 
 
-def _is_price(value: Any) -> bool:
-    return isinstance(value, Real) and 0 <= float(value) < math.inf
-
-
-def _bill(tally: Tally, prices: Prices, by: str) -> dict[str, float | None]:
-    items: dict[str, list[float | None]] = {}
-    for node, model in tally.models:
-        for counter, price in zip(TOKENS, prices[model], strict=True):
-            tokens = tally.count(node, counter, model)
-            item = None if tokens is None else tokens * float(price) / _PRICED_TOKENS
-            items.setdefault(node if by == "node" else model, []).append(item)
-    return {name: None if None in its else math.fsum(filter(None, its)) for name, its in items.items()}
+def _bill(charged: dict[str, list[Charge]], prices: Prices, by: str) -> dict[str, Spend]:
+    if by == "spender":
+        return {spender: spend(its, prices) for spender, its in charged.items() if its}
+    return spend_by(by, charged[AGENT], prices)

@@ -35,7 +35,7 @@ class State(TypedDict, total=False):
 
 
 class Metered(BaseChatModel):
-    """Reports `usage`, as input and output tokens, or none."""
+    """Reports `usage`, as input and output tokens, or none. Two more numbers are the cache's reads and writes."""
 
     model: str
     usage: Any = None
@@ -50,7 +50,8 @@ class Metered(BaseChatModel):
         usage = self.usage and {
             "input_tokens": self.usage[0],
             "output_tokens": self.usage[1],
-            "total_tokens": sum(self.usage),
+            "total_tokens": sum(self.usage[:2]),
+            "input_token_details": dict(zip(("cache_read", "cache_creation"), self.usage[2:], strict=False)),
         }
         reply = AIMessage("ok", usage_metadata=usage, response_metadata={"model_name": self.model})
         return ChatResult(generations=[ChatGeneration(message=reply)])

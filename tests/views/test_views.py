@@ -349,7 +349,6 @@ def test_columns_are_documented_and_stay_when_no_case_is_shared(view, golden):
         (lambda diff: views.paths(diff.new), "takes a Comparison, not Run"),
         (lambda diff: views.by_node(diff, counter="token"), 'Did you mean "tokens"'),
         (lambda diff: views.cases(diff, state="lable"), 'Did you mean "label"'),
-        (lambda diff: views.money(diff, {"small": (1, 2)}), 'no entry for "large"'),
         (lambda diff: views.money(diff, PRICES | {"small": 1}), 'prices of "small" are 1'),
         (lambda diff: views.transitions(diff, lambda result: 1), 'raised on case "four": TypeError'),
         (lambda diff: views.transitions(diff, lambda case, result: "total"), "cannot be called"),
