@@ -14,12 +14,12 @@ FORMAT = 1
 StrPath = str | os.PathLike[str]
 
 
-def check_format(found: object, path: StrPath) -> None:
+def check_format(found: object, path: StrPath, newest: int = FORMAT) -> None:
     if type(found) is not int or found < 1:
         raise EvalError(f'{path}: "format" is {found!r}, which no release of caseflip writes.')
-    if found > FORMAT:
+    if found > newest:
         raise EvalError(
-            f"{path} is in format {found}, and this caseflip reads up to format {FORMAT}. Upgrade caseflip."
+            f"{path} is in format {found}, and this caseflip reads up to format {newest}. Upgrade caseflip."
         )
 
 

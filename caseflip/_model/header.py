@@ -1,13 +1,13 @@
 """A run's first line: what was run on what, so that later runs can be checked against it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from caseflip._base.files import FORMAT
 from caseflip._base.jsonform import Json
 
 KIND = "caseflip run"
+RUN_FORMAT = 2
 
 # What tells one scorer from another. Equal identities give equal scores.
 Identity = dict[str, Json]
@@ -56,8 +56,8 @@ class Header:
     versions: dict[str, str]
     commit: str | None
     # The first release stored none of the fields below, so None means unknown.
-    # A digest of the user's code.
-    code: str | None = None
+    # A digest for each part of the user's code. Which files a process happens to have imported is no difference.
+    code: dict[str, str] | None = field(default=None, compare=False)
     # What tells the Target's user from another. None also where it has none.
     user: Identity | None = None
     # `own`, or `added` where the graph had none and a conversation needed one.
@@ -66,7 +66,9 @@ class Header:
     replayed: bool | None = None
     replayed_tools: list[str] | None = None
     # How many results a resumed run kept from before.
-    reused: int | None = None
+    reused: int | None = field(default=None, compare=False)
+    # What `investigate` was allowed, spent and found.
+    investigation: dict[str, Json] | None = None
 
     @property
     def reads_extra(self) -> bool:
@@ -76,7 +78,7 @@ class Header:
     def stored(self) -> dict[str, Json]:
         graph = {"nodes": self.graph.nodes, "edges": [list(edge) for edge in self.graph.edges]}
         fields = {name: value for name, value in asdict(self).items() if value is not None or name == "commit"}
-        return {"format": FORMAT, "kind": KIND, **fields, "graph": graph}
+        return {"format": RUN_FORMAT, "kind": KIND, **fields, "graph": graph}
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Header":

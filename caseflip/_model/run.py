@@ -1,43 +1,18 @@
-"""A run: every result of one evaluation, and the JSON Lines file that holds it."""
+"""A run: every result of one evaluation."""
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import orjson
-import pydantic_core
-
-from caseflip._base.errors import EvalError, counted
-from caseflip._base.files import StrPath, check_format, replacing, utf8
+from caseflip._base.errors import EvalError
+from caseflip._base.files import StrPath, replacing
+from caseflip._base.jsonform import JsonObject
 from caseflip._base.memory import collector_paused
-from caseflip._model.header import KIND, Header
+from caseflip._model.header import Header
 from caseflip._model.result import Result
-from caseflip._model.stored import StoredResult
-
-PARTIAL = ".partial"
-
-_HEADER_FIELDS = {
-    "name": str,
-    "set": dict,
-    "retired": dict,
-    "pins": dict,
-    "scorers": dict,
-    "graph": dict,
-    "repeats": int,
-    "versions": dict,
-}
-_RESULT_FIELDS = {
-    "id": str,
-    "status": str,
-    "case": dict,
-    "fingerprint": str,
-    "steps": list,
-    "microseconds": list,
-    "scores": dict,
-    "passed": bool,
-}
+from caseflip._model.run_file import PARTIAL, Lines, read
 
 
 class Run:
@@ -45,10 +20,16 @@ class Run:
 
     __module__ = "caseflip"
 
-    def __init__(self, header: Header, results: Iterable[Result], finished: bool = True) -> None:
+    def __init__(
+        self, header: Header, results: Iterable[Result], finished: bool = True, reruns: Iterable[Result] = ()
+    ) -> None:
         self._header = header
         self._finished = finished
         self.results = list(results)
+        # What an investigation ran again. Those cases were chosen by their outcome, so no accuracy or cost counts them.
+        self._reruns = list(reruns)
+        # The file of a later, unfinished run, where one lay beside the file that this was loaded from.
+        self._newer_partial: str | None = None
 
     @property
     def name(self) -> str:
@@ -59,127 +40,67 @@ class Run:
         """The share of results that passed."""
         return sum(result.passed for result in self.results) / len(self.results) if self.results else 0.0
 
+    def case(self, id: str, *, repeat: int | None = None) -> Any:
+        """What happened in one case, step by step. It shows itself in a notebook, and prints as text."""
+        from caseflip._report import case_of_run
+
+        return case_of_run(self, id, repeat)
+
     @classmethod
     def load(cls, path: StrPath) -> "Run":
         """Read a run file. A `.partial` file gives an unfinished run, which no verdict passes."""
+        partial = Path(f"{path}{PARTIAL}")
         try:
             with open(path, "rb") as file, collector_paused():
-                return cls(*_read(file, Path(path)))
+                run = cls(*read(file, Path(path)))
         except OSError as error:
-            partial = Path(f"{path}{PARTIAL}")
             hint = f" {partial} holds an unfinished run: resume it." if partial.exists() else ""
             raise EvalError(f"Cannot read the run {path}: {error.strerror}.{hint}") from error
+        with suppress(OSError):
+            if partial.stat().st_mtime_ns >= Path(path).stat().st_mtime_ns:
+                run._newer_partial = str(partial)
+        return run
 
     def save(self, path: StrPath) -> None:
         with replacing(path) as file:
-            file.write(_line(self._header.stored()))
-            file.writelines(map(result_line, self.results))
-            if self._finished:
-                file.write(closing_line(len(self.results)))
+            self._write(file, Lines())
+
+    def _write(self, file: BinaryIO, lines: Lines) -> None:
+        file.write(lines.of_header(self._header))
+        file.writelines(map(lines.of_result, self.results))
+        file.writelines(lines.of_result(result, rerun=True) for result in self._reruns)
+        if self._finished:
+            file.write(lines.closing(len(self.results), len(self._reruns)))
+
+    def _with_reruns(self, reruns: Iterable[Result], investigation: JsonObject | None) -> "Run":
+        return Run(replace(self._header, investigation=investigation), self.results, self._finished, reruns)
+
+    @property
+    def _edited_meanwhile(self) -> list[str]:
+        """In a resumed run, the parts of the user's code that were not the same for every result."""
+        if not self._header.reused:
+            return []
+        return sorted({part for result in self.results if (origin := result._origin) for part in origin.code or ()})
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Run):
             return NotImplemented
-        return vars(self) == vars(other)
+        return vars(self) | {"_newer_partial": None} == vars(other) | {"_newer_partial": None}
 
     def __repr__(self) -> str:
         passed = sum(result.passed for result in self.results)
-        unfinished = "" if self._finished else ", unfinished"
-        return f"<Run {self.name!r}: {passed:,} of {len(self.results):,} passed{self._unmeasured_clause()}{unfinished}>"
+        notes = self._unmeasured_clause() + self._reused_clause() + ("" if self._finished else ", unfinished")
+        return f"<Run {self.name!r}: {passed:,} of {len(self.results):,} passed{notes}>"
 
     def _unmeasured_clause(self) -> str:
         """Follows the count of passes, so that what could not be measured is not read as failed."""
         unmeasured = sum(bool(result.unmeasured) for result in self.results)
         return f", {unmeasured:,} unmeasured" if unmeasured else ""
 
+    def _reused_clause(self) -> str:
+        return f", {self._header.reused:,} reused" if self._header.reused else ""
+
     def _repr_html_(self) -> str:
         from caseflip._report.html import run_html
 
         return run_html(self)
-
-
-def result_line(result: Result) -> bytes:
-    return _line(result._stored)
-
-
-def _line(record: Mapping[str, Any]) -> bytes:
-    try:
-        return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
-    except TypeError:
-        # orjson is ten times as fast, but a state may hold what it refuses: a huge integer, or half a character.
-        return utf8(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
-
-
-def _parse(text: bytes) -> Any:
-    try:
-        # It shares the keys and node names that every line repeats, which halves a large run's memory.
-        return pydantic_core.from_json(text)
-    except ValueError:
-        # Half a character, as above.
-        return json.loads(text)
-
-
-def closing_line(results: int) -> bytes:
-    return _line({"finished": True, "results": results})
-
-
-def _read(file: BinaryIO, path: Path) -> tuple[Header, list[Result], bool]:
-    header = _read_header(file, path)
-    results: dict[tuple[str, int], StoredResult] = {}
-    closing = None
-    for number, text in enumerate(file, start=2):
-        try:
-            record = _parse(text)
-        except (ValueError, RecursionError):
-            # A crash tears only the last line, and only while the file is still growing.
-            if text.isspace() or (path.suffix == PARTIAL and not text.endswith(b"\n")):
-                continue
-            raise _damaged(path, number, "it is not whole JSON") from None
-        if closing is not None:
-            raise _damaged(path, number, "it comes after the closing line")
-        if _is_result(record):
-            if results.setdefault((record["id"], record.get("repeat", 0)), record) is not record:
-                raise _damaged(path, number, f'it repeats the case "{record["id"]}"')
-        elif _has(record, {"finished": bool, "results": int}):
-            closing = record
-            if closing["results"] != len(results):
-                found = counted(len(results), "result")
-                raise _damaged(path, number, f"the run had {closing['results']:,}, but the file holds {found}")
-        else:
-            raise _damaged(path, number, "it is not a result")
-    return header, list(map(Result, results.values())), closing is not None
-
-
-def _read_header(file: BinaryIO, path: Path) -> Header:
-    try:
-        header = json.loads(file.readline())
-    except (ValueError, RecursionError):
-        header = {}
-    if _has(header, {"format": int}):
-        check_format(header["format"], path)
-    if not _has(header, {"kind": str}) or header["kind"] != KIND:
-        raise EvalError(
-            f"{path} is not a caseflip run: its first line is not a run's header. "
-            "Runs are written by `caseflip run` and by evaluate(out=...)."
-        )
-    if _has(header, _HEADER_FIELDS | {"format": int}):
-        with suppress(LookupError, TypeError):
-            return Header.from_stored(header)
-    raise _damaged(path, 1, "the header lacks a field")
-
-
-def _is_result(record: Any) -> bool:
-    if not _has(record, _RESULT_FIELDS) or len(record["steps"]) != len(record["microseconds"]):
-        return False
-    for step in record["steps"]:
-        if type(step) is not dict or type(step.get("node")) is not str or "superstep" not in step:
-            return False
-    return "input" in record["case"] and "expected" in record["case"]
-
-
-def _has(record: Any, fields: Mapping[str, type]) -> bool:
-    return type(record) is dict and [type(record.get(name)) for name in fields] == list(fields.values())
-
-
-def _damaged(path: Path, number: int, why: str) -> EvalError:
-    return EvalError(f"{path} is damaged at line {number}: {why}. Restore the file, or run it again.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from caseflip._base.errors import EvalError, counted, listing
-from caseflip._base.files import StrPath, cannot_write
+from caseflip._base.files import StrPath, cannot_write, replacing
 from caseflip._base.locking import sole_writer
 from caseflip._model.header import KIND, Header
 from caseflip._model.mismatch import (
@@ -17,7 +17,8 @@ from caseflip._model.mismatch import (
     shape_differences,
 )
 from caseflip._model.result import Result
-from caseflip._model.run import PARTIAL, Run, closing_line, result_line
+from caseflip._model.run import Run
+from caseflip._model.run_file import PARTIAL, Lines
 
 Resume = bool | Literal["errors"]
 
@@ -32,6 +33,7 @@ class Journal:
         self._partial = Path(f"{self._out}{PARTIAL}")
         self._folder = Path.cwd()
         self._file: BinaryIO | None = None
+        self._lines = Lines()
         self._written: list[Result] = []
 
     @contextmanager
@@ -67,7 +69,8 @@ class Journal:
 
     def start(self, header: Header, kept: list[Result]) -> None:
         # Written anew in one step, which also drops a torn last line.
-        Run(header, kept, finished=False).save(self._partial)
+        with replacing(self._partial) as file:
+            Run(header, kept, finished=False)._write(file, self._lines)
         self._written = list(kept)
         with self._explaining_failure():
             self._file = self._partial.open("ab")
@@ -75,7 +78,7 @@ class Journal:
     def add(self, result: Result) -> None:
         assert self._file is not None
         try:
-            self._file.write(result_line(result))
+            self._file.write(self._lines.of_result(result))
             self._file.flush()
         except OSError as error:
             raise self._failure(error) from error
@@ -87,7 +90,7 @@ class Journal:
         out, partial = self._folder / self._out, self._folder / self._partial
         with self._explaining_failure():
             if all(result is written for result, written in zip(run.results, self._written, strict=True)):
-                self._file.write(closing_line(len(run.results)))
+                self._file.write(self._lines.closing(len(run.results)))
                 self._file.flush()
                 os.fsync(self._file.fileno())
                 self._file.close()

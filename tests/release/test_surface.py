@@ -130,7 +130,10 @@ def test_every_call_still_fits():
         today = parameters(name)
         in_order = [key for key, (kind, *_) in then.items() if kind in POSITIONAL]
         assert list(today)[: len(in_order)] == in_order, name
-        # A parameter that was required may gain a default.
+        # A parameter that was required may gain a default, and one that took only a keyword may gain a position.
+        for key in then.keys() & today.keys():
+            if (then[key][0], today[key][0]) == ("KEYWORD_ONLY", "POSITIONAL_OR_KEYWORD"):
+                today[key][0] = "KEYWORD_ONLY"
         assert {key: today.get(key, [])[: len(form)] for key, form in then.items()} == then, name
         required = [key for key, (kind, *default) in today.items() if not default and not kind.startswith("VAR_")]
         assert set(required) <= set(then), name

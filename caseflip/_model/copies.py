@@ -1,0 +1,90 @@
+"""Storing each long value of a run once.
+
+A message is in the final state, in the step that wrote it and in the tool log, and a prompt is in every case. Each copy
+after the first is stored as null, and the line's `copies` says where its value is.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from caseflip._base.jsonform import Json
+
+Place = tuple[str | int, ...]
+
+# A shorter text takes less room than the two places that would stand for it.
+_LONG_TEXT = 100
+# A list or a dict with more items is taken as one value, such as a table's column, and is not searched.
+_MANY_ITEMS = 200
+# Left as they are: a reader checks these before it restores anything, and a person looks for the case here.
+_KEPT_WHOLE = frozenset({"id", "case", "microseconds", "copies"})
+_SHARED_FIELDS = ("prompt", "tools")
+
+
+class CopyFinder:
+    """Finds the copies in one line. `encode` gives equal bytes for equal values, and tells 1 from 1.0 and True."""
+
+    def __init__(self, encode: Callable[[Json], bytes]) -> None:
+        self._encode = encode
+        self._first: dict[Hashable, Place] = {}
+        self._copies: list[list[Json]] = []
+
+    def packed(self, record: Mapping[str, Json], share: Callable[[Json], int]) -> dict[str, Json]:
+        """`record` stays as it is. `share` gives the number under which the whole run keeps a value."""
+        packed = {}
+        for name, value in record.items():
+            if name == "model_setups":
+                packed[name] = [self._setup(setup, (name, index), share) for index, setup in enumerate(value)]
+            else:
+                packed[name] = value if name in _KEPT_WHOLE else self._walk(value, (name,))
+        return packed | {"copies": self._copies} if self._copies else packed
+
+    def _setup(self, setup: dict[str, Json], place: Place, share: Callable[[Json], int]) -> dict[str, Json]:
+        names = [name for name in _SHARED_FIELDS if setup.get(name)]
+        self._copies += [[[*place, name], share(setup[name])] for name in names]
+        return setup | dict.fromkeys(names)
+
+    def _walk(self, value: Json, place: Place) -> Json:
+        kind = type(value)
+        if kind is str:
+            return None if len(value) >= _LONG_TEXT and self._is_copy(value, place) else value
+        if kind is not dict and kind is not list:
+            return value
+        if len(value) > _MANY_ITEMS and not (kind is list and _is_message(value[0])):
+            return None if self._is_copy(id(value), place) or self._is_copy(self._encode(value), place) else value
+        if kind is list:
+            return [self._walk(item, (*place, index)) for index, item in enumerate(value)]
+        if "content" in value and self._is_copy(self._message_key(value), place):
+            return None
+        return {key: self._walk(item, (*place, key)) if item else item for key, item in value.items()}
+
+    def _message_key(self, message: dict[str, Json]) -> Hashable:
+        content = message["content"]
+        # Python remembers a text's hash, so a long one is not encoded again for each copy.
+        return (content, self._encode({**message, "content": 0})) if type(content) is str else self._encode(message)
+
+    def _is_copy(self, key: Hashable, place: Place) -> bool:
+        first = self._first.setdefault(key, place)
+        if first is not place:
+            self._copies.append([place, first])
+        return first is not place
+
+
+def _is_message(value: Json) -> bool:
+    return type(value) is dict and "content" in value
+
+
+def restore_copies(record: dict[str, Json], shared: Sequence[Json]) -> None:
+    """Raises a LookupError, a TypeError or a ValueError where `copies` does not fit the record."""
+    for (*around, last), first in record.pop("copies"):
+        value = shared[first] if type(first) is int else _at(record, first)
+        holder = _at(record, around)
+        # A value that held itself would make every later walk endless.
+        if holder[last] is not None or (type(first) is list and around[: len(first)] == first):
+            raise ValueError
+        holder[last] = value
+
+
+def _at(record: Any, place: Sequence[str | int]) -> Any:
+    for part in place:
+        record = record[part]
+    return record
