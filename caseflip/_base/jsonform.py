@@ -7,10 +7,12 @@ import enum
 import hashlib
 import json
 import math
+import pickle
 import re
 import sys
-from collections import deque
-from collections.abc import Mapping, Set, ValuesView
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping, Set, ValuesView
+from contextvars import ContextVar
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePath
@@ -27,12 +29,18 @@ MAX_DEPTH = 100
 _MAX_OBJECT_DEPTH = 3
 # Python refuses to write or read a longer integer in decimal.
 _MAX_INT_BITS = 14_000
+_SMALL = 2**53
+_MANY_ROWS = 200
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SECRET_NAME = re.compile(r"(^|_)(key|apikey|token|secret|password|credentials?|auth|headers)$", re.IGNORECASE)
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
+_CONTAINERS = frozenset({dict, list, set})
 _FRESH_IDS = frozenset({"id", "tool_call_id", "tool_use_id", "call_id"})
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
+# Set to an empty dict for each case. A table is in its step, in the final state and perhaps in the answer.
+known_tables: ContextVar[dict[tuple[bytes, bool], Json] | None] = ContextVar("caseflip_known_tables", default=None)
 
 
 def json_form(value: Any) -> Json:
@@ -79,19 +87,19 @@ def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) 
     if len(within) >= MAX_DEPTH:
         return "<nested too deeply>"
     within = (*within, id(value))
-    # Texts are most of any state, and skipping the call for them is a measurable part of a cheap run.
     if kind is list or kind is tuple:
-        return [item if type(item) is str else _convert(item, within, objects, drop_ids) for item in value]
+        if len(value) > _MANY_ROWS and type(value[0]) in (dict, list, tuple):
+            return _once(value, lambda: _items(value, within, objects, drop_ids), drop_ids)
+        return _items(value, within, objects, drop_ids)
     if kind is dict:
-        form = {}
-        for key, item in list(value.items()):
-            name = key if type(key) is str else _key_name(key, value)
-            form[name] = item if type(item) is str else _convert(item, within, objects, drop_ids)
+        form = _entries(value, within, objects, drop_ids)
         # The outermost dict is the state itself, whatever its keys are called.
         if drop_ids and len(within) > 1 and _is_plain_message(form):
             return _without_ids(form)
         return form
     try:
+        if is_instance(value, "pandas", "DataFrame") or is_instance(value, "pandas", "Series"):
+            return _once(value, lambda: _frame(value, within, objects, drop_ids), drop_ids)
         simpler = _simplify(value)
         if simpler is NotImplemented:
             objects += 1
@@ -104,15 +112,80 @@ def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) 
     return _convert(simpler, within, objects, drop_ids)
 
 
+def _items(values: Iterable[Any], within: tuple[int, ...], objects: int, drop_ids: bool) -> list[Json]:
+    # Texts and numbers are most of any state, and skipping the call for them is most of the time saved on a table.
+    return [
+        item
+        if (kind := type(item)) is str or ((kind is float or kind is int) and -_SMALL < item < _SMALL)
+        else _convert(item, within, objects, drop_ids)
+        for item in values
+    ]
+
+
+def _entries(value: dict[Any, Any], within: tuple[int, ...], objects: int, drop_ids: bool) -> JsonObject:
+    # A copy first, since a parallel node may be changing it.
+    form = value.copy()
+    for key, item in form.items():
+        if type(key) is not str:
+            whole = value.copy()
+            return dict(zip(_key_names(list(whole)), _items(whole.values(), within, objects, drop_ids), strict=True))
+        if (kind := type(item)) is not str and not ((kind is float or kind is int) and -_SMALL < item < _SMALL):
+            form[key] = _convert(item, within, objects, drop_ids)
+    return form
+
+
+def _frame(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) -> JsonObject:
+    """As pandas' `to_dict`, which keeps only the last of the rows or columns that share a label."""
+    rows = _key_names(list(value.index))
+
+    def column(series: Any) -> JsonObject:
+        plain = series.dtype.kind in "iufb" and not hasattr(series.dtype, "na_value")
+        cells = series.tolist() if plain else series.reset_index(drop=True).to_dict().values()
+        return dict(zip(rows, _items(cells, within, objects, drop_ids), strict=True))
+
+    if value.ndim == 1:
+        return column(value)
+    return dict(zip(_key_names(list(value.columns)), (column(series) for _, series in value.items()), strict=True))
+
+
+def _once(table: Any, convert: Callable[[], Json], drop_ids: bool) -> Json:
+    if (known := known_tables.get()) is None:
+        return convert()
+    try:
+        # By content, since a node may change a table in place. The bytes are hashed, and never stored or loaded.
+        key = hashlib.sha256(pickle.dumps(table)).digest(), drop_ids
+    except Exception:
+        return convert()
+    if key not in known:
+        known[key] = convert()
+    return known[key]
+
+
 def _is_plain_message(form: dict[str, Json]) -> bool:
     return ("content" in form and form.get("role") in _ROLES) or form.get("type") == "tool_call"
 
 
-def _key_name(key: Any, siblings: dict[Any, Any]) -> str:
-    form = json_form(key)
+def _key_names(keys: list[Any]) -> list[str]:
+    """A text for each key, and no two alike: 1 and "1" are two keys, and an index may repeat."""
+    texts = {key for key in keys if type(key) is str}
+    names = [key if type(key) is str else _key_name(key, texts) for key in keys]
+    taken = set(names)
+    if len(taken) == len(names):
+        return names
+    seen: Counter[str] = Counter()
+    for place, name in enumerate(names):
+        seen[name] += 1
+        if seen[name] > 1:
+            while f"{name} ({seen[name]})" in taken:
+                seen[name] += 1
+            names[place] = f"{name} ({seen[name]})"
+    return names
+
+
+def _key_name(key: Any, texts: set[str]) -> str:
+    form = str(key) if type(key) is int and -_SMALL < key < _SMALL else json_form(key)
     name = form if isinstance(form, str) else json.dumps(form, ensure_ascii=False)
-    # 1 and "1" are two keys, and must stay two.
-    return f"{name} ({type(key).__name__})" if name != key and name in siblings else name
+    return f"{name} ({type(key).__name__})" if name in texts else name
 
 
 def _set_order(form: Json) -> tuple[int, Any]:
@@ -157,8 +230,6 @@ def _simplify(value: Any) -> Any:
         return {"base64": base64.b64encode(value).decode()}
     if isinstance(value, BaseException):
         return describe_error(value)
-    if is_instance(value, "pandas", "DataFrame") or is_instance(value, "pandas", "Series"):
-        return value.to_dict()
     if hasattr(type(value), "tolist"):
         return value.tolist()
     return NotImplemented
@@ -219,9 +290,9 @@ def _without_ids(block: dict[str, Any]) -> dict[str, Any]:
 def copied(value: Any) -> Any:
     """Containers only: a case may hold a client or a lock, which cannot be copied."""
     if type(value) is dict:
-        return {key: copied(item) for key, item in value.items()}
+        return {key: copied(item) if type(item) in _CONTAINERS else item for key, item in value.items()}
     if type(value) is list:
-        return [copied(item) for item in value]
+        return [copied(item) if type(item) in _CONTAINERS else item for item in value]
     return set(value) if type(value) is set else value
 
 

@@ -1,3 +1,4 @@
+import contextvars
 import dataclasses
 import datetime
 import enum
@@ -7,13 +8,14 @@ import uuid
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 from pydantic import BaseModel, SecretStr
 
-from caseflip._base.jsonform import json_form
+from caseflip._base.jsonform import json_form, known_tables
 
 pytestmark = pytest.mark.both_versions
 
@@ -79,6 +81,35 @@ def test_cycles_and_great_depth_end():
         deep = [deep]
     assert json_form(loop) == ["<cycle>"]
     assert "nested too deeply" in json.dumps(json_form(deep))
+
+
+@pytest.mark.parametrize(
+    ("value", "form"),
+    [
+        (pd.concat([pd.DataFrame({"n": [-9]}), pd.DataFrame({"n": [3]})]), {"n": {"0": -9, "0 (2)": 3}}),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), {"a": {"0": 1}, "a (2)": {"0": 2}}),
+        (pd.Series([1, 2, 3], ["a", "a", "a (2)"]), {"a": 1, "a (3)": 2, "a (2)": 3}),
+        (pd.Series([1, None], dtype="Int64"), {"0": 1, "1": None}),
+        (pd.Series([0.5, None], pd.to_datetime(["2026-01-02"] * 2)).to_numpy(), [0.5, "NaN"]),
+        (pd.Series(pd.to_datetime(["2026-01-02"])), {"0": "2026-01-02T00:00:00"}),
+        ({object(): 1, object(): 2}, {"<object>": 1, "<object> (2)": 2}),
+    ],
+)
+def test_no_row_column_or_key_is_lost(value, form):
+    assert json_form(value) == form
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame({0: range(300)}), [[number] for number in range(300)]])
+def test_a_table_is_converted_once_until_it_changes(table):
+    def convert_thrice():
+        known_tables.set({})
+        first, second = json_form(table), json_form({"rows": table})["rows"]
+        getattr(table, "iloc", table)[0] = [-1]
+        return first, second, json_form(table)
+
+    first, second, third = contextvars.copy_context().run(convert_thrice)
+    assert first is second
+    assert ("-1" in json.dumps(first), "-1" in json.dumps(third)) == (False, True)
 
 
 atoms = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary() | st.dates() | st.uuids()

@@ -160,6 +160,6 @@ print(cf.evaluate(target, cf.EvalSet.load("set.csv"), out="run", resume=True).ac
         client.stop_channels()
         manager.shutdown_kernel(now=True)
     bars = [content["data"]["text/html"] for content in shown if "data" in content]
-    assert '<progress value="1" max="3">' in bars[0] and '<progress value="3" max="3">' in bars[-1]
+    assert '<progress value="1" max="3">' in bars[0] and "run: finished running" in bars[-1]
     assert "".join(content.get("text", "") for content in shown) == "chatter\nchatter\n1.0\n"
     assert (tmp_path / "asked").read_text().split() == ["a", "hang", "hang", "c"]
