@@ -23,6 +23,8 @@ class Builtin:
     arguments: Mapping[str, Any]
     score: Scorer
     lacks: Callable[[Case], str | None] = lambda case: None
+    # The scorer that this one applies. It may be the user's code, and is part of this one's identity.
+    inner: Scorer | None = None
 
     def __call__(self, case: Case, result: Result) -> bool | Score:
         return self.score(case, result)

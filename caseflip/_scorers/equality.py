@@ -10,6 +10,7 @@ from caseflip._model.messages import reply_text
 from caseflip._model.result import Result, Score
 from caseflip._scorers.builtin import Builtin
 from caseflip._scorers.expectations import PARTS
+from caseflip._sets.cells import list_in
 from caseflip._sets.records import clean
 
 
@@ -32,6 +33,8 @@ def same(expected: Json, found: Json) -> bool:
 def _spells(text: str, value: Json) -> bool:
     if isinstance(value, bool):
         return text.strip().lower() == str(value).lower()
+    if isinstance(value, list):
+        return isinstance(items := list_in(text.strip()), list) and same(items, value)
     try:
         spelled = json.loads(text)
     except (ValueError, RecursionError):

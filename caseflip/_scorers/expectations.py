@@ -1,14 +1,13 @@
 """Finding a scorer's own part of what a case expects."""
 
-import json
 from collections.abc import Mapping
-from contextlib import suppress
 
 from caseflip._base.jsonform import Json, exact_json_form
 from caseflip._model.case import Case
+from caseflip._sets.cells import list_in
 
 # An expectation that serves several scorers is a dict with some of these keys.
-PARTS = frozenset({"answer", "contains", "matches", "path", "tools", "expected_points", "must_cite"})
+PARTS = frozenset({"answer", "contains", "matches", "path", "tools", "expected_points", "must_cite", "turns", "pauses"})
 
 
 def part(case: Case, key: str) -> Json:
@@ -22,13 +21,11 @@ def part_or_whole(case: Case, key: str) -> Json:
 
 
 def as_list(value: Json) -> list[Json]:
-    """A list as it is or as a table cell holds it in JSON; one item as a list of one."""
-    if isinstance(value, str) and value.startswith("["):
-        with suppress(ValueError, RecursionError):
-            items = json.loads(value)
-            # "[1]" is more likely a citation than a list.
-            if all(isinstance(item, str | dict) for item in items):
-                return list(items)
+    """A list as it is or as a table cell holds it; one item as a list of one."""
+    items = list_in(value)
+    # "[1]" is more likely a citation than a list.
+    if isinstance(items, list) and all(isinstance(item, str | dict) for item in items):
+        return items
     if value is None:
         return []
     return value if isinstance(value, list) else [value]

@@ -1,119 +1,108 @@
 """Scorers for what the graph did on its way: the nodes that ran and the tools that it called."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Literal, get_args
 
-from caseflip._base.errors import EvalError, listing
+from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._base.jsonform import Json
-from caseflip._base.text import one_line
 from caseflip._model.case import Case
 from caseflip._model.result import Result, Score
-from caseflip._scorers.builtin import Builtin
-from caseflip._scorers.equality import same
+from caseflip._scorers.builtin import Builtin, Unmeasured
 from caseflip._scorers.expectations import as_list, part_or_whole
+from caseflip._scorers.matching import Call, Match, difference
 
-Match = Literal["in_order", "any_order", "subset", "superset"]
-_MOST_NAMED = 8
+Count = Literal["ran", "requested"]
+Arguments = Literal["all", "given"]
 
-
-@dataclass(frozen=True)
-class _Call:
-    """A node or a tool. An expected one with no arguments accepts any."""
-
-    name: str
-    arguments: Json = None
-
-    def accepts(self, found: "_Call") -> bool:
-        return self.name == found.name and (self.arguments is None or same(self.arguments, found.arguments))
-
-    def __str__(self) -> str:
-        return self.name if self.arguments is None else f"{self.name}({one_line(self.arguments, 200)})"
+# A misspelt "arguments" would accept any, so other keys are refused. "args" is LangChain's word.
+_CALL_KEYS = ("name", "arguments", "args", "id", "type")
 
 
-def path(*, match: Match = "in_order") -> Builtin:
+def path(match: Match = "in_order") -> Builtin:
     """The nodes that ran are those in `expected["path"]`, or in the whole expected value.
 
     "in_order" and "any_order" allow nothing more and nothing less. "subset" allows fewer nodes than are
-    listed, and "superset" allows more; neither minds the order. A node counts as often as it ran.
+    listed, and "superset" allows more; neither minds the order. "subsequence" allows more, and minds the order.
+    A node counts as often as it ran.
     """
-    return _scorer("path", match, lambda result: list(map(_Call, result.path)), "node names")
-
-
-def tools(*, match: Match = "in_order") -> Builtin:
-    """The tool calls are those in `expected["tools"]`, or in the whole expected value.
-
-    Each is `{"name": ..., "arguments": ...}`, or a bare name for any arguments. `match` is as in `path`.
-    """
-
-    def calls(result: Result) -> list[_Call]:
-        return [_Call(call.name, call.arguments) for call in result.tools]
-
-    return _scorer("tools", match, calls, 'tool names or of {"name": ..., "arguments": ...}')
-
-
-def _scorer(name: str, match: Match, calls: Callable[[Result], list[_Call]], items: str) -> Builtin:
-    if match not in get_args(Match):
-        raise EvalError(f"{name}: match= is one of {listing(get_args(Match))}, not {match!r}.")
+    _check_option("path", "match", match, Match)
 
     def score(case: Case, result: Result) -> Score:
-        note = _difference(_expected(case, name) or [], calls(result), match)
-        return Score(float(not note), passed=not note, note=note)
+        expected = list(map(Call, as_list(part_or_whole(case, "path"))))
+        return _score(difference(expected, list(map(Call, result.path)), match))
 
     def lacks(case: Case) -> str | None:
-        return f'a list of {items} as expected["{name}"]' if _expected(case, name) is None else None
+        listed = part_or_whole(case, "path")
+        fits = listed is not None and all(isinstance(item, str) for item in as_list(listed))
+        return None if fits else 'a list of node names as expected["path"]'
 
-    return Builtin(name, 1, {"match": match}, score, lacks)
-
-
-def _expected(case: Case, key: str) -> list[_Call] | None:
-    listed = part_or_whole(case, key)
-    calls = []
-    for item in as_list(listed):
-        if isinstance(item, str):
-            calls.append(_Call(item))
-        elif key == "tools" and _is_tool_call(item):
-            calls.append(_Call(item["name"], item.get("arguments", item.get("args"))))
-        else:
-            return None
-    return None if listed is None else calls
+    return Builtin("path", 1, {"match": match}, score, lacks)
 
 
-def _is_tool_call(item: Json) -> bool:
-    # A misspelt "arguments" would accept any, so other keys are refused. "args" is LangChain's word.
-    known = {"name", "arguments", "args", "id", "type"}
-    return isinstance(item, dict) and isinstance(item.get("name"), str) and known.issuperset(item)
+def tools(match: Match = "in_order", *, count: Count = "ran", arguments: Arguments = "all") -> Builtin:
+    """The tool calls are those in `expected["tools"]`, or in the whole expected value.
+
+    Each is `{"name": ..., "arguments": ...}`, or a bare name for any arguments. `match` is as in `path`. A call
+    that failed meets no expectation, and one that a tool made counts only if its name is expected.
+    `count="requested"` takes every call that was asked for, whether it worked, failed or never ran.
+    `arguments="given"` compares only the arguments that the expectation gives.
+    """
+    _check_option("tools", "match", match, Match)
+    _check_option("tools", "count", count, Count)
+    _check_option("tools", "arguments", arguments, Arguments)
+
+    def score(case: Case, result: Result) -> Score:
+        expected = [_expected_call(item, arguments) for item in as_list(part_or_whole(case, "tools"))]
+        names = {call.name for call in expected}
+        note = difference(expected, _calls(result, names, count), match)
+        return _score(note + _never_ran(result, names) if note and count == "ran" else note)
+
+    # An option at its default is left out, so that runs from before it existed still compare.
+    chosen = {"count": count, "arguments": arguments}
+    options = {"match": match} | {name: value for name, value in chosen.items() if value not in ("ran", "all")}
+    return Builtin("tools", 1, options, score, _lacks_tools)
 
 
-def _difference(expected: list[_Call], found: list[_Call], match: Match) -> str:
-    """What differs, or nothing where the two match."""
-    missing, unexpected = _unpaired(expected, found)
-    notes = []
-    if missing and match != "subset":
-        notes.append(f"missing: {_named(missing)}")
-    if unexpected and match != "superset":
-        notes.append(f"not expected: {_named(unexpected)}")
-    if match == "in_order":
-        for number, (wanted, got) in enumerate(zip_longest(expected, found), start=1):
-            if not (wanted and got and wanted.accepts(got)):
-                return "; ".join(notes) or f"out of order: number {number} is {got}, not {wanted}"
-        return ""
-    return "; ".join(notes)
+def _check_option(scorer: str, name: str, value: object, kind: object) -> None:
+    if value not in get_args(kind):
+        raise EvalError(f"{scorer}: {name}= is one of {listing(get_args(kind))}, not {value!r}.")
 
 
-def _unpaired(expected: list[_Call], found: list[_Call]) -> tuple[list[_Call], list[_Call]]:
-    missing, rest = [], list(found)
-    # Those with arguments choose first: a bare name could take the only call that suits them.
-    for wanted in sorted(expected, key=lambda call: call.arguments is None):
-        index = next((at for at, got in enumerate(rest) if wanted.accepts(got)), None)
-        if index is None:
-            missing.append(wanted)
-        else:
-            del rest[index]
-    return missing, rest
+def _score(note: str) -> Score:
+    return Score(float(not note), passed=not note, note=note)
 
 
-def _named(calls: list[_Call]) -> str:
-    rest = f" and {len(calls) - _MOST_NAMED:,} more" if len(calls) > _MOST_NAMED else ""
-    return ", ".join(map(str, calls[:_MOST_NAMED])) + rest
+def _expected_call(item: Json, arguments: Arguments) -> Call:
+    if isinstance(item, str):
+        return Call(item)
+    return Call(item["name"], item.get("arguments", item.get("args")), partial=arguments == "given")
+
+
+def _calls(result: Result, expected_names: set[str], count: Count) -> list[Call]:
+    if (log := result.tool_log) is None:
+        if count == "requested":
+            raise Unmeasured("this run was stored before requests for tools were recorded. Run the graph again.")
+        return [Call(call.name, call.arguments) for call in result.tools]
+    counted = [use for use in log if not use.nested or use.name in expected_names]
+    if count == "requested":
+        return [Call(use.name, use.arguments) for use in counted]
+    return [Call(use.name, use.arguments, failed=use.status == "error") for use in counted if use.status != "not_run"]
+
+
+def _never_ran(result: Result, expected_names: set[str]) -> str:
+    names = sorted(expected_names.intersection(use.name for use in result.tool_log or () if use.status == "not_run"))
+    return f'; asked for and never run: {", ".join(names)} (count="requested" counts it)' if names else ""
+
+
+def _lacks_tools(case: Case) -> str | None:
+    listed = part_or_whole(case, "tools")
+    calls = [item for item in as_list(listed) if not isinstance(item, str)]
+    for call in calls:
+        if isinstance(call, dict) and (unknown := [key for key in call if key not in _CALL_KEYS]):
+            hint = suggestion(unknown[0], _CALL_KEYS)
+            raise EvalError(
+                f'The case "{case.id}" expects a tool call with the unknown key {listing(unknown)}. '
+                f'A call has "name" and "arguments".{hint}'
+            )
+    if listed is None or not all(isinstance(call, dict) and isinstance(call.get("name"), str) for call in calls):
+        return 'a list of tool names or of {"name": ..., "arguments": ...} as expected["tools"]'
+    return None

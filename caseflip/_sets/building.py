@@ -1,13 +1,12 @@
 """Records become cases."""
 
-import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.text import one_line
+from caseflip._sets.cells import list_in
 from caseflip._sets.fields import Choice, Choices, assign, names_in, plain
 from caseflip._sets.ids import derive_ids
 from caseflip._sets.records import Record, Records, clean
@@ -116,18 +115,10 @@ def _reason(reason: Any) -> str:
     return "" if reason is None else str(reason)
 
 
-def _json_list(cell: Any) -> Any:
-    """A list that a table holds as JSON in one cell; anything else as it is."""
-    if isinstance(cell, str) and cell.startswith("["):
-        with suppress(ValueError, RecursionError):
-            return json.loads(cell)
-    return cell
-
-
 def _tags(tags: Any) -> list[str]:
     if tags is None:
         return []
-    tags = _json_list(tags)
+    tags = list_in(tags)
     if isinstance(tags, str):
         return [tag for tag in map(clean, re.split("[,;，；、\n]", tags)) if tag]
     listed = tags if isinstance(tags, list | tuple) else [tags]
@@ -152,7 +143,7 @@ def _extra(others: Record) -> Record:
         if name == "extra" and isinstance(value, dict):
             extra.update(value)
         elif plain(name) == "script":
-            extra["script"] = _json_list(value)
+            extra["script"] = list_in(value)
         else:
             extra[name] = value
     return extra

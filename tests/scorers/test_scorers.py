@@ -36,6 +36,7 @@ def score(scorer, expected, answer=None, *, path=(), tools=()):
         ({"answer": "x", "path": ["a"]}, "x"),
         ({"answer": "x"}, {"answer": "x"}),
         ("", ""),
+        ("['a', \"it's\"]", ["a", "it's"]),
     ],
 )
 def test_exact_passes(expected, answer):
@@ -165,6 +166,7 @@ def test_paths_match_as_lists_and_multisets_do(expected, ran):
         "any_order": sorted(ran) == sorted(expected),
         "subset": Counter(ran) <= Counter(expected),
         "superset": Counter(ran) >= Counter(expected),
+        "subsequence": bool(re.search(".*".join(expected), "".join(ran))),
     }
     for match, truth in truths.items():
         found = score(scorers.path(match=match), {"path": expected}, path=ran)
@@ -202,7 +204,7 @@ def test_a_bare_tool_name_leaves_the_call_that_another_needs():
         (scorers.contains(), [], "an expected text"),
         (scorers.matches(), "(", "a valid regular expression"),
         (scorers.path(), {"answer": "x"}, "node names"),
-        (scorers.tools(), [{"name": "find", "argumnets": {}}], '"arguments"'),
+        (scorers.tools(), [{"arguments": {}}], '"name"'),
     ],
 )
 def test_a_scorer_says_what_a_case_lacks(scorer, expected, need):
@@ -219,6 +221,11 @@ def test_a_scorer_says_what_a_case_lacks(scorer, expected, need):
         lambda: scorers.contains(""),
         lambda: scorers.matches("("),
         lambda: scorers.path(match="exact"),
+        lambda: scorers.tools(count="asked"),
+        lambda: scorers.tools(arguments="some"),
+        lambda: scorers.number(abs_tol=-1),
+        lambda: scorers.pauses("twice"),
+        lambda: scorers.each_turn(scorers.contains),
     ],
 )
 def test_a_wrong_option_is_refused_at_once(make):
@@ -237,6 +244,8 @@ def test_every_option_is_part_of_a_scorers_identity():
             *(scorers.contains(), scorers.contains("a"), scorers.contains(ignore_case=True)),
             *(scorers.matches(), scorers.matches("a"), scorers.matches(re.compile("a", re.IGNORECASE))),
             *(scorers.path(), scorers.path(match="subset"), scorers.tools(), scorers.tools(match="subset")),
+            *(scorers.tools(count="requested"), scorers.tools(arguments="given"), scorers.pauses(), scorers.pauses(2)),
+            *(scorers.number(), scorers.number(abs_tol=1), scorers.number(rel_tol=1)),
         ]
 
     identities = [str(identify(scorer)) for scorer in all_of_them()]
