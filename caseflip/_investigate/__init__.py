@@ -1,0 +1,1 @@
+"""Running two versions, confirming what flipped, and finding the edit at fault."""
