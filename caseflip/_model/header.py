@@ -67,6 +67,8 @@ class Header:
     replayed_tools: list[str] | None = None
     # How many results a resumed run kept from before.
     reused: int | None = field(default=None, compare=False)
+    # Where it kept them all, the parts of the code that had been edited since they were made.
+    edited_since: list[str] | None = field(default=None, compare=False)
     # What `investigate` was allowed, spent and found.
     investigation: dict[str, Json] | None = None
 

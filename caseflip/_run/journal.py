@@ -1,26 +1,21 @@
 """The file of a run under way. Each result is in it at once, so that a crash costs only what was unfinished."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
-from caseflip._base.errors import EvalError, counted, listing
+from caseflip._base.errors import EvalError, counted
 from caseflip._base.files import StrPath, cannot_write, replacing
 from caseflip._base.locking import sole_writer
 from caseflip._model.header import KIND, Header
-from caseflip._model.mismatch import (
-    named_differences,
-    pin_differences,
-    scorer_differences,
-    shape_differences,
-)
 from caseflip._model.result import Result
 from caseflip._model.run import Run
 from caseflip._model.run_file import PARTIAL, Lines
-
-Resume = bool | Literal["errors"]
+from caseflip._run.resuming import Resume, has_no_answers, reuse  # noqa: F401
+from caseflip._usercode.version import code_version
 
 _HOW_TO_RESUME = "resume=True, or --resume"
 
@@ -57,15 +52,15 @@ class Journal:
                         self._file.close()
 
     def earlier_results(self, header: Header, fingerprints: Mapping[str, str], resume: Resume) -> list[Result]:
-        """Those that need not run again."""
-        kept: list[Result] = []
+        return self.reuse(header, [], fingerprints, resume)[1]
+
+    def reuse(
+        self, header: Header, code: Iterable[object], fingerprints: Mapping[str, str], resume: Resume
+    ) -> tuple[Header, list[Result]]:
+        """The run's whole header, and the results that need not run again. `code` is the graph and its functions."""
+        header = replace(header, code=code_version(code))
         source = self._partial if self._partial.exists() else self._out
-        if resume and source.exists():
-            earlier = Run.load(source)
-            _check_same_run(earlier, header, fingerprints, source)
-            redone = ("error", "timeout") if resume == "errors" else ()
-            kept = [result for result in earlier.results if result.status not in redone]
-        return kept
+        return reuse(source, header, fingerprints, resume) if resume and source.exists() else (header, [])
 
     def start(self, header: Header, kept: list[Result]) -> None:
         # Written anew in one step, which also drops a torn last line.
@@ -114,12 +109,6 @@ class Journal:
         return f"{self._partial} holds {counted(len(self._written), 'result')}; to go on, use {_HOW_TO_RESUME}."
 
 
-def has_no_answers(results: list[Result]) -> bool:
-    """Whether cases ended well, and the answer key was in none of their states."""
-    found = [not result._no_answer for result in results if result.status == "ok"]
-    return bool(found) and not any(found)
-
-
 def check_replaceable(out: StrPath) -> None:
     """A slip in the output's name must not cost the user a file, least of all the eval set."""
     path = Path(out)
@@ -136,25 +125,3 @@ def _is_empty_or_a_run(path: Path) -> bool:
     except OSError as error:
         raise cannot_write(path, error) from error
     return not start or KIND.encode() in start
-
-
-def _check_same_run(earlier: Run, header: Header, fingerprints: Mapping[str, str], source: Path) -> None:
-    old = earlier._header
-    differences = [*scorer_differences(old, header), *pin_differences(old, header), *shape_differences(old, header)]
-    settings = old.target
-    if header.target["answer"] not in (None, "<function>") and has_no_answers(earlier.results):
-        settings = settings | {"answer": header.target["answer"]}
-    differences += named_differences("Target's settings", settings, header.target)
-    if old.repeats != header.repeats:
-        differences.append(f"repeats was {old.repeats} and is {header.repeats}")
-    if (old.set.digest, old.set.version) != (header.set.digest, header.set.version):
-        changed = {result.id: None for result in earlier.results if result._fingerprint != fingerprints.get(result.id)}
-        differences.append(
-            f"the set was {old.set.label} with {counted(old.set.cases, 'case')}, "
-            f"and is {header.set.label} with {header.set.cases:,} and other contents"
-            + (f" (changed or gone: {listing(changed, 5)})" if changed else "")
-        )
-    if differences:
-        raise EvalError(
-            f"Cannot resume {source}: {'; '.join(differences)}. Undo that, or delete the file to start again."
-        )

@@ -1,0 +1,159 @@
+"""Telling whether the agent was edited between the two parts of a resumed run.
+
+A difference makes a verdict undecided, so nothing counts that a run may change by itself: no log, counter or flag.
+"""
+
+import dis
+import functools
+import hashlib
+import re
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from caseflip._base.functions import free_values
+from caseflip._base.jsonform import digest, is_instance
+from caseflip._base.ownership import is_installed, own_modules
+from caseflip._usercode import syntax
+
+GRAPH = "the graph's functions and prompts"
+
+_PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".yaml", ".yml", ".toml")
+# A graph is a few hundred objects. Past this, the walk has strayed into the user's data.
+_MOST_OBJECTS = 20_000
+_LARGEST_CONTAINER = 500
+# What an agent reads and writes as it runs, and what holds its connections.
+_NOT_CODE = ("langgraph.checkpoint", "langgraph.store", "langgraph.cache", "langchain_core.vectorstores")
+_WORDING = {
+    ("langchain_core.messages.system", "SystemMessage"): ("content",),
+    ("langchain_core.prompts.prompt", "PromptTemplate"): ("template",),
+    ("langchain_core.tools.base", "BaseTool"): ("description",),
+}
+_MODEL_SETTINGS = ("model", "model_name", "model_id", "temperature")
+
+
+def code_version(subjects: Iterable[object]) -> dict[str, str]:
+    """A digest for each of the user's imported files, for each prompt file that they name, and for `subjects`.
+
+    The last covers code that has no file of its own, as in a notebook.
+    """
+    sources = dict(_own_sources())
+    files = {name: text for name, (_, text) in sources.items()}
+    files |= _prompt_files({path.parent for path, _ in sources.values()}, b"\n".join(files.values()))
+    return {name: _digest(text) for name, text in sorted(files.items())} | {GRAPH: digest(_Walk(subjects).findings())}
+
+
+def _digest(text: bytes) -> str:
+    return hashlib.blake2b(text.replace(b"\r\n", b"\n"), digest_size=8).hexdigest()
+
+
+def _own_sources() -> Iterator[tuple[str, tuple[Path, bytes]]]:
+    for name in own_modules():
+        with suppress(OSError, TypeError, KeyError):
+            path = Path(vars(sys.modules[name])["__file__"])
+            # Named by its import and not by its folder, which differs between checkouts.
+            yield "/".join(path.parts[-name.count(".") - 1 - (path.stem == "__init__") :]), (path, path.read_bytes())
+
+
+def _prompt_files(folders: set[Path], source: bytes) -> dict[str, bytes]:
+    """Those that git tracks or that say what they are: any other text file may be the agent's own log."""
+    candidates = {name: Path(name) for name in _tracked_files()}
+    for folder in folders:
+        for path in [*folder.glob("*prompt*"), *folder.glob("*prompt*/*")]:
+            candidates[path.relative_to(folder.parent).as_posix()] = path
+    quoted = set(re.findall(r"[\w.-]+(?=[\"'])", source.decode(errors="replace")))
+    found: dict[Path, tuple[str, bytes]] = {}
+    for name, path in candidates.items():
+        if path.suffix in _PROMPT_SUFFIXES and (path.name in quoted or "prompt" in name.lower()):
+            with suppress(OSError):
+                found.setdefault(path.resolve(), (name, path.read_bytes()))
+    return dict(found.values())
+
+
+def _tracked_files() -> list[str]:
+    command = ["git", "ls-files", "-z", *(f"*{suffix}" for suffix in _PROMPT_SUFFIXES)]
+    try:
+        return subprocess.run(command, capture_output=True, check=True).stdout.decode(errors="replace").split("\0")
+    except (OSError, subprocess.CalledProcessError):
+        return []
+
+
+class _Walk:
+    """From a graph through LangGraph's and LangChain's objects, by their attributes, so no private name is needed."""
+
+    def __init__(self, subjects: Iterable[object]) -> None:
+        self._waiting = list(subjects)
+        # Each is held, so that its id stays its own.
+        self._seen: dict[int, object] = {}
+        self._found: set[str] = set()
+
+    def findings(self) -> list[str]:
+        while self._waiting and len(self._seen) < _MOST_OBJECTS:
+            value = self._waiting.pop()
+            if not isinstance(value, str | int | float | None) and id(value) not in self._seen:
+                self._seen[id(value)] = value
+                self._waiting += self._within(value)
+        return sorted(self._found)
+
+    def _within(self, value: Any) -> Iterable[object]:
+        if isinstance(value, FunctionType):
+            return self._read(value)
+        if isinstance(value, MethodType):
+            return value.__func__, value.__self__
+        if isinstance(value, functools.partial):
+            return self._noting_prose([value.func, *value.args, *value.keywords.values()])
+        if isinstance(value, list | tuple | dict):
+            items = list(value.values() if isinstance(value, dict) else value)
+            return items if len(items) <= _LARGEST_CONTAINER else ()
+        return self._open(value)
+
+    def _open(self, value: Any) -> Iterable[object]:
+        module = type(value).__module__
+        if is_instance(value, "langchain_core.language_models.chat_models", "BaseChatModel"):
+            self._found.add(repr([vars(value).get(name) for name in _MODEL_SETTINGS]))
+            return ()
+        for kind, names in _WORDING.items():
+            if is_instance(value, *kind):
+                self._noting_prose([str(getattr(value, name)) for name in names])
+        if str(module).startswith(("langgraph", "langchain")) and not module.startswith(_NOT_CODE):
+            slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ()) if name[0] != "_"]
+            return [*getattr(value, "__dict__", {}).values(), *slots]
+        return [member for member in vars(type(value)).values() if _is_own_function(member)]
+
+    def _read(self, function: FunctionType) -> Iterable[object]:
+        code = function.__code__
+        if not _is_own_function(function):
+            is_framework = str(function.__globals__.get("__name__")).startswith(("langgraph", "langchain"))
+            return [*(free_values(function, ()).values() if is_framework else ()), vars(function).get("__wrapped__")]
+        self._found.add(digest([_instructions(inner) for inner in syntax.code_objects(code)]))
+        steps = [step for inner in syntax.code_objects(code) for step in dis.get_instructions(inner)]
+        assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+        read = free_values(function, syntax.global_names(code))
+        held = [value for name, value in read.items() if name not in assigned]
+        # A list or a dict that the function fills as it runs is its state. One of functions is its code.
+        held = [_functions_in(value) if isinstance(value, list | dict) else value for value in held]
+        return self._noting_prose([*held, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()])
+
+    def _noting_prose(self, values: list[Any]) -> list[Any]:
+        # Without digits, since a prompt may hold the time at which it was made.
+        self._found.update(re.sub(r"\d", "", value) for value in values if isinstance(value, str) and " " in value)
+        return values
+
+
+def _is_own_function(value: Any) -> bool:
+    return isinstance(value, FunctionType) and not is_installed(value.__code__.co_filename)
+
+
+def _functions_in(container: list[Any] | dict[Any, Any]) -> list[Any]:
+    items = list(container.values() if isinstance(container, dict) else container)[:_LARGEST_CONTAINER]
+    return [item for item in items if callable(item) or is_instance(item, "langchain_core.runnables.base", "Runnable")]
+
+
+def _instructions(code: CodeType) -> list[Any]:
+    """From what is loaded and not from the file, which may have been edited since."""
+    constants = [sorted(map(repr, held)) if isinstance(held, frozenset) else held for held in code.co_consts]
+    return [code.co_code.hex(), code.co_names, [repr(held) for held in constants if not isinstance(held, CodeType)]]

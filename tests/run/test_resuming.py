@@ -1,0 +1,105 @@
+"""A resumed run says what it reused, and from which code."""
+
+import subprocess
+
+import pytest
+from command_line import caseflip
+from langchain_core.messages import SystemMessage
+from langgraph.graph import START, StateGraph
+from small_graphs import cases_of
+
+import caseflip as cf
+
+CELL = """
+PROMPT = SystemMessage("Be brief. It is 10:01.")
+NOTE = "Say yes"
+DOWN = False
+seen = []
+
+def helper():
+    return "yes"
+
+def node(state):
+    global last
+    if DOWN and state["text"] == "c":
+        raise KeyboardInterrupt
+    seen.append(last := f"asked for {state['text']} {PROMPT.content} {NOTE}")
+    return {"out": helper()}
+"""
+
+
+def from_cell(source, **changed):
+    """A graph whose code is in no file, as in a notebook."""
+    names = {"SystemMessage": SystemMessage}
+    exec(compile(source, "<cell>", "exec"), names)
+    names.update(changed)
+    graph = StateGraph(dict).add_node("n", names["node"]).add_edge(START, "n").compile()
+    return cf.Target(graph, input="text", answer="out")
+
+
+def resumed(source, out):
+    return cf.evaluate(from_cell(source), cases_of(*"abcd"), out=out, resume=True)
+
+
+@pytest.fixture
+def out(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        cf.evaluate(from_cell(CELL, DOWN=True), cases_of(*"abcd"), out=tmp_path / "run")
+    return tmp_path / "run"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("source", [CELL, "# A comment.\n" + CELL, CELL.replace("10:01", "10:02")])
+def test_the_same_code_passes_and_says_what_it_reused(source, out, capsys):
+    run = resumed(source, out)
+    assert f"Reused 2 results from {out}.partial; 2 to run." in capsys.readouterr().err
+    assert repr(cf.Run.load(out)) == "<Run 'run': 4 of 4 passed, 2 reused>"
+    assert cf.compare(cf.evaluate(from_cell(CELL), cases_of(*"abcd")), run).verdict().status == "pass"
+
+
+@pytest.mark.parametrize(
+    "edit", [("Be brief", "Be kind"), ("Say yes", "Say no"), ('return "yes"', 'return "YES".lower()')]
+)
+def test_an_edit_between_the_parts_is_undecided(edit, out):
+    with pytest.warns(cf.EvalWarning, match="before an edit to .*functions and prompts"):
+        resumed(CELL.replace(*edit), out)
+    baseline = cf.evaluate(from_cell(CELL), cases_of(*"abcd"))
+    assert cf.compare(baseline, cf.Run.load(out)).verdict().status == "undecided"
+    with pytest.warns(cf.EvalWarning):
+        assert cf.compare(baseline, resumed(CELL, out)).verdict().status == "undecided"
+
+
+AGENT = """
+from pathlib import Path
+from langgraph.graph import START, StateGraph
+node = lambda state: {"out": Path("reply.txt").read_text()}
+graph = StateGraph(dict).add_node("n", node).add_edge(START, "n").compile()
+"""
+
+
+@pytest.mark.slow
+def test_a_finished_run_resumed_after_a_commit_keeps_its_own_commit(tmp_path):
+    def git(*words):
+        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *words]
+        return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout.strip()
+
+    def commit_and_resume(reply):
+        (tmp_path / "reply.txt").write_text(reply)
+        git("add", "agent.py", "reply.txt")
+        git("commit", "-m", reply)
+        flags = ["-o", "new.jsonl", "--input", "text", "--answer", "out", "--resume"]
+        return git("rev-parse", "HEAD"), caseflip(tmp_path, "run", "agent.py:graph", "set.json", *flags).stderr
+
+    git("init")
+    (tmp_path / "agent.py").write_text(AGENT)
+    cases_of("a", "b").save(tmp_path / "set.json")
+    first, _ = commit_and_resume("yes")
+    baseline = cf.Run.load(tmp_path / "new.jsonl")
+    _, said = commit_and_resume("no")
+    assert "Reused 2 results from new.jsonl; nothing to run." in said and 'an edit to "reply.txt"' in said
+    stale = cf.Run.load(tmp_path / "new.jsonl")
+    assert stale._header.commit == first
+    assert [cf.compare(*runs).verdict().status for runs in ((baseline, stale), (stale, baseline))] == [
+        "undecided",
+        "pass",
+    ]
