@@ -2,80 +2,104 @@
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import get_ident
 from time import perf_counter_ns
 from typing import Any
 from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.outputs import LLMResult
-from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 
-from caseflip._base.jsonform import canonical, describe_error, json_form
+from caseflip._base.jsonform import canonical, describe_error
 from caseflip._graph import returns
-from caseflip._graph.calls import Invocation, ModelCall, NodeCall
+from caseflip._graph.calls import Invocation, NodeCall
+from caseflip._graph.meter import Metadata, Meter
+from caseflip._graph.node_work import NAMESPACE, WorkRecorder
+from caseflip._graph.own_time import seconds_spent, timed_form
+from caseflip._graph.steps import StepWriter, path_and_tools
 from caseflip._graph.structure import ROOT_STATE, Structure
 from caseflip._graph.subgraphs import starting_graph
-from caseflip._model.active import Abandoned, Position
-from caseflip._model.events import ToolCall
+from caseflip._llm.outages import causes, is_clients_outage
+from caseflip._model.active import Abandoned, ActiveCase
+from caseflip._model.draft import Draft
+from caseflip._model.events import Pause, ToolCall
+from caseflip._model.messages import estimate_tokens
 from caseflip._model.step import RETURNED, START
 
-Metadata = dict[str, Any] | None
-
-_NAMESPACE = "langgraph_checkpoint_ns"
 _FIRST_IN_NODE = "seq:step:1"
 # What a lambda or a partial is called in a sync run. In an async one it has no name.
 _NAMELESS = "RunnableCallable"
+_HANDLER_IN_PATH = "node_error_handler"
+# LangGraph's own text holds the elapsed time, which is new on each run.
+_TIMED_OUT = "NodeTimeoutError: The node ran past its own timeout."
 
 
-class Recorder(BaseCallbackHandler):
-    """Builds the tree of node calls under `root`. Runs are keyed by their id's integer, which hashes faster."""
+class Recorder(WorkRecorder):
+    """Builds the tree of node calls under `root`, and writes it into a result."""
 
-    run_inline = True
-    raise_error = True
     # Asked before every event, and a property in the base class.
     ignore_chain = False
+    form = staticmethod(timed_form)
 
     def __init__(self, structure: Structure, is_async: bool) -> None:
-        invocation = Invocation(structure, ("", 0))
-        self.root = NodeCall("", None, None, invocation, 0, latest_graph=invocation)
-        self.abandoned = False
+        super().__init__(structure)
         # What the graph returned; until then, the state as the latest node was given it.
         self.state: Any = None
         self._graph_run: int | None = None
         # Since the graph was last started or resumed: whether it paused, and each question with its asker.
         self.paused = False
         self.questions: dict[Any, tuple[NodeCall, Any]] = {}
+        self._pauses: list[tuple[Pause, NodeCall | None]] = []
         self._is_async = is_async
-        self._owners: dict[int, NodeCall] = {}
-        self._by_namespace: dict[Any, NodeCall] = {}
         self._invocations: dict[int, Invocation] = {}
         self._open_nodes: dict[int, NodeCall] = {}
         self._open_routers: dict[int, tuple[NodeCall, dict[Any, str]]] = {}
-        self._open_models: dict[int, ModelCall] = {}
-        self._open_tools: dict[int, tuple[NodeCall, ToolCall]] = {}
-        self._paused_tools: list[tuple[NodeCall, ToolCall]] = []
+        self._spent_before = seconds_spent()
 
-    def caller(self) -> NodeCall:
-        """The node whose code is running in this context."""
-        metadata = (var_child_runnable_config.get() or {}).get("metadata") or {}
-        return self._by_namespace.get(metadata.get(_NAMESPACE), self.root)
+    @property
+    def turn(self) -> int:
+        return self.root.turn
 
-    def position(self) -> Position:
-        return self.caller().position()
+    def next_turn(self) -> None:
+        self.root.turn += 1
 
-    def _owner(self, parent_run_id: UUID | None, metadata: Metadata) -> NodeCall:
-        if self.abandoned:
-            raise Abandoned
-        # A runnable that is given its own callbacks loses its parent run, but not its context.
-        return (
-            (self._owners.get(parent_run_id.int) if parent_run_id else None)
-            or self._by_namespace.get((metadata or {}).get(_NAMESPACE))
-            or self.caller()
-        )
+    def latest_turn(self) -> tuple[list[str], list[ToolCall]]:
+        """The path and the tool calls of the turn that has just ended."""
+        return path_and_tools([call for call in self.root.children if call.turn == self.turn])
+
+    def add_pause(self, node: str, question: Any, reply: Any, asker: NodeCall | None = None) -> None:
+        pause = Pause(node=node, question=timed_form(question), reply=timed_form(reply), _turn=self.turn)
+        self._pauses.append((pause, asker))
+
+    def own_seconds(self) -> float:
+        """The time that recording has taken since the case began."""
+        return seconds_spent() - self._spent_before
+
+    def write_state(self, draft: Draft) -> None:
+        try:
+            draft.set_state(timed_form(self.state))
+        except Exception as fault:
+            self.fault = self.fault or fault
+
+    def write(self, draft: Draft, active: ActiveCase) -> list[int]:
+        """Complete a draft that holds the case's state and ending. Returns the number of tool calls in each turn."""
+        writer = StepWriter(self.root, draft)
+        try:
+            writer.write(self._pauses)
+            if outage := self.outage() or min(writer.outages, default=None):
+                draft.set_unmet_call(outage)
+            if not draft.result.input_tokens and (estimate := estimate_tokens(draft.result.state)) is not None:
+                draft.set_estimated_tokens(estimate)
+        except Exception as fault:
+            self.fault = self.fault or fault
+        if self.fault is not None:
+            active.unmeasured = (
+                f"caseflip could not record this case ({describe_error(self.fault)}). The fault is caseflip's, not "
+                "your agent's. Please report it, with your versions of langgraph and langchain-core."
+            )
+        return writer.tool_calls_by_turn
 
     def on_chain_start(
         self,
@@ -89,23 +113,28 @@ class Recorder(BaseCallbackHandler):
         name: str | None = None,
         **_: Any,
     ) -> None:
-        owner = self._owner(parent_run_id, metadata)
-        if parent_run_id and metadata:
-            name = name or _NAMELESS
-            # Routers and inner runnables carry their node's metadata, and may share its name.
-            if name == metadata.get("langgraph_node") and metadata.get(_NAMESPACE) != owner.namespace:
-                call = self._by_namespace.get(metadata[_NAMESPACE])
-                owner = call or self._new_call(name, owner, parent_run_id.int, metadata)
-                self._attempt(owner, run_id.int, inputs)
-            elif parent_run_id.int in self._open_nodes and _FIRST_IN_NODE not in (tags or ()):
-                self._note_router(owner, run_id.int, name, tags or [])
+        try:
+            owner = self._owner(parent_run_id, metadata)
+            if self._within and parent_run_id and (tool := self._within.get(parent_run_id.int)):
+                self._within[run_id.int] = tool
+            if parent_run_id and metadata:
+                name = name or _NAMELESS
+                # Routers and inner runnables carry their node's metadata, and may share its name.
+                if name == metadata.get("langgraph_node") and metadata.get(NAMESPACE) != owner.namespace:
+                    call = self._by_namespace.get(metadata[NAMESPACE])
+                    owner = call or self._new_call(name, owner, parent_run_id.int, metadata)
+                    self._attempt(owner, run_id.int, inputs)
+                elif parent_run_id.int in self._open_nodes and _FIRST_IN_NODE not in (tags or ()):
+                    self._note_router(owner, run_id.int, name, tags or [])
+                elif structure := starting_graph():
+                    self._note_subgraph(owner, run_id.int, structure, inputs)
+            elif owner is self.root and self._graph_run is None:
+                self._graph_run = run_id.int
             elif structure := starting_graph():
                 self._note_subgraph(owner, run_id.int, structure, inputs)
-        elif owner is self.root and self._graph_run is None:
-            self._graph_run = run_id.int
-        elif structure := starting_graph():
-            self._note_subgraph(owner, run_id.int, structure, inputs)
-        self._owners[run_id.int] = owner
+            self._owners[run_id.int] = owner
+        except Exception as fault:
+            self.fault = self.fault or fault
 
     def _new_call(self, name: str, parent: NodeCall, graph_run: int, metadata: dict[str, Any]) -> NodeCall:
         invocation = parent.invocation
@@ -114,9 +143,13 @@ class Recorder(BaseCallbackHandler):
             invocation = self._invocations.setdefault(graph_run, Invocation(None, ("", len(self._invocations))))
         path = metadata["langgraph_path"]
         index = () if isinstance(path[-1], str) and len(path) == 2 else tuple(_numbers(path))
-        call = NodeCall(name, metadata[_NAMESPACE], parent, invocation, metadata["langgraph_step"], index)
+        call = NodeCall(name, metadata[NAMESPACE], parent, invocation, metadata["langgraph_step"], index)
         if index and isinstance(path[1], tuple | list):
             call.is_task = True
+        if _HANDLER_IN_PATH in path[2:]:
+            _note_handler(call, parent, path)
+        if self._within:
+            call.within = self._within.get(graph_run)
         self._by_namespace[call.namespace] = call
         return call
 
@@ -124,7 +157,7 @@ class Recorder(BaseCallbackHandler):
         if parent is not self.root:
             # Subgraphs that a node runs on a thread pool start in any order, so their inputs order them.
             pooled = not self._is_async and get_ident() != parent.thread
-            order = canonical(json_form(inputs)) if pooled else "", len(self._invocations)
+            order = canonical(timed_form(inputs)) if pooled else "", len(self._invocations)
             parent.latest_graph = self._invocations[run] = Invocation(structure, order)
 
     def _attempt(self, call: NodeCall, run: int, inputs: Any) -> None:
@@ -135,6 +168,7 @@ class Recorder(BaseCallbackHandler):
         call.attempts += 1
         if call.attempts > 1:
             call.error, call.raised, call.route = None, None, ()
+            self._forget_attempt(call)
         if call.parent is self.root and not call.index:
             self.state = inputs
         call.inputs = inputs
@@ -151,120 +185,93 @@ class Recorder(BaseCallbackHandler):
             self._open_routers[run] = call, path_map
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
-        run = run_id.int
-        if call := self._open_nodes.pop(run, None):
-            call.microseconds += (perf_counter_ns() - call.started) // 1000
-            _note_return(call, outputs)
-        elif router := self._open_routers.pop(run, None):
-            router[0].route += returns.destinations(outputs, router[1])
-        elif run == self._graph_run:
-            self.state, self._graph_run = outputs, None
+        try:
+            run = run_id.int
+            if call := self._open_nodes.pop(run, None):
+                call.microseconds += (perf_counter_ns() - call.started) // 1000
+                self._note_return(call, outputs)
+            elif router := self._open_routers.pop(run, None):
+                router[0].route += returns.destinations(outputs, router[1])
+            elif run == self._graph_run:
+                self.state, self._graph_run = outputs, None
+        except Exception as fault:
+            self.fault = self.fault or fault
+
+    def _note_return(self, call: NodeCall, returned: Any) -> None:
+        if type(returned) is not dict:
+            for command in returns.commands(returned):
+                call.route += returns.destinations(command.goto, {})
+        if call.name == START:
+            return
+        structure = call.structure
+        if call.is_task or (structure and structure.state_keys is None):
+            wrote = None
+        elif structure and ROOT_STATE in (structure.state_keys or ()) and not returns.commands(returned):
+            wrote = {} if returned is None else {ROOT_STATE: returned}
+        else:
+            wrote = returns.updates(returned)
+        # Converted now: a later node may change these objects in place.
+        call.wrote = timed_form({RETURNED: returned} if wrote is None else wrote)
+        if wrote and "messages" in wrote:
+            self._note_messages(call, wrote)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        call = self._open_nodes.pop(run_id.int, None)
-        if call is None:
-            return
-        call.microseconds += (perf_counter_ns() - call.started) // 1000
+        try:
+            if type(error).__name__ == "NodeTimeoutError" and (owner := self._owners.get(run_id.int)):
+                _note_timeout(owner, error)
+            if call := self._open_nodes.pop(run_id.int, None):
+                call.microseconds += (perf_counter_ns() - call.started) // 1000
+                self._note_raise(call, error)
+        except Exception as fault:
+            self.fault = self.fault or fault
+
+    def _note_raise(self, call: NodeCall, error: BaseException) -> None:
         if isinstance(error, GraphInterrupt):
             self.paused |= call.parent is self.root
             for question in error.args[0] if error.args else ():
                 # Each enclosing node reports the same question, after the one that asked it.
-                self.questions.setdefault(getattr(question, "id", id(question)), (call, question))
+                self.questions.setdefault(question_id(question) or id(question), (call, question))
         elif isinstance(error, ParentCommand):
             _note_handover(call, error.args[0])
         elif not isinstance(error, GraphBubbleUp | asyncio.CancelledError | Abandoned):
             call.raised = error
-            if not any(inner.raised is cause for cause in _causes(error) for inner in call.descendants()):
+            if not any(inner.raised is cause for cause in causes(error) for inner in call.descendants()):
                 call.error = describe_error(error)
-
-    def on_llm_start(
-        self,
-        serialized: Any,
-        prompts: Any,
-        *,
-        run_id: UUID,
-        parent_run_id: UUID | None = None,
-        metadata: Metadata = None,
-        **_: Any,
-    ) -> None:
-        name = (metadata or {}).get("ls_model_name") or (serialized or {}).get("name") or "model"
-        model = self._open_models[run_id.int] = ModelCall(str(name))
-        self._owner(parent_run_id, metadata).models.append(model)
-
-    def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
-        self.on_llm_start(serialized, messages, **details)
-
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        if model := self._open_models.pop(run_id.int, None):
-            _note_usage(model, response)
-
-    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        if model := self._open_models.pop(run_id.int, None):
-            # A stream that its reader left was answered, and paid for.
-            model.failed = isinstance(error, Exception)
-
-    def on_tool_start(
-        self,
-        serialized: Any,
-        input_str: str,
-        *,
-        run_id: UUID,
-        parent_run_id: UUID | None = None,
-        metadata: Metadata = None,
-        inputs: dict[str, Any] | None = None,
-        **_: Any,
-    ) -> None:
-        owner = self._owners[run_id.int] = self._owner(parent_run_id, metadata)
-        name = (serialized or {}).get("name") or "tool"
-        injected = owner.structure.injected.get((owner.name, name), ()) if owner.structure else ()
-        given = input_str if inputs is None else {key: value for key, value in inputs.items() if key not in injected}
-        tool = ToolCall(name, json_form(given))
-        self._open_tools[run_id.int] = owner, tool
-        # A tool that paused to ask is run again with the reply, and is still one call.
-        if (owner, tool) in self._paused_tools:
-            self._paused_tools.remove((owner, tool))
-        else:
-            owner.tools.append(tool)
-
-    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        if isinstance(error, GraphInterrupt) and run_id.int in self._open_tools:
-            self._paused_tools.append(self._open_tools[run_id.int])
+                call.outage = call.error if is_clients_outage(error) else None
 
 
-def _note_return(call: NodeCall, returned: Any) -> None:
-    if type(returned) is not dict:
-        for command in returns.commands(returned):
-            call.route += returns.destinations(command.goto, {})
-    if call.name == START:
-        return
-    structure = call.structure
-    if call.is_task or (structure and structure.state_keys is None):
-        wrote = None
-    elif structure and ROOT_STATE in (structure.state_keys or ()) and not returns.commands(returned):
-        wrote = {} if returned is None else {ROOT_STATE: returned}
-    else:
-        wrote = returns.updates(returned)
-    # Converted now: a later node may change these objects in place.
-    call.wrote = json_form({RETURNED: returned} if wrote is None else wrote)
+def question_id(question: Any) -> str | None:
+    """What a reply to this interrupt is addressed to. langgraph 0.4 and 0.5 have another name for it, and 0.2 none."""
+    return getattr(question, "id", None) or getattr(question, "interrupt_id", None)
 
 
 def _note_handover(call: NodeCall, command: Any) -> None:
     """A Command for the parent graph passes through the node that returned it, then the node that takes it."""
     call.handed_over = True
-    call.wrote = json_form(returns.updates(command))
+    call.wrote = timed_form(returns.updates(command))
     if command.graph != command.PARENT:
         call.route = returns.destinations(command.goto, {})
 
 
-def _note_usage(model: ModelCall, response: LLMResult) -> None:
-    first = response.generations[0][0] if response.generations and response.generations[0] else None
-    # Every candidate of one reply repeats the usage of the whole call.
-    usage = getattr(getattr(first, "message", None), "usage_metadata", None)
-    if usage:
-        model.cached = usage.get("total_cost") == 0
-        model.input_tokens, model.output_tokens = usage.get("input_tokens"), usage.get("output_tokens")
-    elif isinstance(usage := (response.llm_output or {}).get("token_usage"), dict):
-        model.input_tokens, model.output_tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
+def _note_timeout(parent: NodeCall, error: Any) -> None:
+    """LangGraph cancels a node that runs past its timeout, and raises the error outside it."""
+    if not any(inner.raised is error for inner in parent.descendants()):
+        unfinished = [call for call in parent.children if call.name == error.node and _never_ended(call)]
+        if call := min(unfinished, key=lambda call: call.started, default=None):
+            call.raised, call.error = error, _TIMED_OUT
+
+
+def _note_handler(handler: NodeCall, parent: NodeCall, path: Any) -> None:
+    """An error handler's path begins with that of the node that failed. If that raised nothing, it timed out."""
+    handler.handles = path[1] if isinstance(path[1], str) else ""
+    for call in parent.children:
+        beside = (call.invocation, call.step, call.index) == (handler.invocation, handler.step, handler.index)
+        if beside and call.handles is None and handler.handles in ("", call.name) and _never_ended(call):
+            call.raised, call.error = TimeoutError(), _TIMED_OUT
+
+
+def _never_ended(call: NodeCall) -> bool:
+    return call.wrote is None and call.raised is None
 
 
 def _numbers(path: Any) -> Iterator[int]:
@@ -275,13 +282,20 @@ def _numbers(path: Any) -> Iterator[int]:
             yield part
 
 
-def _causes(error: BaseException) -> list[BaseException]:
-    chain = [error]
-    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
-        chain.append(cause)
-    return chain
-
-
 # A handler passed in the config would replace the graph's own on 0.2.60, and would miss a model that has its own.
 recording: ContextVar[Recorder | None] = ContextVar("caseflip_recorder", default=None)
 register_configure_hook(recording, inheritable=True)
+_metering: ContextVar[Meter | None] = ContextVar("caseflip_meter", default=None)
+register_configure_hook(_metering, inheritable=True)
+
+
+@contextmanager
+def metered() -> Iterator[Meter]:
+    """Count the model calls within apart from the agent's, as for a simulated user or a judge."""
+    meter = Meter()
+    recorded, counted = recording.set(None), _metering.set(meter)
+    try:
+        yield meter
+    finally:
+        _metering.reset(counted)
+        recording.reset(recorded)

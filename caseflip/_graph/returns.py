@@ -17,9 +17,7 @@ def updates(returned: Any) -> dict[Any, Any] | None:
     if returned is None:
         return {}
     if isinstance(returned, Command):
-        if _is_record(returned.update):
-            return updates(returned.update)
-        return dict(returned._update_as_tuples())
+        return _command_update(returned.update)
     if commands(returned):
         merged: dict[Any, Any] = {}
         for part in returned:
@@ -28,14 +26,30 @@ def updates(returned: Any) -> dict[Any, Any] | None:
                 both_lists = isinstance(merged.get(key), list) and isinstance(value, list)
                 merged[key] = merged[key] + value if both_lists else value
         return merged
-    if _is_record(returned):
-        # Which unset fields count as written differs by version, so ask LangGraph. 0.2.60 cannot say, and
-        # writes those that are not None.
-        asked = dict(Command(update=returned)._update_as_tuples())
-        if ROOT_STATE not in asked:
-            return asked
-        return {key: value for key in _field_names(returned) if (value := getattr(returned, key)) is not None}
-    return None
+    return _record_update(returned) if _is_record(returned) else None
+
+
+def _command_update(update: Any) -> dict[Any, Any]:
+    if _is_record(update):
+        return _record_update(update)
+    if update is None or isinstance(update, dict):
+        return update or {}
+    if isinstance(update, list | tuple) and all(map(_is_write, update)):
+        return dict(update)
+    return {ROOT_STATE: update}
+
+
+def _is_write(item: Any) -> bool:
+    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)
+
+
+def _record_update(record: Any) -> dict[Any, Any]:
+    # Whether a field that is None counts as written differs by version, and only a private method tells.
+    # 0.2.60 cannot say, and does not write it.
+    as_writes = getattr(Command(update=record), "_update_as_tuples", None)
+    if as_writes and ROOT_STATE not in (asked := dict(as_writes())):
+        return asked
+    return {key: value for key in _field_names(record) if (value := getattr(record, key)) is not None}
 
 
 def commands(returned: Any) -> list[Any]:

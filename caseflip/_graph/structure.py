@@ -31,6 +31,8 @@ class Structure:
     possible_edges: dict[str, list[str]] = field(default_factory=dict)
     # For each node, its routers by the name that their runs carry, each with its path map.
     routers: dict[str, dict[str, dict[Any, str]]] = field(default_factory=dict)
+    # For each node whose router fires no callback, where that router may lead.
+    silent_routes: dict[str, set[str]] = field(default_factory=dict)
     # By node and tool, the arguments that a ToolNode fills in itself. 0.2.60 reports them with the model's.
     injected: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     inner: dict[str, "Structure"] = field(default_factory=dict)
@@ -57,6 +59,9 @@ class Structure:
                 run_name = getattr(branch.path, "config", {}).get("run_name") or branch.path.get_name()
                 self.routers.setdefault(source, {})[run_name] = branch.ends or {}
                 self.possible_edges.setdefault(source, []).extend((branch.ends or {}).values())
+                if getattr(branch.path, "trace", True) is False:
+                    ends = (branch.ends or {}).values() or [*self.nodes, END]
+                    self.silent_routes.setdefault(source, set()).update(ends)
         for name, node in builder.nodes.items():
             self.possible_edges.setdefault(name, []).extend(node.ends or ())
             for tool, arguments in getattr(node.runnable, "tool_to_state_args", {}).items():

@@ -52,6 +52,7 @@ class Draft:
         attempts: int = 1,
         wrote: dict[str, Json] | None = None,
         route: Sequence[str] = (),
+        route_inferred: bool = False,
         error: str | None = None,
         cut_short: bool = False,
         models: Mapping[str, Usage] | None = None,
@@ -72,6 +73,8 @@ class Draft:
             self._history.pack(step)
         if route:
             step["route"] = sorted(route)
+        if route_inferred:
+            step["inferred"] = True
         if error:
             step["error"] = error
         elif cut_short:
@@ -104,11 +107,14 @@ class Draft:
     def set_observed(self, observed: Json) -> None:
         self._stored["observed"] = observed
 
-    def set_input_digest(self, digest: str) -> None:
-        self._stored["input_digest"] = digest
+    def set_extra_read(self, keys: list[str]) -> None:
+        self._stored["extra_read"] = keys
 
-    def set_origin(self, origin: Origin) -> None:
-        self._stored["origin"] = list(origin)
+    def set_origin(self, origin: Origin | None) -> None:
+        if origin is None:
+            self._stored.pop("origin", None)
+        else:
+            self._stored["origin"] = list(origin)
 
     def set_side_usage(self, side: str, models: Mapping[str, Usage]) -> None:
         """`side` is `user` or `judge`. What it spent in an earlier scoring is replaced."""
@@ -117,6 +123,10 @@ class Draft:
             sides[side] = {name: usage._stored() for name, usage in models.items()}
         if sides:
             self._stored["side_usage"] = sides
+
+    def set_unmet_call(self, outage: str) -> None:
+        """A call of the agent's met this outage. That leaves the case unmeasured unless it passes all the same."""
+        self._stored["unmet_call"] = outage
 
     def set_outage(self, outage: bool) -> None:
         if outage:
@@ -141,10 +151,17 @@ class Draft:
         self._stored.pop("scores", None)
         self._stored.pop("passed", None)
         self._stored.pop("unmeasured", None)
+        if "untrusted" not in self._stored:
+            self._stored.pop("outage", None)
 
     def set_scores(self, scores: Mapping[str, Score | bool], unmeasured: str | None) -> None:
         stored = self._stored["scores"] = {name: _stored_score(score) for name, score in scores.items()}
         self._stored["passed"] = not unmeasured and all(score["passed"] for score in stored.values())
+        if not unmeasured and not self._stored["passed"] and "unmet_call" in self._stored:
+            unmeasured = (
+                f"A model's provider was out of reach ({self._stored['unmet_call']}). "
+                'Run the case again with resume="errors", or with --resume --retry-errors.'
+            )
         if unmeasured:
             self._stored["unmeasured"] = unmeasured
 

@@ -23,6 +23,8 @@ class ToolUse:
     node: str
     nested: bool = False
     _turn: int = field(default=0, repr=False)
+    # Its place among the result's steps: the step that ran it, or else the one that asked for it.
+    _step: int | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,8 @@ class Pause:
     question: Json = None
     reply: Json = None
     _turn: int = field(default=0, repr=False)
+    # Among the result's steps, the place of the call that asked or was waited for.
+    _step: int | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -57,5 +61,5 @@ class ModelSetup:
 
 class Origin(NamedTuple):
     commit: str | None
-    # A digest of the user's code.
-    code: str | None
+    # For each part of the user's code that has been edited since, the digest that it had then.
+    code: dict[str, str]

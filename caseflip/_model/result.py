@@ -71,10 +71,6 @@ class Result:
     _unsteady = _Field[bool](False)
     # It was unmeasured before any scorer ran, so rescoring cannot measure it.
     _untrusted = _Field[bool](False)
-    # It is unmeasured because a provider was out of reach, so another try may measure it.
-    _outage = _Field[bool](False)
-    # Of what a Target's `input` function gave the graph. None where there is none, or in the first release's runs.
-    _input_digest = _Field[str | None]()
 
     def __init__(self, stored: StoredResult) -> None:
         self._stored = stored
@@ -127,6 +123,30 @@ class Result:
         ]
 
     @property
+    def _extra_read(self) -> list[str]:
+        """The keys of the case's `extra` that the Target's functions read."""
+        return self._stored.get("extra_read", [])
+
+    @property
+    def _outage(self) -> bool:
+        """Whether it is unmeasured because a provider was out of reach, so that another try may measure it."""
+        return "outage" in self._stored or ("unmet_call" in self._stored and not self.passed)
+
+    @property
+    def _models(self) -> dict[str, Usage]:
+        """The agent's usage by model, over all steps."""
+        spent: dict[str, list[Usage]] = {}
+        for step in self._stored["steps"]:
+            for name, usage in step.get("models", {}).items():
+                spent.setdefault(name, []).append(Usage(*usage))
+        return {name: Usage._sum(spent[name]) for name in sorted(spent)}
+
+    @property
+    def _cache_hits(self) -> int:
+        """How many replies came from LangChain's LLM cache."""
+        return sum(usage._cache_hits for usage in self._models.values())
+
+    @property
     def _is_conversation(self) -> bool:
         return "turns" in self._stored
 
@@ -146,8 +166,9 @@ class Result:
         part["steps"] = [{**outline._stored, "wrote": wrote, "edits": {}} for outline, wrote in own]
         part["microseconds"] = [outline.microseconds for outline, _ in own]
         part["tools"] = whole.get("tools", [])[start : start + turn["tools"]]
-        part["tool_log"] = [use for use in whole.get("tool_log", ()) if use.get("turn", 0) == number]
-        part["pauses"] = [pause for pause in whole.get("pauses", ()) if pause.get("turn", 0) == number]
+        before = sum(outline.turn < number for outline, _ in steps)
+        part["tool_log"] = _events_of_turn(whole.get("tool_log", []), number, before)
+        part["pauses"] = _events_of_turn(whole.get("pauses", []), number, before)
         return Result(part)
 
     @property
@@ -213,5 +234,10 @@ class Result:
         return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
+def _events_of_turn(events: list[Any], turn: int, steps_before: int) -> list[Any]:
+    own = [event for event in events if event.get("turn", 0) == turn]
+    return [event | {"step": event["step"] - steps_before} if "step" in event else event for event in own]
+
+
 def _fields(event: Mapping[str, Any]) -> dict[str, Any]:
-    return {"_turn" if name == "turn" else name: value for name, value in event.items()}
+    return {f"_{name}" if name in ("turn", "step") else name: value for name, value in event.items()}

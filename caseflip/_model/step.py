@@ -27,6 +27,20 @@ class Usage:
     _cache_read_tokens: int = field(default=0, repr=False)
     _cache_write_tokens: int = field(default=0, repr=False)
 
+    @classmethod
+    def _sum(cls, parts: "list[Usage]") -> "Usage":
+        """A part whose every call was refused has no tokens to be unknown."""
+        answered = [part for part in parts if part.input_tokens is not None or part._failed < part.calls] or parts
+        return cls(
+            sum(part.calls for part in parts),
+            total([part.input_tokens for part in answered]),
+            total([part.output_tokens for part in answered]),
+            sum(part._failed for part in parts),
+            sum(part._cache_hits for part in parts),
+            sum(part._cache_read_tokens for part in parts),
+            sum(part._cache_write_tokens for part in parts),
+        )
+
     def _stored(self) -> list[Json]:
         more = [self._failed, self._cache_hits, self._cache_read_tokens, self._cache_write_tokens]
         return [self.calls, self.input_tokens, self.output_tokens, *(more if any(more) else ())]
@@ -106,6 +120,11 @@ class Outline:
         return tuple(self._stored.get("route", ()))
 
     @property
+    def route_inferred(self) -> bool:
+        """Whether the route was read from the next superstep. The first release stored no such route."""
+        return "inferred" in self._stored
+
+    @property
     def error(self) -> str | None:
         return self._stored.get("error")
 
@@ -138,7 +157,7 @@ class Outline:
             wrote=wrote,
             route=self.route,
             error=self.error,
-            models=self.models,
+            models={name: usage for name, usage in self.models.items() if usage.calls},
             tool_calls=self.tool_calls,
             ms=self.microseconds / 1000,
             turn=self.turn,

@@ -32,6 +32,7 @@ class StoredToolUse(TypedDict, total=False):
     node: Required[str]
     nested: bool
     turn: int
+    step: int
 
 
 class StoredPause(TypedDict, total=False):
@@ -39,6 +40,7 @@ class StoredPause(TypedDict, total=False):
     question: Json
     reply: Json
     turn: int
+    step: int
 
 
 class StoredTurn(TypedDict):
@@ -67,6 +69,8 @@ class StoredStep(TypedDict, total=False):
     # The writes that are stored as changes to earlier ones. See edits.py.
     edits: dict[str, Json]
     route: list[str]
+    # The route was read from the next superstep.
+    inferred: bool
     error: str
     # The call neither returned nor raised.
     cut_short: bool
@@ -97,7 +101,8 @@ class StoredResult(TypedDict, total=False):
     # Only with a user.
     turns: list[StoredTurn]
     observed: Json
-    input_digest: str
+    # The keys of the case's `extra` that the Target's functions read.
+    extra_read: list[str]
     # For `user` and `judge`, as in a step's `models`.
     side_usage: dict[str, dict[str, list[Json]]]
     model_calls: int
@@ -106,9 +111,12 @@ class StoredResult(TypedDict, total=False):
     estimated_tokens: int
     unsteady: bool
     untrusted: bool
+    # A judge or a user met an outage.
     outage: bool
+    # The outage that a call of the agent's met, and no retry overcame.
+    unmet_call: str
     # Only where a resumed run kept the result: the commit and the code that made it.
-    origin: list[str | None]
+    origin: list[Json]
     scores: dict[str, StoredScore]
     passed: bool
     unmeasured: str

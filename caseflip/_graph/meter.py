@@ -1,0 +1,175 @@
+"""Counting the calls to models: what each cost, what it was told, and the outages that it met."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+
+from caseflip._base.jsonform import describe_error, json_form
+from caseflip._llm.outages import is_outage, reply_in, was_answered
+from caseflip._model.step import Usage, total
+
+Metadata = dict[str, Any] | None
+
+
+@dataclass(slots=True, eq=False)
+class ModelCall:
+    model: str
+    # Chat messages, or the prompts of a text model.
+    request: Any
+    tools: Any = None
+    # The reply is to fill a schema, so a tool call in it asks for no tool.
+    structured: bool = False
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    failed: bool = False
+    # It failed before the model replied, so there is no usage to be unknown.
+    refused: bool = False
+    cached: bool = False
+    # The error, until a retry gets an answer.
+    outage: str | None = None
+
+
+class Meter(BaseCallbackHandler):
+    """Runs are keyed by their id's integer, which hashes faster. No handler lets its own error reach the graph."""
+
+    run_inline = True
+
+    def __init__(self) -> None:
+        # The first error of our own, after which the record cannot be trusted.
+        self.fault: Exception | None = None
+        self._models: list[ModelCall] = []
+        self._open_models: dict[int, ModelCall] = {}
+        self._unanswered: list[ModelCall] = []
+
+    def usage(self) -> dict[str, Usage]:
+        return usage_by_model(self._models)
+
+    def outage(self) -> str | None:
+        """An outage that no retry overcame. The least of several, since parallel calls fail in any order."""
+        return min((f"{call.model}: {call.outage}" for call in self._unanswered if call.outage), default=None)
+
+    def _started(self, call: ModelCall, run: int, parent_run_id: UUID | None, metadata: Metadata) -> None:
+        self._models.append(call)
+
+    def _replied(self, run: int, message: Any, structured: bool) -> None:
+        """A model gave a message."""
+
+    def on_llm_start(
+        self,
+        serialized: Any,
+        prompts: Any,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        metadata: Metadata = None,
+        invocation_params: Metadata = None,
+        options: Metadata = None,
+        **_: Any,
+    ) -> None:
+        try:
+            name = (metadata or {}).get("ls_model_name") or (serialized or {}).get("name") or "model"
+            call = ModelCall(str(name), prompts, _tools_in(invocation_params or {}))
+            call.structured = any(key.endswith("structured_output_format") for key in options or ())
+            self._started(call, run_id.int, parent_run_id, metadata)
+            self._open_models[run_id.int] = call
+        except Exception as fault:
+            self.fault = self.fault or fault
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
+        self.on_llm_start(serialized, messages[0] if messages else [], **details)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        try:
+            if call := self._open_models.pop(run_id.int, None):
+                # Every candidate of one reply repeats the usage of the whole call.
+                message = _first_message(response)
+                _note_usage(call, message, (response.llm_output or {}).get("token_usage"))
+                self._overcome(call)
+                self._replied(run_id.int, message, call.structured)
+        except Exception as fault:
+            self.fault = self.fault or fault
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        try:
+            call = self._open_models.pop(run_id.int, None)
+            # A stream that its reader left was answered, and paid for.
+            if call and isinstance(error, Exception):
+                self._note_failure(call, error)
+        except Exception as fault:
+            self.fault = self.fault or fault
+
+    def _note_failure(self, call: ModelCall, error: Exception) -> None:
+        call.failed = True
+        if was_answered(error):
+            reply = reply_in(error)
+            _note_usage(call, None, reply.get("usage") if isinstance(reply, dict) else None)
+            self._overcome(call)
+            return
+        call.refused = True
+        if is_outage(error):
+            call.outage = describe_error(error)
+            self._unanswered.append(call)
+        else:
+            self._overcome(call)
+
+    def _overcome(self, answered: ModelCall) -> None:
+        """The provider is there again. Another model's answer is no retry: the agent would not have been the same."""
+        for call in self._unanswered:
+            if call.outage and call.model == answered.model and json_form(call.request) == json_form(answered.request):
+                call.outage = None
+
+
+def usage_by_model(calls: list[ModelCall]) -> dict[str, Usage]:
+    names = sorted({call.model for call in calls})
+    return {name: usage_of([call for call in calls if call.model == name]) for name in names}
+
+
+def usage_of(calls: Iterable[ModelCall]) -> Usage:
+    calls = list(calls)
+    paid = [call for call in calls if not call.cached]
+    answered = [call for call in paid if not call.refused] or paid
+    return Usage(
+        len(paid),
+        total([call.input_tokens for call in answered]),
+        total([call.output_tokens for call in answered]),
+        sum([call.failed for call in paid]),
+        len(calls) - len(paid),
+        sum([call.cache_read_tokens for call in paid]),
+        sum([call.cache_write_tokens for call in paid]),
+    )
+
+
+def _tools_in(settings: dict[str, Any]) -> Any:
+    return settings.get("tools") or settings.get("functions") or settings.get("toolConfig")
+
+
+def _first_message(response: LLMResult) -> Any:
+    candidates = response.generations[0] if response.generations else ()
+    return getattr(candidates[0], "message", None) if candidates else None
+
+
+def _note_usage(call: ModelCall, message: Any, providers_usage: Any) -> None:
+    if usage := getattr(message, "usage_metadata", None):
+        # LangChain's mark on a reply from its cache.
+        call.cached = usage.get("total_cost") == 0
+        call.input_tokens, call.output_tokens = usage.get("input_tokens"), usage.get("output_tokens")
+        if details := usage.get("input_token_details"):
+            call.cache_read_tokens = _sum_of(details, "cache_read")
+            # Anthropic's writes are given either as a whole or by how long they last.
+            call.cache_write_tokens = _sum_of(details, "cache_creation") or _sum_of(
+                details, "m_input_tokens", "h_input_tokens"
+            )
+    elif isinstance(usage := providers_usage, dict):
+        call.input_tokens = usage.get("prompt_tokens", usage.get("input_tokens"))
+        call.output_tokens = usage.get("completion_tokens", usage.get("output_tokens"))
+
+
+def _sum_of(details: dict[str, Any], *endings: str) -> int:
+    # OpenAI's names begin with the service tier, as in "priority_cache_read".
+    return sum(tokens or 0 for name, tokens in details.items() if name.endswith(endings))
