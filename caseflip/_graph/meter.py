@@ -46,6 +46,11 @@ class Meter(BaseCallbackHandler):
         self._models: list[ModelCall] = []
         self._open_models: dict[int, ModelCall] = {}
         self._unanswered: list[ModelCall] = []
+        self._errors: list[BaseException] = []
+
+    def errors(self) -> list[BaseException]:
+        """All that was raised, even if it was caught."""
+        return self._errors
 
     def usage(self) -> dict[str, Usage]:
         return usage_by_model(self._models)
@@ -105,6 +110,7 @@ class Meter(BaseCallbackHandler):
             self.fault = self.fault or fault
 
     def _note_failure(self, call: ModelCall, error: Exception) -> None:
+        self._errors.append(error)
         call.failed = True
         if was_answered(error):
             reply = reply_in(error)

@@ -1,6 +1,6 @@
 """A result while it is being made. Nothing else writes a result's stored form."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from caseflip._base.jsonform import Json
@@ -9,6 +9,9 @@ from caseflip._model.events import ModelSetup, Origin, Pause, ToolCall, ToolUse
 from caseflip._model.result import Result, Score
 from caseflip._model.step import Usage
 from caseflip._model.stored import StoredCase, StoredResult, StoredScore, StoredStep
+
+# What a user's code or a provider may have worded, besides the steps and the scores.
+_WORDED = ("error", "unmeasured", "unmet_call", "state", "answer", "turns", "observed", "tools", "tool_log", "pauses")
 
 
 class Draft:
@@ -146,6 +149,24 @@ class Draft:
 
     def mark_untrusted(self) -> None:
         self._stored["untrusted"] = True
+
+    def rewrite_texts(self, change: Callable[[Json], Json]) -> None:
+        """Pass all that a user's code or a provider may have worded through `change`, which returns a new value."""
+        stored: Any = self._stored
+        stored.update({key: change(stored[key]) for key in (*_WORDED, "scores") if key in stored})
+        # Edits hold offsets into earlier values, so they are made anew.
+        unpacked, self._history = History(), History()
+        stored["steps"] = [self._rewritten(step, unpacked.unpack(step), change) for step in stored["steps"]]
+
+    def _rewritten(self, step: StoredStep, wrote: dict[str, Json], change: Callable[[Json], Json]) -> StoredStep:
+        step = step.copy()
+        step.pop("edits", None)
+        if "error" in step:
+            step["error"] = change(step["error"])
+        if "wrote" in step:
+            step["wrote"] = dict(change(wrote))
+            self._history.pack(step)
+        return step
 
     def clear_scores(self) -> None:
         self._stored.pop("scores", None)
