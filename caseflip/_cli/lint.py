@@ -48,5 +48,7 @@ def _lines(found: "Findings", path: Path, against: str | None) -> Iterator[str]:
         f"{path}{version}: {counted(len(found.evalset), 'case')}, {counted(len(found.errors), 'error')}, "
         f"{counted(len(found.warnings), 'warning')}."
     )
+    if found.evalset._fields_read:
+        yield found.evalset._fields_read
     if against is None:
         yield "Changed and deleted cases were not looked for: add --against FILE_OR_GIT_REVISION."

@@ -2,9 +2,11 @@
 
 import argparse
 import csv
+import sys
 from typing import TYPE_CHECKING, Any
 
 from caseflip._base.files import StrPath
+from caseflip._base.text import visible
 
 if TYPE_CHECKING:
     from caseflip._sets.evalset import EvalSet
@@ -18,7 +20,7 @@ def add_set_options(parser: argparse.ArgumentParser) -> None:
             metavar="NAME",
             type=_names,
             action="extend",
-            help=f"the field that holds {meaning}; several names, with commas between them, make a dict",
+            help=f"the field that holds {meaning}, such as a or a.b; names with commas between them make a dict",
         )
     group.add_argument("--id-field", metavar="NAME", help="the field that holds each case's id")
     group.add_argument("--columns", metavar="A,B", type=_names, help="the columns of a table with no header")
@@ -39,7 +41,11 @@ def load_arguments(options: argparse.Namespace) -> dict[str, Any]:
 def load_set(path: StrPath, options: argparse.Namespace) -> "EvalSet":
     from caseflip._sets.evalset import EvalSet
 
-    return EvalSet.load(path, **load_arguments(options))
+    evalset = EvalSet.load(path, **load_arguments(options))
+    # Before any case runs, and off the standard output, which may be a report.
+    if evalset._fields_read:
+        print(visible(evalset._fields_read), file=sys.stderr)
+    return evalset
 
 
 def _names(text: str) -> list[str]:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.text import one_line
 from caseflip._sets.cells import list_in
-from caseflip._sets.fields import Choice, Choices, assign, names_in, plain
+from caseflip._sets.fields import FALLBACK_NAMES, Choice, Choices, assign, described, names_in, plain
 from caseflip._sets.ids import derive_ids
+from caseflip._sets.nested import with_nested_fields
 from caseflip._sets.records import Record, Records, clean
 from caseflip._sets.source import option
 
@@ -25,16 +26,27 @@ def refuse(message: str) -> None:
     raise EvalError(message)
 
 
-def case_arguments(
-    records: Records, choices: Choices, on_repeat: Callable[[str], None] = refuse
-) -> list[dict[str, Any]]:
-    """The arguments of each Case, in order. One whose id was given before is left out, and `on_repeat` is told."""
+class Built(NamedTuple):
+    # The arguments of each Case, in order.
+    cases: list[dict[str, Any]]
+    # Which fields were read, for a person.
+    fields: str
+
+
+def build(records: Records, choices: Choices, on_repeat: Callable[[str], None] = refuse) -> Built:
+    """A case whose id was given before is left out, and `on_repeat` is told."""
+    records, nested = with_nested_fields(records, choices)
     roles = assign(records.fields, choices, records.source, records.advice)
     if records.doubt and choices.input is None:
         raise EvalError(f"{records.doubt} If the file is right as it is, name its input field with {option('input')}.")
     if not records.numbered:
         raise EvalError(f"{records.source} has no cases.{records.advice}")
-    reader = _Reader(roles, records)
+    # A scorer may read such a field from `extra`, so a guess does not take it away from there.
+    kept = set() if choices.expected else set(FALLBACK_NAMES["expected"])
+    return Built(_cases(records, _Reader(roles, records, nested, kept), on_repeat), described(roles, records.fields))
+
+
+def _cases(records: Records, reader: "_Reader", on_repeat: Callable[[str], None]) -> list[dict[str, Any]]:
     cases = []
     first_places: dict[str, object] = {}
     for number, record in records.numbered:
@@ -58,10 +70,11 @@ def case_arguments(
 
 
 class _Reader:
-    def __init__(self, roles: dict[str, Choice], records: Records) -> None:
+    def __init__(self, roles: dict[str, Choice], records: Records, nested: set[str], kept: set[str]) -> None:
         self._roles = roles
+        self._keys = {role: _keys(names_in(roles[role]), nested) for role in ("input", "expected")}
         self._plain = {name: plain(name) for name in records.fields}
-        used = {plain(name) for choice in roles.values() for name in names_in(choice)}
+        used = {plain(name) for choice in roles.values() for name in names_in(choice)} - kept
         self._others = {name for name in records.fields if plain(name) not in used}
         self._single = {role: plain(choice) for role, choice in roles.items() if isinstance(choice, str)}
         # A table has no way to leave a field out, so there an empty part of an input is an empty text.
@@ -74,7 +87,7 @@ class _Reader:
             if not self._others.issuperset(same):
                 raise _Fault(f"{listing(same)} are the same field. Keep one.")
         case = {role: values.get(name) for role, name in self._single.items()}
-        input = case["input"] if "input" in case else _gather(values, self._roles["input"], self._blank)
+        input = case["input"] if "input" in case else _gather(values, self._keys["input"], self._blank)
         if input is None:
             raise _Fault(
                 f"the input, {listing(names_in(self._roles['input']))}, is missing. Fill it in or delete the "
@@ -83,7 +96,7 @@ class _Reader:
         return {
             "id": _id(case.get("id")),
             "input": input,
-            "expected": case["expected"] if "expected" in case else _gather(values, self._roles["expected"]),
+            "expected": case["expected"] if "expected" in case else _gather(values, self._keys["expected"]),
             "reason": _reason(case.get("reason")),
             "tags": _tags(case.get("tags")),
             "retired": _retired(case.get("retired")),
@@ -91,11 +104,17 @@ class _Reader:
         }
 
 
-def _gather(values: Record, choice: Choice, blank: str | None = None) -> Record | None:
-    held = {name: values[plain(name)] for name in names_in(choice) if plain(name) in values}
+def _keys(names: tuple[str, ...], nested: set[str]) -> dict[str, str]:
+    """For a dict of several fields, each key's field. A nested one goes by its own name, unless two share that."""
+    short = {name.rpartition(".")[2] if name in nested else name: plain(name) for name in names}
+    return short if len(short) == len(names) else {name: plain(name) for name in names}
+
+
+def _gather(values: Record, keys: dict[str, str], blank: str | None = None) -> Record | None:
+    held = {key: values[name] for key, name in keys.items() if name in values}
     if not held:
         return None
-    return held if blank is None else {name: held.get(name, blank) for name in names_in(choice)}
+    return held if blank is None else {key: held.get(key, blank) for key in keys}
 
 
 def _id(id: Any) -> str:

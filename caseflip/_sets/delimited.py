@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from caseflip._base.errors import EvalError, warn
-from caseflip._sets.source import MAX_BYTES, without_inner_marks
+from caseflip._sets.source import CONFLICT_MARKER, MAX_BYTES, unmerged, without_inner_marks
 from caseflip._sets.tables import TOP_ROWS, HeaderScore, Row, filled_rows, is_prose, likeliest_header
 
 _SEPARATORS = "\t;,"
@@ -22,6 +22,7 @@ def delimited_rows(text: str, source: str, score: HeaderScore, columns: Sequence
     usual_limit = csv.field_size_limit(MAX_BYTES)
     try:
         separator = _separator(text[:_SAMPLE_CHARACTERS], score, columns)
+        _refuse_conflicts(text, separator, source)
         if separator == "\t" and not _QUOTED_AMONG_TABS.search(text):
             # Most programs write tab-separated text with no quoting: there a quote is a character like any.
             return list(filled_rows(line.split("\t") for line in text.split("\n")))
@@ -55,6 +56,19 @@ def _is_table(rows: list[Row]) -> bool:
     if len(rows) < 2 or any(map(is_prose, rows[0][1])):
         return False
     return 2 * sum(len(cells) == len(rows[0][1]) for _, cells in rows[1:]) > len(rows) - 1
+
+
+def _refuse_conflicts(text: str, separator: str, source: str) -> None:
+    """A marker in a quoted cell is part of a text, and so is one that has other cells beside it."""
+    markers = {found[0] for found in CONFLICT_MARKER.finditer(text)}
+    if separator == _NO_SEPARATOR:
+        markers.discard("=======")
+    if markers:
+        for number, row in enumerate(
+            csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), start=1
+        ):
+            if len(row) == 1 and row[0] in markers:
+                raise unmerged(f"{source}, row {number}", row[0])
 
 
 def _check_for_swallowed_rows(rows: list[list[str]], separator: str, source: str) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 from caseflip._base.errors import EvalError, listing, warn
 from caseflip._base.files import check_format
 from caseflip._base.text import one_line
-from caseflip._sets.fields import plain
+from caseflip._sets.fields import USUAL_NAMES, plain
 from caseflip._sets.records import Record, Records
 from caseflip._sets.source import MAX_NESTING, too_deep, without_inner_marks
 
 _SET_KEYS = ("format", "name", "version", "pins", "cases")
+_OTHER_LIST_NAMES = ("examples", "tests", "test_cases", "samples", "questions", "data", "items", "rows", "records")
 
 
 class _RepeatedKey(Exception):
@@ -67,21 +68,34 @@ def document_records(document: Any, source: str) -> Records:
     top = {plain(str(key)): value for key, value in document.items()} if isinstance(document, dict) else {}
     if isinstance(top.get("format"), int):
         check_format(top["format"], source)
-    if not isinstance(top.get("cases"), list):
+    listed = _list_name(top)
+    if not isinstance(top.get(listed), list):
         found = f" Its keys are {listing(document)}." if top and "cases" not in top else ""
         raise EvalError(f'{source} must hold a list of cases, or an object with such a list as "cases".{found}')
     for key in top:
-        if key not in _SET_KEYS and (close := difflib.get_close_matches(key, _SET_KEYS, 1, 0.8)):
+        if key not in (*_SET_KEYS, listed) and (close := difflib.get_close_matches(key, _SET_KEYS, 1, 0.8)):
             warn(f'{source}: "{key}" is ignored. Did you mean "{close[0]}"?')
     return _records(
         source,
         "case",
-        list(enumerate(top["cases"], start=1)),
+        list(enumerate(top[listed], start=1)),
         name=str(top.get("name") or ""),
         version=_version(top.get("version"), source),
         pins=_pins(top.get("pins"), source),
-        others={str(key): value for key, value in document.items() if plain(str(key)) not in _SET_KEYS},
+        others={str(key): value for key, value in document.items() if plain(str(key)) not in (*_SET_KEYS, listed)},
     )
+
+
+def _list_name(top: dict[str, Any]) -> str:
+    """ "cases", or else the one list of objects that can be meant."""
+    if "cases" in top:
+        return "cases"
+    lists = [key for key, value in top.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    usual = [key for key in lists if key in _OTHER_LIST_NAMES]
+    # An object with an input of its own is one case, and a list in it is a part of that case.
+    if not usual and top.keys().isdisjoint(set(USUAL_NAMES["input"]).difference(lists)):
+        usual = lists
+    return usual[0] if len(usual) == 1 else "cases"
 
 
 def check_nesting(document: Any, source: str) -> None:

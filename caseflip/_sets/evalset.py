@@ -12,7 +12,7 @@ from caseflip._base.files import StrPath, write_text
 from caseflip._base.jsonform import canonical, exact_json_form
 from caseflip._base.memory import collector_paused
 from caseflip._model.case import Case
-from caseflip._sets.building import case_arguments, refuse
+from caseflip._sets.building import build, refuse
 from caseflip._sets.fields import Choices
 from caseflip._sets.pins import pin_hash, seen_from
 from caseflip._sets.reading import read_records
@@ -45,6 +45,8 @@ class EvalSet:
         self._others: dict[str, Any] = {}
         # The ids whose `retired` says no. To `convert`, that differs from a blank.
         self._said_running: frozenset[str] = frozenset()
+        # Which of the file's fields were read, for a command to say.
+        self._fields_read = ""
         for case in self.cases:
             if not isinstance(case, Case):
                 raise EvalError(f"An EvalSet holds Case objects, not {type(case).__name__}.")
@@ -66,7 +68,7 @@ class EvalSet:
         """Read JSON, JSON Lines, YAML, CSV, TSV, delimited text or xlsx.
 
         `input`, `expected` and `id` name fields whose names are not the usual ones; a list of fields makes
-        a dict. `columns` names the columns of a table that has no header.
+        a dict, and "a.b" reaches into a field. `columns` names the columns of a table that has no header.
         """
         file = Path(path).expanduser()
         return parse_set(
@@ -92,7 +94,7 @@ class EvalSet:
         """One case per row of a DataFrame. Its columns are found as `load` finds fields."""
         from caseflip._sets.frames import frame_records
 
-        return cls(Case(**case) for case in case_arguments(frame_records(frame), Choices(input, expected, id)))
+        return cls(Case(**case) for case in build(frame_records(frame), Choices(input, expected, id)).cases)
 
     def save(self, path: StrPath) -> None:
         """Write the set as JSON, replacing the file in one step."""
@@ -170,11 +172,12 @@ def parse_set(
     choices = Choices(**fields)
     with collector_paused():
         records = read_records(content, path, choices.header_score, source=source, encoding=encoding, columns=columns)
-        arguments = case_arguments(records, choices, on_repeat)
+        arguments, fields_read = build(records, choices, on_repeat)
         cases = [Case(**case) for case in arguments]
     evalset = EvalSet(cases, name=records.name or path.stem, version=records.version, pins=records.pins)
     evalset._folder = Path(os.path.abspath(path)).parent
     evalset._others = records.others
+    evalset._fields_read = fields_read
     evalset._said_running = frozenset(case["id"] for case in arguments if case["retired"] is False)
     return evalset
 

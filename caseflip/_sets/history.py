@@ -12,7 +12,7 @@ from typing import Any
 from caseflip._base.errors import EvalError
 from caseflip._sets.evalset import EvalSet, parse_set
 from caseflip._sets.pins import content_hash, pin_hash
-from caseflip._sets.source import read_bytes
+from caseflip._sets.source import is_lfs_pointer, read_bytes
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,13 @@ def earlier(path: Path, against: str, options: Mapping[str, Any]) -> Snapshot | 
     evalset = parse_set(content, file, f"{path} at {against}", **lenient)
     pinned = {pin: _committed(file.parent, commit, _past_links(pin, file.parent)) for pin in evalset.pins}
     # Of a large file, git holds only a pointer.
-    known = {pin: held for pin, held in pinned.items() if held is not None and not _is_lfs_pointer(held)}
+    known = {pin: held for pin, held in pinned.items() if held is not None and not is_lfs_pointer(held)}
     return Snapshot(evalset, {pin: content_hash(io.BytesIO(held)) for pin, held in known.items()})
 
 
 def _past_links(pin: str, folder: Path) -> str:
     """Of a symbolic link, git holds only where it points."""
     return Path(os.path.relpath(os.path.realpath(folder / pin), folder)).as_posix()
-
-
-def _is_lfs_pointer(content: bytes) -> bool:
-    return content.startswith(b"version https://git-lfs.")
 
 
 def _commit(folder: Path, revision: str) -> str:

@@ -1,6 +1,8 @@
 """The rules that keep a set under control."""
 
-from collections import defaultdict
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +18,7 @@ from caseflip._sets.evalset import EvalSet, parse_set
 from caseflip._sets.history import Snapshot, earlier, on_disk
 from caseflip._sets.pins import pin_hash
 from caseflip._sets.reading import TABLES
+from caseflip._sets.records import clean
 from caseflip._sets.source import read_bytes
 
 
@@ -33,7 +36,7 @@ def lint(path: Path, options: Mapping[str, Any], against: str | None, run: Run |
     evalset = parse_set(read_bytes(path), path, str(path), on_repeat=repeated.append, **options)
     found = Findings(evalset, [*_version_errors(evalset, path), *repeated, *_pin_errors(evalset)])
     found.errors += [error for case in evalset for error in _case_errors(case)]
-    found.warnings += _contradictions(evalset)
+    found.warnings += [*_contradictions(evalset), *_lookalike_labels(evalset)]
     if run is not None:
         found.warnings += _saturation(evalset, run)
     if against is not None:
@@ -83,6 +86,30 @@ def _contradictions(evalset: EvalSet) -> Iterator[str]:
         if len(cases) > 1 and len({canonical(exact_json_form(case.expected)) for case in cases}) > 1:
             ids = listing((case.id for case in cases), len(cases))
             yield f"{ids} have the same input and different expectations. Retire one, or accept both answers."
+
+
+def _lookalike_labels(evalset: EvalSet) -> Iterator[str]:
+    labels = Counter(label for case in evalset if not case.retired for label in _labels(case.expected))
+    spellings = defaultdict(list)
+    for label, cases in labels.most_common():
+        spellings[_without_case_or_punctuation(label)].append(f'"{label}" ({counted(cases, "case")})')
+    for alike in spellings.values():
+        if len(alike) > 1:
+            yield f"The labels {', '.join(alike)} differ only in letter case or punctuation. Spell them one way."
+
+
+def _labels(expected: Any) -> list[str]:
+    label = expected.get("answer") if isinstance(expected, dict) else expected
+    # "-5" is not "5". And a list of accepted answers may hold several spellings on purpose.
+    return [clean(label)] if isinstance(label, str) and any(map(str.isalpha, label)) else []
+
+
+def _without_case_or_punctuation(label: str) -> str:
+    def kept(mark: re.Match[str]) -> str:
+        return "" if mark[0].isspace() or unicodedata.category(mark[0]).startswith("P") else mark[0]
+
+    # A mark between digits, or a sign before them, is part of a number.
+    return re.sub(r"(?<!\d)(?!(?<!\w)-\d)[\W_]|(?<=\d)[\W_](?!\d)", kept, label.casefold())
 
 
 def _saturation(evalset: EvalSet, run: Run) -> Iterator[str]:

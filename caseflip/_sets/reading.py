@@ -8,7 +8,7 @@ from caseflip._base.errors import EvalError
 from caseflip._sets.delimited import delimited_rows
 from caseflip._sets.documents import document_records, json_lines_records, parse_json
 from caseflip._sets.records import Records
-from caseflip._sets.source import decode, option
+from caseflip._sets.source import CONFLICT_MARKER, decode, is_lfs_pointer, option, unmerged
 from caseflip._sets.tables import HeaderScore, table_records
 
 TABLES = (".csv", ".tsv", ".txt", ".xlsx")
@@ -30,6 +30,8 @@ def read_records(
         raise EvalError(f"{source} is not a kind of file that is read. Use {', '.join(TABLES + _DOCUMENTS)}.")
     if columns and kind not in TABLES:
         raise EvalError(f"{source} is not a table, so {option('columns')} does not apply. Leave it out.")
+    if is_lfs_pointer(content):
+        raise EvalError(f"{source} is a Git LFS pointer, not the file itself. Fetch the file with `git lfs pull`.")
     if kind == ".xlsx":
         from caseflip._sets.workbook import workbook_rows
 
@@ -40,6 +42,9 @@ def read_records(
     _check_opening(text, source)
     if kind in TABLES:
         return table_records(source, delimited_rows(text, source, score, columns), score, columns)
+    if marker := CONFLICT_MARKER.search(text):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise unmerged(f"{source}, line {line}", marker[0])
     if kind in (".jsonl", ".ndjson"):
         return json_lines_records(text, source)
     if kind == ".json":

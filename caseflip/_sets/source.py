@@ -1,5 +1,6 @@
 """The bytes and the text of a user's file, within the stated limits."""
 
+import re
 from pathlib import Path
 
 from caseflip._base.errors import EvalError
@@ -7,6 +8,8 @@ from caseflip._base.errors import EvalError
 MAX_MEGABYTES = 256
 MAX_BYTES = MAX_MEGABYTES * 2**20
 MAX_NESTING = 64
+
+CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7}|={7}$)(?: .*)?$", re.MULTILINE)
 
 _FLAGS = {"input": "--input-field", "expected": "--expected-field", "id": "--id-field"}
 
@@ -22,6 +25,14 @@ def too_large(where: object) -> EvalError:
 
 def too_deep(where: object) -> EvalError:
     return EvalError(f"{where} is nested deeper than the limit of {MAX_NESTING} levels. Flatten its values.")
+
+
+def unmerged(where: str, marker: str) -> EvalError:
+    return EvalError(f'{where}: "{marker[:40]}" marks a merge conflict. Resolve it, and delete the marker lines.')
+
+
+def is_lfs_pointer(content: bytes) -> bool:
+    return content.startswith(b"version https://git-lfs.")
 
 
 def read_bytes(path: Path) -> bytes:

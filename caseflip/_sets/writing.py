@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from caseflip._base.files import FORMAT
 from caseflip._base.jsonform import Json, exact_json_form
 from caseflip._model.case import Case
-from caseflip._sets.fields import KNOWN_NAMES, plain
+from caseflip._sets.fields import FALLBACK_NAMES, KNOWN_NAMES, plain
+
+_RIVALS = KNOWN_NAMES.union(FALLBACK_NAMES["expected"])
 
 
 def set_text(cases: Iterable[Case], *, name: str, version: str, pins: list[str], others: dict[str, Json]) -> str:
@@ -26,6 +28,6 @@ def _record(case: Case) -> Json:
     if case.retired:
         record["retired"] = case.retired
     # Beside the case's own fields, one called "label" or "name" would compete with them on loading.
-    rivals = {k: v for k, v in case.extra.items() if plain(str(k)) in KNOWN_NAMES or k == "extra"}
+    rivals = {k: v for k, v in case.extra.items() if plain(str(k)) in _RIVALS or k == "extra"}
     record |= {key: value for key, value in case.extra.items() if key not in rivals}
     return exact_json_form(record | {"extra": rivals} if rivals else record)

@@ -21,15 +21,6 @@ ROWS = list(csv.reader(io.StringIO(CLEAN)))
 RECORDS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
 
 
-@pytest.fixture
-def load(tmp_path):
-    def load(name, content, **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return EvalSet.load(tmp_path / name, **options)
-
-    return load
-
-
 def delimited(rows, separator=","):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(rows)
