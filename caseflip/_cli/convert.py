@@ -5,7 +5,7 @@ from pathlib import Path
 
 from caseflip._base.errors import counted
 from caseflip._base.text import visible
-from caseflip._cli.set_options import add_set_options, load_arguments
+from caseflip._cli.set_options import add_set_options, load_set, say_fields
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,15 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     from caseflip._sets.converting import convert
-    from caseflip._sets.evalset import EvalSet
     from caseflip._sets.reading import TABLES
 
     from_cells = Path(options.table).suffix.lower() in TABLES
-    table = EvalSet.load(options.table, **load_arguments(options))
+    table = load_set(options.table, options)
     evalset = convert(table, options.out, options.version, from_cells=from_cells)
     print(visible(f"Wrote {options.out}: {counted(len(evalset), 'case')}, version {evalset.version}."))
-    if table._fields_read:
-        print(visible(table._fields_read))
+    say_fields(table)
     if unexplained := sum(not case.reason.strip() for case in evalset):
         print(f"`caseflip lint` will ask for a reason on {counted(unexplained, 'case')}.")
     return 0

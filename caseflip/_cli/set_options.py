@@ -2,8 +2,7 @@
 
 import argparse
 import csv
-import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from caseflip._base.files import StrPath
 from caseflip._base.text import visible
@@ -41,11 +40,12 @@ def load_arguments(options: argparse.Namespace) -> dict[str, Any]:
 def load_set(path: StrPath, options: argparse.Namespace) -> "EvalSet":
     from caseflip._sets.evalset import EvalSet
 
-    evalset = EvalSet.load(path, **load_arguments(options))
-    # Before any case runs, and off the standard output, which may be a report.
+    return EvalSet.load(path, **load_arguments(options))
+
+
+def say_fields(evalset: "EvalSet", file: TextIO | None = None) -> None:
     if evalset._fields_read:
-        print(visible(evalset._fields_read), file=sys.stderr)
-    return evalset
+        print(visible(evalset._fields_read), file=file)
 
 
 def _names(text: str) -> list[str]:
