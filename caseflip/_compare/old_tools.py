@@ -1,10 +1,11 @@
-"""A run with no tool log scored failed and nested calls like any other. That is no change in the agent."""
+"""What the first release scored or read in another way. That is no change in the agent, nor in the set."""
 
 from collections.abc import Mapping
 
 from caseflip._base.jsonform import Json
 from caseflip._model.messages import messages_in
 from caseflip._model.result import Result
+from caseflip._sets.fields import FALLBACK_NAMES, plain
 
 
 def scored_by_older_rule(old: list[Result], new: list[Result], scorers: Mapping[str, Json]) -> bool:
@@ -30,3 +31,11 @@ def _calls_and_results(result: Result) -> object:
 
 def _is_scored_anew(result: Result) -> bool:
     return any(use.nested or use.status == "error" for use in result.tool_log or ())
+
+
+def only_gained_its_reference(old: Result, new: Result) -> bool:
+    """The first release left a field such as `ground_truth` in `extra` alone. It is now also the expected value."""
+    before, now = old.case, new.case
+    if old._is_logged or before.expected is not None or (before.input, before.extra) != (now.input, now.extra):
+        return False
+    return any(plain(name) in FALLBACK_NAMES["expected"] and held == now.expected for name, held in now.extra.items())
