@@ -8,6 +8,9 @@ from caseflip._base.files import StrPath, cannot_write, write_text
 from caseflip._base.memory import collector_paused
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.verdict import Verdict
+from caseflip._report.case.view import CaseView, case_of, case_of_run
+
+__all__ = ["REPORTS", "CaseView", "case_of", "case_of_run", "remove_reports", "write_reports"]
 
 REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "cases.csv", "junit.xml")
 _OWN_SHEET = re.compile(rb"\W*id\W+outcome\W")

@@ -21,6 +21,7 @@ from caseflip._compare.sentences import (
     why_it_failed,
 )
 from caseflip._compare.verdict import Verdict
+from caseflip._report.terminal import printable
 
 _LISTED = ("newly_broken", "unmeasured", "changed", "missing", "newly_fixed", "flaky", "retired", "added")
 _MOST_CASES = 20
@@ -38,7 +39,7 @@ def summary(comparison: Comparison, verdict: Verdict) -> str:
         *(list(_cases(comparison, outcome)) for outcome in _LISTED),
         list(_figures(comparison)),
     ]
-    return "\n\n".join("\n".join(map(visible, lines)) for lines in sections if lines)
+    return printable("\n\n".join("\n".join(map(visible, lines)) for lines in sections if lines))
 
 
 def _causes(comparison: Comparison) -> Iterator[str]:

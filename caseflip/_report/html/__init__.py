@@ -6,10 +6,12 @@ from caseflip._base.memory import collector_paused
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.verdict import Verdict
 from caseflip._model.run import Run
+from caseflip._report.case.view import CaseView
 from caseflip._report.html.frames import frame_table
 from caseflip._report.html.markup import Room, display
 from caseflip._report.html.of_comparison import comparison_sections
 from caseflip._report.html.of_run import run_sections
+from caseflip._report.html.rendering import render
 
 # A notebook keeps every display in its file, so it gets less than a page does.
 NOTEBOOK = Room(rows=500, characters=250_000, all_cases="caseflip.views.cases")
@@ -28,3 +30,7 @@ def comparison_html(comparison: Comparison, verdict: Verdict, room: Room = NOTEB
 
 def frame_html(frame: pd.DataFrame) -> str:
     return display(frame_table(frame, NOTEBOOK, "the DataFrame itself"))
+
+
+def case_html(case: CaseView) -> str:
+    return render("case.html", case=case)

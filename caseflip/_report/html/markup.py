@@ -49,7 +49,7 @@ def display(*content: str) -> str:
 
 @functools.cache
 def _styles() -> str:
-    rules = resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+    rules = resources.files(__package__).joinpath("assets", "style.css").read_text(encoding="utf-8")
     return " ".join(re.sub(r"(?s)/\*.*?\*/", "", rules).replace("&", ".caseflip.caseflip").split())
 
 

@@ -1,0 +1,1 @@
+"""One case, as a conversation: alone, or two versions side by side."""
