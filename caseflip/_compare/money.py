@@ -46,7 +46,9 @@ def charges(cases: Iterable[list[Result]], spender: str = AGENT) -> Iterator[Cha
 def _calls(result: Result, spender: str) -> list[tuple[str, str, Usage]]:
     if spender != AGENT:
         return [(spender, *used) for used in result._side_usage.get(spender, {}).items()]
-    return [(step.node, *used) for step in result._outlines for used in step.models.items()]
+    return (
+        [(step.node, *used) for step in result._outlines for used in step.models.items()] if result.model_calls else []
+    )
 
 
 def _has_tokens(usage: Usage) -> bool:

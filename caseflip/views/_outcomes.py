@@ -1,25 +1,22 @@
 """How the outcomes of the shared cases are spread."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from fractions import Fraction
-from typing import Any
 
 import pandas as pd
 
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import describe_error
-from caseflip._base.text import as_text
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.pairs import Pair, tidy
-from caseflip._compare.tally import Repeats, one_pass
+from caseflip._compare.groups import Group, Mistake, changed_mistakes, label_groups, tag_groups
+from caseflip._compare.pairs import tidy
+from caseflip._compare.tally import Repeats
 from caseflip._model.case import Case
 from caseflip._model.result import Result
-from caseflip.views._frames import frame, require, sides
+from caseflip.views._frames import frame, require
 
-NO_TAG, NO_LABEL = "(no tag)", "(no label)"
 _TOTAL = "total"
-_GROUP = ("cases", "newly_broken", "newly_fixed", "net", "old_accuracy", "new_accuracy")
 
 
 def confusion(comparison: Comparison) -> pd.DataFrame:
@@ -87,56 +84,23 @@ def _outcome_of(result: Result, outcome: Callable[[Case, Result], Hashable]) -> 
 
 def by_tag(comparison: Comparison) -> pd.DataFrame:
     """Broken and fixed cases for each tag, worst first."""
-    return _grouped(comparison, "tag", lambda case: case.tags or [NO_TAG])
+    require(comparison, Comparison)
+    return _groups("tag", tag_groups(comparison))
 
 
 def by_label(comparison: Comparison) -> pd.DataFrame:
     """Broken and fixed cases for each expected label, worst first."""
-    return _grouped(comparison, "label", lambda case: _labels(case) or [NO_LABEL])
-
-
-def _labels(case: Case) -> list[str]:
-    expected = case.expected if isinstance(case.expected, list) else [case.expected]
-    return [as_text(label) for label in expected if label is not None and not isinstance(label, dict)]
-
-
-def _grouped(comparison: Comparison, index: str, names_of: Callable[[Case], Iterable[str]]) -> pd.DataFrame:
     require(comparison, Comparison)
-    groups: dict[str, list[Pair]] = defaultdict(list)
-    for pair in comparison._shared:
-        for name in set(names_of(pair.new[0].case)):
-            groups[name].append(pair)
-    rows: list[dict[str, Any]] = [{index: name} | _group_figures(pairs) for name, pairs in groups.items()]
-    rows.sort(key=lambda row: (row["net"], -row["newly_broken"], row[index]))
-    return frame(rows, [index, *_GROUP], index=index, numbers=_GROUP)
+    return _groups("label", label_groups(comparison))
 
 
-def _group_figures(pairs: list[Pair]) -> dict[str, Any]:
-    outcomes = Counter(pair.outcome for pair in pairs)
-    return {
-        "cases": len(pairs),
-        "newly_broken": outcomes["newly_broken"],
-        "newly_fixed": outcomes["newly_fixed"],
-        "net": outcomes["newly_fixed"] - outcomes["newly_broken"],
-        "old_accuracy": sum(pair.old_rate for pair in pairs) / len(pairs),
-        "new_accuracy": sum(pair.new_rate for pair in pairs) / len(pairs),
-    }
+def _groups(index: str, groups: list[Group]) -> pd.DataFrame:
+    rows = ({index: group.name} | group._asdict() for group in groups)
+    return frame(rows, [index, *Group._fields[1:]], index=index, numbers=Group._fields[1:])
 
 
 def mistakes(comparison: Comparison) -> pd.DataFrame:
     """How often each expected value got each failing answer, where that changed; by size of change."""
     require(comparison, Comparison)
-    counts: dict[tuple[str, str], dict[str, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
-    for side, cases in sides(comparison).items():
-        for results in cases:
-            for result in results:
-                if not result.passed:
-                    answer = as_text(result.answer) if result.status == "ok" else f"({result.status})"
-                    counts[as_text(result.case.expected), answer][side][len(results)] += 1
-    rows: list[dict[str, Any]] = []
-    for (expected, answer), by_side in sorted(counts.items()):
-        old, new = one_pass(by_side["old"]), one_pass(by_side["new"])
-        if old != new:
-            rows.append({"expected": expected, "answer": answer, "old": old, "new": new, "delta": new - old})
-    rows.sort(key=lambda row: (-abs(row["delta"]), -row["delta"]))
-    return frame(rows, ["expected", "answer", "old", "new", "delta"], numbers=["old", "new", "delta"])
+    rows = (mistake._asdict() for mistake in changed_mistakes(comparison))
+    return frame(rows, Mistake._fields, numbers=["old", "new", "delta"])

@@ -15,13 +15,14 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
 from caseflip._base.text import one_line
+from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import tidy
 from caseflip._compare.sentences import amount
+from caseflip._compare.traffic import edge_traffic
 from caseflip._model.run import Run
 from caseflip._model.step import END, START, is_call
 from caseflip.views import _canvas
-from caseflip.views._edges import edges
-from caseflip.views._frames import Source
+from caseflip.views._frames import Source, require
 from caseflip.views._layout import Edge, Layout, Point, lay_out
 
 _FONT, _LABEL_FONT = 10, 8.5
@@ -31,6 +32,7 @@ _INK, _PAPER = "#1d2530", "#ffffff"
 
 def plot_graph(source: Source, *, ax: Axes | None = None) -> Axes:
     """The graph with each edge's traffic, and for a comparison its change. Subgraphs stand to the right."""
+    require(source, Run, Comparison)
     picture = Picture(source)
     if ax is None:
         ax = _canvas.axes(None, picture.width / 72, picture.height / 72, layout="none")
@@ -55,10 +57,7 @@ class _Flow:
 
 class Picture:
     def __init__(self, source: Source) -> None:
-        self.flows = {
-            (row["source"], row["target"]): _Flow(row["new" if "new" in row else "traffic"], row.get("delta", 0))
-            for row in edges(source).to_dict("records")
-        }
+        self.flows = {edge: _Flow(its[-1], its[-1] - its[0]) for edge, its in edge_traffic(source).items()}
         runs = [source] if isinstance(source, Run) else [source.old, source.new]
         called = [{node for result in run.results for node in result.path} for run in runs]
         known = [{*run._header.graph.nodes, *its} for run, its in zip(runs, called, strict=True)]

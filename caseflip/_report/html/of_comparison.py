@@ -10,6 +10,7 @@ from caseflip import views
 from caseflip._base.errors import counted
 from caseflip._compare.causes import Cause
 from caseflip._compare.comparison import Comparison
+from caseflip._compare.groups import NO_LABEL, NO_TAG
 from caseflip._compare.lookalikes import told_apart
 from caseflip._compare.pairs import COUNTERS, Pair
 from caseflip._compare.picks import cheaper_pairs, covered_cases, differently_failing_pairs, rerouted_pairs
@@ -28,7 +29,6 @@ from caseflip._report.html.figures import ESTIMATED, estimated_tokens, section, 
 from caseflip._report.html.frames import frame_table
 from caseflip._report.html.markup import Room, fold, left_out, note, parting_point, tag, text
 from caseflip._report.html.movement import node_section, path_section
-from caseflip.views._outcomes import NO_LABEL, NO_TAG
 
 _UNFOLDED_CAUSES, _MOST_CAUSES = 4, 30
 _UNFOLDED_CASES = 5
