@@ -1,5 +1,6 @@
 # Each target sets up what it needs. PYTHON names the interpreter that makes the environments.
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 OLD_BIN := .venv-old/bin
 # Most installed modules are never imported, so compiling them all would only slow the set-up.
@@ -7,7 +8,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 # Without this, where it is set, every process would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: report lab quick test lint test-current test-old bench
+.PHONY: report lab quick test lint test-current test-old test-versions bench
 
 report: .venv/.report
 	$(BIN)/jupyter nbconvert --execute --to notebook --inplace \
@@ -37,10 +38,25 @@ test-old: .venv-old/.test
 	$(OLD_BIN)/python -m pytest -n 2 --dist worksteal -m both_versions \
 		$$(grep -rl --include='test_*.py' mark.both_versions tests)
 
+# Not part of `make test`, for the time that its environments take. `make test-on-langgraph-0.5` runs one.
+test-versions: $(addprefix test-on-,langgraph-0.4 langgraph-0.5 langgraph-0.6 langgraph-1.0 lowest newest-python)
+
+VERSIONS := .venv-versions
+# Unlike pip, uv can install the lowest versions that a project allows.
+UV := $(VERSIONS)/bin/uv --quiet
+UV_INSTALL = $(UV) pip install --python $(@D)/bin/python
+VERSION_TESTS = tests/graph
+test-on-newest-python: VERSION_TESTS += tests/replay
+# The other tests import what these environments lack.
+test-on-lowest: VERSION_TESTS = -m both_versions $$(grep -rl --include='test_*.py' mark.both_versions tests)
+
+test-on-%: $(VERSIONS)/%/.installed
+	$(VERSIONS)/$*/bin/python -m pytest $(VERSION_TESTS)
+
 bench: .venv/.bench
 	$(BIN)/python tests/bench/run.py
 
-.PRECIOUS: %/.made
+.PRECIOUS: %/.made $(VERSIONS)/langgraph-%/.installed
 %/.made:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $*
@@ -56,4 +72,25 @@ bench: .venv/.bench
 
 .venv-old/.test: pyproject.toml | .venv-old/.made
 	$(OLD_BIN)/python $(INSTALL) -e '.[test]' langgraph==0.2.60 'langchain-core<0.4' 'langchain-openai<0.4'
+	@touch $@
+
+$(VERSIONS)/.uv: | $(VERSIONS)/.made
+	$(VERSIONS)/bin/python $(INSTALL) uv
+	@touch $@
+
+$(VERSIONS)/langgraph-%/.installed: pyproject.toml | $(VERSIONS)/.uv
+	$(UV) venv --clear --python $(PYTHON) $(@D)
+	$(UV_INSTALL) -e '.[test]' 'langgraph==$*.*' \
+		$(if $(filter 0.%,$*),'langchain-core<0.4' 'langchain-openai<0.4','langchain==$*.*')
+	@touch $@
+
+$(VERSIONS)/lowest/.installed: pyproject.toml | $(VERSIONS)/.uv
+	$(UV) venv --clear --python $(PYTHON) $(@D)
+	$(UV_INSTALL) --resolution lowest-direct -e .
+	$(UV_INSTALL) -e '.[test]' 'langchain-openai<0.4'
+	@touch $@
+
+$(VERSIONS)/newest-python/.installed: pyproject.toml | $(VERSIONS)/.uv
+	$(UV) venv --clear --no-python-downloads --python $(NEWEST_PYTHON) $(@D)
+	$(UV_INSTALL) -e '.[dev]'
 	@touch $@

@@ -13,7 +13,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 
 from caseflip._base.jsonform import canonical, describe_error
-from caseflip._graph import returns
+from caseflip._graph import failures, returns
 from caseflip._graph.calls import Invocation, NodeCall
 from caseflip._graph.meter import Metadata, Meter
 from caseflip._graph.node_work import NAMESPACE, WorkRecorder
@@ -21,19 +21,18 @@ from caseflip._graph.own_time import seconds_spent, timed_form
 from caseflip._graph.steps import StepWriter, path_and_tools
 from caseflip._graph.structure import ROOT_STATE, Structure
 from caseflip._graph.subgraphs import starting_graph
+from caseflip._graph.versions import distrust
 from caseflip._llm.outages import causes, is_clients_outage
 from caseflip._model.active import Abandoned, ActiveCase
+from caseflip._model.conversation import likely_pairing, true_pairing
 from caseflip._model.draft import Draft
 from caseflip._model.events import Pause, ToolCall
-from caseflip._model.messages import estimate_tokens
+from caseflip._model.messages import estimate_tokens, messages_in
 from caseflip._model.step import RETURNED, START
 
 _FIRST_IN_NODE = "seq:step:1"
 # What a lambda or a partial is called in a sync run. In an async one it has no name.
 _NAMELESS = "RunnableCallable"
-_HANDLER_IN_PATH = "node_error_handler"
-# LangGraph's own text holds the elapsed time, which is new on each run.
-_TIMED_OUT = "NodeTimeoutError: The node ran past its own timeout."
 
 
 class Recorder(WorkRecorder):
@@ -80,6 +79,7 @@ class Recorder(WorkRecorder):
     def write_state(self, draft: Draft) -> None:
         try:
             draft.set_state(timed_form(self.state))
+            _note_pairing(draft, self.state)
         except Exception as fault:
             self.fault = self.fault or fault
 
@@ -99,6 +99,7 @@ class Recorder(WorkRecorder):
                 f"caseflip could not record this case ({describe_error(self.fault)}). The fault is caseflip's, not "
                 "your agent's. Please report it, with your versions of langgraph and langchain-core."
             )
+        active.unmeasured = distrust() or active.unmeasured
         return writer.tool_calls_by_turn
 
     def on_chain_start(
@@ -146,8 +147,8 @@ class Recorder(WorkRecorder):
         call = NodeCall(name, metadata[NAMESPACE], parent, invocation, metadata["langgraph_step"], index)
         if index and isinstance(path[1], tuple | list):
             call.is_task = True
-        if _HANDLER_IN_PATH in path[2:]:
-            _note_handler(call, parent, path)
+        if failures.is_handler(path):
+            failures.note_handler(call, parent, path)
         if self._within:
             call.within = self._within.get(graph_run)
         self._by_namespace[call.namespace] = call
@@ -217,8 +218,8 @@ class Recorder(WorkRecorder):
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         try:
-            if type(error).__name__ == "NodeTimeoutError" and (owner := self._owners.get(run_id.int)):
-                _note_timeout(owner, error)
+            if failures.is_node_timeout(error) and (owner := self._owners.get(run_id.int)):
+                failures.note_timeout(owner, error)
             if call := self._open_nodes.pop(run_id.int, None):
                 call.microseconds += (perf_counter_ns() - call.started) // 1000
                 self._note_raise(call, error)
@@ -246,33 +247,22 @@ def question_id(question: Any) -> str | None:
     return getattr(question, "id", None) or getattr(question, "interrupt_id", None)
 
 
+def _note_pairing(draft: Draft, state: Any) -> None:
+    """Which call a tool result answers is stored only where the names and the order would mislead."""
+    forms = messages_in(draft.result.state)
+    if any(len(form.get("tool_calls") or ()) > 1 or "invalid_tool_calls" in form for form in forms):
+        held = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
+        likely, true = likely_pairing(forms), true_pairing(list(held))
+        if true != likely and len(true) == len(likely):
+            draft.set_pairing(true)
+
+
 def _note_handover(call: NodeCall, command: Any) -> None:
     """A Command for the parent graph passes through the node that returned it, then the node that takes it."""
     call.handed_over = True
     call.wrote = timed_form(returns.updates(command))
     if command.graph != command.PARENT:
         call.route = returns.destinations(command.goto, {})
-
-
-def _note_timeout(parent: NodeCall, error: Any) -> None:
-    """LangGraph cancels a node that runs past its timeout, and raises the error outside it."""
-    if not any(inner.raised is error for inner in parent.descendants()):
-        unfinished = [call for call in parent.children if call.name == error.node and _never_ended(call)]
-        if call := min(unfinished, key=lambda call: call.started, default=None):
-            call.raised, call.error = error, _TIMED_OUT
-
-
-def _note_handler(handler: NodeCall, parent: NodeCall, path: Any) -> None:
-    """An error handler's path begins with that of the node that failed. If that raised nothing, it timed out."""
-    handler.handles = path[1] if isinstance(path[1], str) else ""
-    for call in parent.children:
-        beside = (call.invocation, call.step, call.index) == (handler.invocation, handler.step, handler.index)
-        if beside and call.handles is None and handler.handles in ("", call.name) and _never_ended(call):
-            call.raised, call.error = TimeoutError(), _TIMED_OUT
-
-
-def _never_ended(call: NodeCall) -> bool:
-    return call.wrote is None and call.raised is None
 
 
 def _numbers(path: Any) -> Iterator[int]:

@@ -1,14 +1,15 @@
 """Keeping cases off LangSmith, whatever the environment says."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from typing import Any
 
 import langsmith
-from langsmith._internal import _context as langsmith_settings
+from langsmith.utils import tracing_is_enabled
 
 # With either of these set, LangChain raises on every call once tracing is off.
 _LEGACY_VARIABLES = ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER")
@@ -34,7 +35,7 @@ def _off_in_every_thread() -> Iterator[None]:
     with _lock:
         _users += 1
         if _users == 1:
-            _undo.callback(_set_default, langsmith_settings._GLOBAL_TRACING_ENABLED)
+            _undo.callback(_set_default, _default())
             _undo.callback(
                 os.environ.update, {name: os.environ.pop(name) for name in _LEGACY_VARIABLES if name in os.environ}
             )
@@ -46,6 +47,12 @@ def _off_in_every_thread() -> Iterator[None]:
             _users -= 1
             if not _users:
                 _undo.close()
+
+
+def _default() -> Any:
+    """Only a private name tells "as the environment says" from on and off. Without it, keep what is in effect."""
+    in_effect = Context().run(tracing_is_enabled)
+    return getattr(sys.modules.get("langsmith._internal._context"), "_GLOBAL_TRACING_ENABLED", in_effect)
 
 
 def _set_default(enabled: Any) -> None:

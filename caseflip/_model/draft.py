@@ -36,6 +36,9 @@ class Draft:
     def set_state(self, state: Json) -> None:
         self._stored["state"] = state
 
+    def set_pairing(self, pairing: list[int | None]) -> None:
+        self._stored["pairing"] = pairing
+
     def set_answer(self, answer: Json, found: bool = True) -> None:
         self._stored["answer"] = answer
         if found:

@@ -6,8 +6,10 @@ from typing import Any, Generic, TypeVar
 
 from caseflip._base.jsonform import Json, copied
 from caseflip._model.case import Case
+from caseflip._model.conversation import as_objects
 from caseflip._model.edits import History
 from caseflip._model.events import ModelSetup, Origin, Pause, ToolCall, ToolUse, Turn
+from caseflip._model.messages import messages_in
 from caseflip._model.step import Outline, Step, Usage, is_call, total
 from caseflip._model.stored import StoredResult
 
@@ -88,6 +90,11 @@ class Result:
     def steps(self) -> list[Step]:
         history = History()
         return [outline.with_values(history.unpack(outline._stored)) for outline in self._outlines]
+
+    @property
+    def messages(self) -> list[Any]:
+        """The final messages as LangChain's objects, with ids that are the same on every run."""
+        return as_objects(messages_in(self.state), self._stored.get("pairing"))
 
     @property
     def scores(self) -> dict[str, Score]:

@@ -87,6 +87,8 @@ class StoredResult(TypedDict, total=False):
     status: str
     error: str | None
     state: Json
+    # For each tool result among the state's messages, its call. See conversation.py.
+    pairing: list[int | None]
     answer: Json
     no_answer: bool
     steps: list[StoredStep]
