@@ -109,7 +109,9 @@ def _without_case_or_punctuation(label: str) -> str:
         return "" if mark[0].isspace() or unicodedata.category(mark[0]).startswith("P") else mark[0]
 
     # A mark between digits, or a sign before them, is part of a number.
-    return re.sub(r"(?<!\d)(?!(?<!\w)-\d)[\W_]|(?<=\d)[\W_](?!\d)", kept, label.casefold())
+    return re.sub(
+        r"(?<!\d)(?!(?<!\w)-\d)[\W_]|(?<=\d)[\W_](?!\d)", kept, unicodedata.normalize("NFKC", label).casefold()
+    )
 
 
 def _saturation(evalset: EvalSet, run: Run) -> Iterator[str]:
