@@ -7,7 +7,7 @@ from pathlib import Path
 
 from caseflip._base.errors import EvalError, listing
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
-from caseflip._cli.set_options import add_set_options, load_set
+from caseflip._cli.set_options import add_set_options, load_set, say_fields
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,4 +33,6 @@ def main(options: argparse.Namespace) -> int:
     with redirect_stdout(sys.stderr), Journal(options.out).held(resume=False):
         run = rescore(stored, evalset, load_scorers(options), cassette=load_cassette(options))
         run.save(options.out)
-    return report(run, options.out)
+    code = report(run, options.out)
+    say_fields(evalset)
+    return code

@@ -1,30 +1,27 @@
 """`caseflip run`"""
 
 import argparse
-import dataclasses
 import sys
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 
 from caseflip._base.errors import EvalError
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
-from caseflip._cli.set_options import add_set_options, load_set
-from caseflip._graph.target import Target
+from caseflip._cli.set_options import add_set_options, load_set, say_fields
+from caseflip._cli.target_options import add_target_options, load_target
 from caseflip._run.pools import LocalPool, dask_executor
-from caseflip._usercode.loading import load_object
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("graph", metavar="FILE.py:NAME", help="a graph, its builder or a Target; or module:NAME")
-    parser.add_argument("set", metavar="SET", help="the eval set")
-    parser.add_argument("--input", metavar="KEY", help="the state key that takes a case's input")
-    parser.add_argument("--answer", metavar="KEY", help="the state key or dotted path that holds the answer")
+    add_target_options(parser)
     add_run_options(parser)
     parser.add_argument("--repeats", type=int, default=1, metavar="N", help="run each case N times")
     parser.add_argument("--concurrency", type=int, default=1, metavar="N", help="cases at once, in each process")
     parser.add_argument("--timeout", type=float, metavar="S", help="fail a case that takes more than S seconds")
     parser.add_argument("--resume", action="store_true", help="run only the cases that RUN lacks")
-    parser.add_argument("--retry-errors", action="store_true", help="with --resume, also rerun errors and timeouts")
+    parser.add_argument(
+        "--retry-errors", action="store_true", help="with --resume, also rerun errors, timeouts and outages"
+    )
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--workers", type=int, metavar="N", help="run in N processes; NAME must be a builder")
     where.add_argument("--dask", metavar="ADDRESS", help="run on the Dask cluster with this scheduler")
@@ -43,7 +40,7 @@ def main(options: argparse.Namespace) -> int:
     # What a graph prints is no result. And a file may call a model while it is imported.
     with redirect_stdout(sys.stderr), tracing_allowed(options.tracing), _executor(options) as executor:
         run = evaluate(
-            _target(options),
+            load_target(options),
             evalset,
             load_scorers(options),
             out=options.out,
@@ -55,13 +52,11 @@ def main(options: argparse.Namespace) -> int:
             executor=executor,
             tracing=options.tracing,
         )
-    return report(run, options.out)
-
-
-def _target(options: argparse.Namespace) -> Target:
-    found = load_object(options.graph)
-    given = {name: key for name in ("input", "answer") if (key := getattr(options, name)) is not None}
-    return dataclasses.replace(found if isinstance(found, Target) else Target(found), **given)
+    code = report(run, options.out)
+    if run._header.checkpointer == "added" and any(result._is_conversation for result in run.results):
+        print("The graph has no checkpointer, so the conversations got one in memory.")
+    say_fields(evalset)
+    return code
 
 
 def _executor(options: argparse.Namespace) -> AbstractContextManager[Executor | None]:

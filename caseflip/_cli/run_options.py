@@ -15,6 +15,10 @@ _UNDECIDED = 3
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--out", required=True, metavar="RUN", help="the run file to write")
+    add_scoring_options(parser)
+
+
+def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scorers", metavar="FILE.py:NAME", help="a scorer, or a list or dict of them (default: exact)"
     )
@@ -45,6 +49,7 @@ def report(run: "Run", path: str) -> int:
     """Print what the run came to, and return the exit code."""
     passed = sum(result.passed for result in run.results)
     outcome = f"{passed:,} of {len(run.results):,} passed ({run.accuracy:.1%}){run._unmeasured_clause()}"
+    outcome += run._reused_clause()
     print(visible(f"{run.name}: {outcome}. Saved to {path}"))
     unmeasured = [result for result in run.results if result.unmeasured]
     for status in ("error", "timeout", "paused"):

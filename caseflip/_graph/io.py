@@ -11,11 +11,12 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from caseflip._base.errors import EvalError, listing, suggestion
-from caseflip._base.jsonform import Json, describe_error, json_form, look_up
+from caseflip._base.jsonform import ABSENT, Json, describe_error, json_form, look_up
+from caseflip._graph.answers import DefaultAnswer, added_since, held_messages
 from caseflip._graph.structure import ROOT_STATE, Graph
 from caseflip._graph.target import Target
 from caseflip._model.case import Case
-from caseflip._model.messages import is_message, last_ai_text
+from caseflip._model.messages import is_message
 
 
 class GraphIO:
@@ -29,22 +30,29 @@ class GraphIO:
         self.input_keys = self._keys(builder, "input")
         self.output_keys = self._keys(builder, "output")
         self._output_schema = _schema(builder, "output")
+        self._default_answer = DefaultAnswer(graph)
 
     def _keys(self, builder: Any, side: str) -> list[str] | None:
         keys = list(self._schemas.get(_schema(builder, side), ()))
         return keys if keys and keys != [ROOT_STATE] else None
 
     def check(self, cases: list[Case]) -> None:
-        """Refuse, before anything is paid for, what would make every case fail for one slip."""
+        """Refuse, before anything is paid for, what would make every case fail for one slip.
+
+        `cases` hold the inputs that are known beforehand, which may be none.
+        """
         if isinstance(self._answer, str) and self.output_keys is not None:
             self._check_answer(self._answer, self.output_keys)
-        if callable(self._input):
+        if isinstance(self._input, str) and self.input_keys is not None and self._input not in self.input_keys:
+            raise _no_such_key("input", self._input, "The graph's input keys", self.input_keys)
+        if callable(self._input) and cases:
             self._check_input_function(cases[0])
-        elif self.input_keys is not None and self._input is None:
-            for case in cases:
-                self._check_fit(case, case.input, self.input_keys)
-        elif self.input_keys is not None and self._input not in self.input_keys:
-            raise _no_such_key("input", str(self._input), "The graph's input keys", self.input_keys)
+        for case in cases:
+            self.check_fit(case)
+
+    @property
+    def takes_messages(self) -> bool:
+        return self._input == "messages" or (self._input is None and "messages" in (self.input_keys or ()))
 
     def _check_input_function(self, case: Case) -> None:
         try:
@@ -57,7 +65,10 @@ class GraphIO:
                 f"input keys: {listing(self.input_keys)}."
             )
 
-    def _check_fit(self, case: Case, value: Any, keys: list[str]) -> None:
+    def check_fit(self, case: Case) -> None:
+        value, keys = case.input, self.input_keys
+        if keys is None or self._input is not None:
+            return
         if not _fills(value, keys) and not ("messages" in keys and _is_conversation(value)):
             kind = f"has the keys {listing(value)}" if isinstance(value, dict) else f"is a {type(value).__name__}"
             raise EvalError(
@@ -98,14 +109,31 @@ class GraphIO:
         if callable(self._answer):
             return json_form(self._answer(state))
         if self._answer is None:
-            text = last_ai_text(form, given)
-            return form if text is None else text
+            answer = self._default_answer.find(form, given)
+            return form if answer is ABSENT else answer
         return look_up(form, self._answer)
+
+    def answer_of_turn(self, state: Any, earlier: list[Any], given: list[str]) -> Json:
+        """As `answer_in`, for a state whose `earlier` messages are from the turns before."""
+        if callable(self._answer):
+            return json_form(self._answer(state))
+        if self._answer is not None:
+            return look_up(json_form(_part_with(state, self._answer)), self._answer)
+        if not held_messages(state):
+            return self.answer_in(state, json_form(state), given)
+        answer = self._default_answer.find(json_form(added_since(earlier, state)), given)
+        return "" if answer is ABSENT else answer
 
 
 def _schema(builder: Any, side: str) -> Any:
     # 0.2.60 calls them `input` and `output`, and its `input_schema` does not exist.
     return getattr(builder, f"{side}_schema", None) or getattr(builder, side, None)
+
+
+def _part_with(state: Any, path: str) -> Any:
+    """Converting the whole state after every turn would take the square of a conversation's length."""
+    key = path.partition(".")[0]
+    return {name: state[name] for name in (path, key) if name in state} if type(state) is dict else state
 
 
 def _fills(value: Any, keys: list[str]) -> bool:

@@ -1,20 +1,28 @@
 """The graph under test, and how a case goes in and an answer comes out."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from caseflip._base.errors import EvalError
 from caseflip._model.case import Case
+from caseflip._model.events import Turn
+
+User = Callable[[Case, list[Turn]], Any]
 
 
 @dataclass(frozen=True)
 class Target:
-    """A compiled graph, or a function of no arguments that builds one.
+    """A compiled graph, or a function that builds one.
 
     `input` is the state key that takes a case's input, or a function of the case. `answer` is the state key
     or dotted path that holds the answer, or a function of the final state. `config`, `context` and `replies`
     are each a value or a function of the case; `replies` resume each pause in turn.
+
+    `user(case, turns)` returns the next input of a conversation, or None to end it. `setup(case, repeat)` returns
+    the case's own world: a dict, or a context manager of one, with any of the keys `config`, `context`, `replies`,
+    `user`, `store` and `observe`.
     """
 
     __module__ = "caseflip"
@@ -28,6 +36,8 @@ class Target:
     context: Any = field(default=None, repr=False)
     replies: Sequence[Any] | Callable[[Case], Sequence[Any] | None] | None = None
     use_async: bool | None = None
+    user: User | None = None
+    setup: Callable[[Case, int], Any] | None = None
 
     def __post_init__(self) -> None:
         for name, kinds, wanted in (
@@ -39,6 +49,21 @@ class Target:
             value = getattr(self, name)
             if not (value is None or callable(value) or isinstance(value, kinds)):
                 raise EvalError(f"Target's {name} must be {wanted} or a function, not {type(value).__name__}.")
+        _check_function("user", self.user, "(case, turns), such as users.scripted")
+        _check_function("setup", self.setup, "(case, repeat)")
+
+
+class ServedTarget(Target):
+    """A graph from a langgraph.json. It counts on the server for its checkpointer, its store and its context."""
+
+
+def _check_function(name: str, function: Any, wanted: str) -> None:
+    if function is None:
+        return
+    try:
+        inspect.signature(function).bind(None, None)
+    except (TypeError, ValueError):
+        raise EvalError(f"Target's {name} must be a function of {wanted}.") from None
 
 
 def for_case(setting: Any, case: Case) -> Any:

@@ -53,6 +53,12 @@ class Case:
     def __hash__(self) -> int:
         return hash(self.id)
 
+    def _with(self, **fields: Any) -> "Case":
+        """A copy with other values, which are taken as they are."""
+        other = object.__new__(Case)
+        vars(other).update(vars(self), **fields)
+        return other
+
     def _stored(self) -> StoredCase:
         """The case as a run stores it: JSON forms, without the id and the empty fields."""
         stored: StoredCase = {"input": exact_json_form(self.input), "expected": exact_json_form(self.expected)}

@@ -4,37 +4,38 @@ import asyncio
 import math
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from caseflip._base.errors import EvalError, listing
+from caseflip._base.errors import EvalError, listing, warn
 from caseflip._base.files import StrPath
-from caseflip._graph.driver import BuiltTarget
-from caseflip._graph.target import Target
-from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.active import Abandoned
-from caseflip._model.case import Case, fingerprint
-from caseflip._model.draft import Draft, of_case
+from caseflip._model.case import Case
+from caseflip._model.draft import Draft
 from caseflip._model.header import Header
 from caseflip._model.result import Result
 from caseflip._model.run import Run
-from caseflip._run.arguments import active_cases, open_cassette
-from caseflip._run.execute import Job, Plan, Runner, find_answer
-from caseflip._run.header import set_fields, surroundings
-from caseflip._run.identity import remember_wear
-from caseflip._run.journal import Journal, Resume, has_no_answers
+from caseflip._run.arguments import open_cassette
+from caseflip._run.execute import Runner
+from caseflip._run.execution import find_answer
+from caseflip._run.extras import edited_extras
+from caseflip._run.journal import Journal
 from caseflip._run.progress import EarlyWarning, progress_bar
 from caseflip._run.rescore import score_again
-from caseflip._run.scoring import Scorers, check_cases, name_scorers
-from caseflip._run.waiting import in_thread, unlimited_threads
+from caseflip._run.resuming import Resume, has_no_answers
+from caseflip._run.sampling import Sampler
+from caseflip._run.scoring import Scorers
+from caseflip._run.waiting import Loop, in_thread, unlimited_threads
 from caseflip._run.workers import Dispatcher
 from caseflip._sets.evalset import EvalSet
 
 if TYPE_CHECKING:
     from caseflip._replay import Cassette
+
+_RESUME_WITH_RIGHT_KEY = " Correct it and resume (resume=True, or --resume): no case runs again."
 
 
 def evaluate(
@@ -56,7 +57,7 @@ def evaluate(
 
     A case that raises, runs past `timeout` seconds or stays paused fails, and the run goes on. With `out`, each
     result is on disk as soon as it is known; `resume=True` then runs only what is missing, and `resume="errors"`
-    also what ended in an error or a timeout. Nothing goes to LangSmith unless `tracing` is set.
+    also what ended in an error, a timeout or an outage. Nothing goes to LangSmith unless `tracing` is set.
     """
     options = _Options(name, out, resume, repeats, concurrency, timeout, cassette, executor, tracing)
     return _Evaluation(target, evalset, scorers, options).run()
@@ -77,11 +78,9 @@ async def aevaluate(
     executor: Executor | None = None,
     tracing: bool = False,
 ) -> Run:
-    """`evaluate`, with an async graph running on the caller's event loop."""
+    """`evaluate`, with the builder and all async code running on the caller's event loop."""
     options = _Options(name, out, resume, repeats, concurrency, timeout, cassette, executor, tracing)
     evaluation = _Evaluation(target, evalset, scorers, options)
-    # Built here, since a builder may make clients that need the running loop.
-    evaluation.build()
     with unlimited_threads(loop := asyncio.get_running_loop()):
         work = asyncio.wrap_future(in_thread(evaluation.run, loop))
         try:
@@ -124,123 +123,96 @@ class _Options:
 class _Evaluation:
     def __init__(self, target: Any, evalset: Any, scorers: Scorers, options: _Options) -> None:
         self._options = options
-        self._evalset, self._cases = active_cases(evalset)
-        self._plan = Plan(
-            target if isinstance(target, Target) else Target(target),
-            name_scorers(scorers),
-            int(options.concurrency),
-            options.timeout,
-            options.tracing,
+        self._sampler = Sampler(
+            target, evalset, scorers, concurrency=options.concurrency, timeout=options.timeout, tracing=options.tracing
         )
-        check_cases(self._plan.scorers, self._cases)
-        self._stored = {case.id: case._stored() for case in self._cases}
-        self._fingerprints = {id: fingerprint(stored) for id, stored in self._stored.items()}
+        self._plan = self._sampler.plan
         self._journal = None if options.out is None else Journal(options.out)
         self._dispatcher = None if options.executor is None else Dispatcher(self._plan, options.executor)
-        self._built: BuiltTarget | None = None
         self._runner: Runner | Dispatcher | None = None
         self._stopped = False
         self._results: dict[tuple[str, int], Result] = {}
-
-    def build(self) -> BuiltTarget:
-        if self._built is None:
-            with tracing_allowed(self._plan.tracing):
-                self._built = BuiltTarget(self._plan.target)
-                self._built.io.check(self._cases)
-        return self._built
 
     def stop(self) -> None:
         self._stopped = True
         if self._runner:
             self._runner.stop()
 
-    def run(self, loop: asyncio.AbstractEventLoop | None = None) -> Run:
-        journal, resume = self._journal, self._options.resume
-        with ExitStack() as stack:
+    def run(self, loop: Loop = None) -> Run:
+        journal, sampler = self._journal, self._sampler
+        with (
+            journal.held(self._options.resume) if journal else nullcontext(),
+            open_cassette(self._options.cassette) as session,
+            sampler.opened(loop),
+        ):
+            header = self._header()
             if journal:
-                stack.enter_context(journal.held(resume))
-            built = self.build()
-            header = self._header(built)
-            stack.enter_context(tracing_allowed(self._plan.tracing))
-            stack.callback(remember_wear, self._plan.scorers, header.scorers)
-            session = stack.enter_context(open_cassette(self._options.cassette))
-            if journal:
-                kept = journal.earlier_results(header, self._fingerprints, resume)
-                kept = self._with_answers(kept, built, session)
-                journal.start(header, kept)
-                self._results = {(result.id, result.repeat): result for result in kept}
-            self._runner = self._dispatcher.sharing(built) if self._dispatcher else Runner(self._plan, built, loop)
-            self._run_missing(self._runner, header.name, session)
-            run = Run(header, (self._results[case.id, repeat] for case, repeat in self._everything()))
-            self._check_answers_found(run, built)
+                header = self._start_journal(journal, header, session)
+            self._runner = self._dispatcher.sharing(sampler.built) if self._dispatcher else sampler.new_runner()
+            self._run_missing(header.name, session)
+            run = Run(header, (self._results[key] for key in self._everything()))
+            sampler.check_answers_found(run.results, _RESUME_WITH_RIGHT_KEY if journal else "")
             if journal:
                 journal.finish(run)
-            return run
+        _warn_of_cache(run)
+        return run
 
-    def _with_answers(self, kept: list[Result], built: BuiltTarget, session: Any) -> list[Result]:
+    def _header(self) -> Header:
+        options = self._options
+        name = str(options.name or (Path(options.out).stem if options.out else "run"))
+        return replace(self._sampler.header, name=name, repeats=int(options.repeats))
+
+    def _start_journal(self, journal: Journal, header: Header, session: Any) -> Header:
+        sampler, target = self._sampler, self._plan.target
+        settings = (target.graph, target.input, target.answer, target.user, target.setup, target.replies)
+        code = [sampler.built.source_graph, *filter(callable, settings)]
+        header, kept = journal.reuse(header, code, sampler.fingerprints, self._options.resume)
+        if edited := edited_extras(kept, sampler.stored, any_key=header.reads_extra):
+            raise EvalError(
+                f"Cannot resume {self._options.out}: an extra field that the Target or a scorer reads has changed "
+                f"in {listing(edited, 5)}. Undo that, or delete the file to start again."
+            )
+        kept = self._with_answers(kept, session)
+        journal.start(header, kept)
+        self._results = {(result.id, result.repeat): result for result in kept}
+        return header
+
+    def _with_answers(self, kept: list[Result], session: Any) -> list[Result]:
         """A run that was paid for under a mistyped answer key gets its answers from its stored states."""
         if not (isinstance(self._plan.target.answer, str) and has_no_answers(kept)):
             return kept
-        cases = {case.id: case for case in self._cases}
-        drafts = [Draft.of(result) for result in kept]
+        # A conversation keeps only its last state, so it runs again.
+        drafts = [Draft.of(result) for result in kept if not (result._no_answer and result._is_conversation)]
         for draft in drafts:
             if draft.result._no_answer:
-                find_answer(draft, built, None, [])
-                score_again(draft, cases[draft.result.id], self._plan.scorers, session)
+                find_answer(draft, self._sampler.built, None, [])
+                score_again(draft, self._sampler.cases[draft.result.id], self._plan.scorers, session)
         return [draft.result for draft in drafts]
 
-    def _everything(self) -> list[tuple[Case, int]]:
-        return [(case, repeat) for case in self._cases for repeat in range(self._options.repeats)]
+    def _everything(self) -> list[tuple[str, int]]:
+        return [(id, repeat) for id in self._sampler.cases for repeat in range(self._options.repeats)]
 
-    def _run_missing(self, runner: Runner | Dispatcher, name: str, session: Any) -> None:
-        missing = [(case, repeat) for case, repeat in self._everything() if (case.id, repeat) not in self._results]
+    def _run_missing(self, name: str, session: Any) -> None:
+        missing = [key for key in self._everything() if key not in self._results]
         early_warning = EarlyWarning(len(missing), self._plan.target.answer)
 
-        def deliver(job: Job, happened: Result) -> None:
-            id = job.case.id
-            result = of_case(happened, id, job.repeat, self._stored[id], self._fingerprints[id])
-            # The recording first: a result without it would be skipped on resume, and then missed on replay.
-            if session:
-                session.keep(job.recordings)
+        def deliver(result: Result) -> None:
             if self._journal:
                 self._journal.add(result)
-            self._results[id, job.repeat] = result
+            self._results[result.id, result.repeat] = result
             bar.update()
             early_warning.see(result)
 
-        jobs = (Job(case, repeat, session.recordings(case.id, repeat) if session else None) for case, repeat in missing)
         with progress_bar(name, len(missing) + len(self._results), len(self._results)) as bar:
             if not self._stopped:
-                runner.run_all(jobs, deliver)
+                self._sampler.run(missing, deliver, session, self._runner)
         if self._stopped:
             raise Abandoned
 
-    def _header(self, built: BuiltTarget) -> Header:
-        options, target = self._options, self._plan.target
-        settings = {"input": target.input, "answer": target.answer}
-        return Header(
-            name=str(options.name or (Path(options.out).stem if options.out else "run")),
-            target={name: "<function>" if callable(setting) else setting for name, setting in settings.items()},
-            graph=built.structure.shape(),
-            repeats=int(options.repeats),
-            **set_fields(self._evalset, self._fingerprints, self._plan.scorers),
-            **surroundings(),
+
+def _warn_of_cache(run: Run) -> None:
+    if ids := {result.id: None for result in run.results if result.repeat and result._cache_hits}:
+        warn(
+            f"LangChain's LLM cache answered the repeats of {listing(ids, 5)}, so they cannot show how the agent "
+            "varies. Turn it off for the run: set_llm_cache(None), or cache=False on the model."
         )
-
-    def _check_answers_found(self, run: Run, built: BuiltTarget) -> None:
-        """A path into a plain dict can only be checked by running. A declared key that stays unset is a fault."""
-        path = self._plan.target.answer
-        ended = [result for result in run.results if result.status == "ok"]
-        if path not in (built.io.output_keys or ()) and has_no_answers(ended):
-            state = ended[0].state
-            kept = " Correct it and resume (resume=True, or --resume): no case runs again." if self._journal else ""
-            raise EvalError(
-                f'No final state holds the answer key "{path}". In case "{ended[0].id}", the paths are '
-                f"{listing(_dotted_paths(state), 30)}.{kept}"
-            )
-
-
-def _dotted_paths(state: Any, prefix: str = "") -> list[str]:
-    if not isinstance(state, dict) or not state:
-        return [prefix.removesuffix(".")] if prefix else []
-    return [path for key, value in state.items() for path in _dotted_paths(value, f"{prefix}{key}.")]

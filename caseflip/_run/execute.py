@@ -1,31 +1,32 @@
 """Turning cases into stored results, in this process."""
 
-import asyncio
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from caseflip._base.jsonform import ABSENT, describe_error, json_form
-from caseflip._graph.calls import write_steps
-from caseflip._graph.driver import BuiltTarget, Drive
-from caseflip._graph.recorder import Recorder, recording
+from caseflip._base.jsonform import known_tables
+from caseflip._graph.built import BuiltTarget
 from caseflip._graph.target import Target
-from caseflip._model.active import Abandoned, ActiveCase, active_case, work_abandoned
+from caseflip._model.active import Abandoned, active_case, work_abandoned
 from caseflip._model.case import Case
-from caseflip._model.draft import Draft
-from caseflip._model.messages import estimate_tokens
 from caseflip._model.result import Result
+from caseflip._run.execution import Execution, StaleConnection
+from caseflip._run.masking import hide_echoed_keys
 from caseflip._run.scoring import score
-from caseflip._run.waiting import HeldUp, OutOfTime, await_within, call_within, in_thread
+from caseflip._run.waiting import HeldUp, Loop, in_thread
 from caseflip._scorers.builtin import Scorer
 
 STOP_CHECK_SECONDS = 0.2
+# How long an interrupted run waits for its cases to be torn down.
+_TEARDOWN_SECONDS = 10
+# A client drops one connection of another event loop with each failure, and may hold several.
+_STALE_CONNECTIONS = 5
 
 
 @dataclass(frozen=True)
@@ -53,17 +54,18 @@ Deliver = Callable[[Job, Result], None]
 
 
 class Runner:
-    def __init__(self, plan: Plan, built: BuiltTarget, loop: asyncio.AbstractEventLoop | None = None) -> None:
+    def __init__(self, plan: Plan, built: BuiltTarget, loop: Loop = None) -> None:
         self._plan = plan
         self._built = built
         self._loop = loop
-        self._under_way: set[Drive] = set()
+        self._under_way: set[Execution] = set()
         self.stopped = False
 
     def run_all(self, jobs: Iterable[Job], deliver: Deliver) -> None:
         """Run up to `concurrency` jobs at once. `deliver` is called by one thread at a time."""
         waiting = iter(jobs)
         lock = threading.Lock()
+        shared_store = self._built.shared_store
 
         def lane() -> None:
             while not self.stopped:
@@ -75,16 +77,22 @@ class Runner:
                 with lock:
                     if not self.stopped:
                         deliver(job, result)
+                        if shared_store:
+                            shared_store.case_ended()
 
+        lanes: set[Future[None]] = set()
         try:
             if self._plan.concurrency == 1 and self._loop is None:
                 lane()
             else:
-                self._wait_for({in_thread(lane) for _ in range(self._plan.concurrency)})
+                lanes.update(in_thread(lane) for _ in range(self._plan.concurrency))
+                self._wait_for(lanes)
         finally:
             # Under the lock, so that no lane is still delivering when the caller closes its files.
             with lock:
                 self.stop()
+            if self._plan.target.setup:
+                wait(lanes, _TEARDOWN_SECONDS)
 
     def _wait_for(self, lanes: "set[Future[None]]") -> None:
         while lanes and not self.stopped:
@@ -95,78 +103,38 @@ class Runner:
     def stop(self) -> None:
         """Start no further case, node or model call."""
         self.stopped = True
-        for drive in list(self._under_way):
-            drive.abandon()
+        for execution in list(self._under_way):
+            execution.abandon()
             work_abandoned.set()
 
     def _run_unhindered(self, job: Job) -> Result:
+        retries = _STALE_CONNECTIONS
         while not self.stopped:
-            # Each hung case blocks one loop and does not run again, so this ends.
-            with suppress(HeldUp):
+            try:
                 # A context of its own, so that nothing that one case sets is seen by the next.
-                return copy_context().run(self._run, job)
+                return copy_context().run(self._run, job, retries > 0)
+            except HeldUp:
+                # Each hung case blocks one loop and does not run again, so this ends.
+                continue
+            except StaleConnection:
+                retries -= 1
         raise Abandoned
 
-    def _run(self, job: Job) -> Result:
-        recorder = Recorder(self._built.structure, self._built.is_async)
-        active = ActiveCase(job.case, job.repeat, recorder.position, has_cassette=job.recordings is not None)
+    def _run(self, job: Job, may_retry: bool) -> Result:
+        plan = self._plan
+        execution = Execution(self._built, job.case, job.repeat, plan.timeout, self._loop)
+        active = execution.active
+        active.has_cassette = job.recordings is not None
         active_case.set(active)
+        known_tables.set({})
         # Evaluating from inside another graph's node must not make this graph its subgraph.
         var_child_runnable_config.set(None)
         with job.recordings.playing() if job.recordings else nullcontext():
-            draft = self._drive(active, recorder)
-            if active.unmeasured:
-                # No scorer can fix this, so rescoring must keep it.
-                draft.mark_untrusted()
-            score(draft, active, self._plan.scorers, self._plan.timeout)
+            self._under_way.add(execution)
+            try:
+                draft = execution.run(may_retry)
+            finally:
+                self._under_way.discard(execution)
+            errors = score(draft, active, plan.scorers, plan.timeout, self._loop)
+        hide_echoed_keys(draft, execution.errors() + errors)
         return draft.result
-
-    def _drive(self, active: ActiveCase, recorder: Recorder) -> Draft:
-        draft = Draft()
-        drive = Drive(self._built, active.case, recorder)
-        self._under_way.add(drive)
-        token = recording.set(recorder)
-        try:
-            self._run_to_its_end(drive, draft)
-        finally:
-            # From here on, what is left of a hung case stops at its next node or model call.
-            recorder.abandoned = True
-            recording.reset(token)
-            self._under_way.discard(drive)
-        result = draft.result
-        if active.error and result.status in ("ok", "paused"):
-            draft.set_ending("error", active.error)
-        draft.set_state(state := json_form(recorder.state))
-        if result.status == "ok":
-            find_answer(draft, self._built, recorder.state, drive.given_texts)
-        write_steps(recorder.root, draft)
-        if not result.input_tokens and (estimate := estimate_tokens(state)) is not None:
-            draft.set_estimated_tokens(estimate)
-        return draft
-
-    def _run_to_its_end(self, drive: Drive, draft: Draft) -> None:
-        timeout = self._plan.timeout
-        try:
-            if self._built.is_async:
-                await_within(drive.arun(), timeout, self._loop)
-            else:
-                call_within(drive.run, timeout)
-        except (KeyboardInterrupt, Abandoned, HeldUp):
-            raise
-        except OutOfTime:
-            draft.set_ending("timeout", f"No answer within {timeout:g} s.")
-            draft.mark_unsteady()
-        except BaseException as error:
-            draft.set_ending("error", describe_error(error))
-        else:
-            if drive.pause:
-                draft.set_ending("paused", drive.pause)
-
-
-def find_answer(draft: Draft, built: BuiltTarget, state: Any, given: list[str]) -> None:
-    try:
-        answer = built.io.answer_in(state, draft.result.state, given)
-    except Exception as error:
-        draft.set_ending("error", f"The answer function raised {describe_error(error)}")
-    else:
-        draft.set_answer(None if answer is ABSENT else answer, found=answer is not ABSENT)

@@ -18,8 +18,10 @@ from caseflip._model.mismatch import pin_differences
 from caseflip._model.result import Result
 from caseflip._model.run import Run
 from caseflip._run.arguments import active_cases, open_cassette
+from caseflip._run.extras import edited_extras
 from caseflip._run.header import set_fields
 from caseflip._run.identity import remember_wear
+from caseflip._run.masking import hide_echoed_keys
 from caseflip._run.progress import progress_bar
 from caseflip._run.scoring import Scorers, check_cases, name_scorers, score
 from caseflip._scorers.builtin import Scorer
@@ -80,7 +82,7 @@ def _score_as_active(draft: Draft, active: ActiveCase, scorers: dict[str, Scorer
     active_case.set(active)
     recordings = session.recordings(active.case.id, active.repeat, scoring_only=True) if session else None
     with recordings.playing() if recordings else nullcontext():
-        score(draft, active, scorers)
+        hide_echoed_keys(draft, score(draft, active, scorers))
     if session:
         session.keep(recordings)
 
@@ -103,6 +105,8 @@ def _check_rescorable(
         ]
         if changed:
             differences.append(f"the {what} changed in {listing(changed, 5)}")
+    if edited := edited_extras(run.results, {case.id: case._stored() for case in cases}):
+        differences.append(f"an extra field that the Target reads changed in {listing(edited, 5)}")
     if differences:
         raise EvalError(
             f'Cannot rescore "{run.name}": {"; ".join(differences)}. '

@@ -1,21 +1,20 @@
 """Naming a run's scorers, and applying them to one result."""
 
-import inspect
-import math
 from collections.abc import Iterable, Mapping
 from functools import partial
-from numbers import Real
-from typing import Any
 
 from caseflip._base.errors import EvalError, counted, listing
-from caseflip._base.jsonform import copied, describe_error, json_form
+from caseflip._base.jsonform import copied, describe_error
+from caseflip._graph.recorder import metered
+from caseflip._llm.outages import is_loop_error, is_outage
 from caseflip._model.active import ActiveCase
 from caseflip._model.case import Case
 from caseflip._model.draft import Draft
 from caseflip._model.result import Result, Score
-from caseflip._run.waiting import OutOfTime, await_within, call_within
+from caseflip._run.waiting import Loop, OutOfTime, ask
 from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured
 from caseflip._scorers.equality import exact
+from caseflip._scorers.returned import check_shape, checked
 
 Scorers = Scorer | Iterable[Scorer] | Mapping[str, Scorer] | None
 
@@ -29,7 +28,7 @@ def name_scorers(scorers: Scorers) -> dict[str, Scorer]:
     if not named:
         raise EvalError("There are no scorers, so every case would pass. Give at least one.")
     for name, scorer in named.items():
-        _check_shape(name, scorer)
+        check_shape(name, scorer)
     return named
 
 
@@ -49,15 +48,6 @@ def _named(scorers: Iterable[Scorer]) -> dict[str, Scorer]:
     return named
 
 
-def _check_shape(name: str, scorer: Any) -> None:
-    if getattr(scorer, "__module__", "").startswith("caseflip.") and inspect.isfunction(scorer):
-        raise EvalError(f"scorers.{scorer.__name__} makes a scorer. Call it: scorers.{scorer.__name__}(...).")
-    try:
-        inspect.signature(scorer).bind(None, None)
-    except (TypeError, ValueError):
-        raise EvalError(f'The scorer "{name}" must be a function of (case, result).') from None
-
-
 def check_cases(scorers: dict[str, Scorer], cases: list[Case]) -> None:
     for name, scorer in scorers.items():
         if isinstance(scorer, Builtin):
@@ -70,56 +60,56 @@ def check_cases(scorers: dict[str, Scorer], cases: list[Case]) -> None:
                 )
 
 
-def score(draft: Draft, active: ActiveCase, scorers: dict[str, Scorer], timeout: float | None = None) -> None:
-    """Fill in `scores`, `passed` and `unmeasured`."""
+def score(
+    draft: Draft, active: ActiveCase, scorers: dict[str, Scorer], timeout: float | None = None, loop: Loop = None
+) -> list[BaseException]:
+    """Fill in `scores`, `passed` and `unmeasured`, and what the scorers' models spent. Returns what was raised."""
     result = draft.result
     scores: dict[str, Score | bool] = {}
+    spent, errors = {}, []
     if result.status != "ok":
         scores = dict.fromkeys(scorers, Score(0.0, passed=False, note=f"not scored: {result.status}"))
     elif not active.unmeasured:
-        for name, scorer in scorers.items():
-            active.scorer = name
-            given = (active.case, result) if isinstance(scorer, Builtin) else _copies(active.case, result)
-            try:
-                returned = scorer(*given) if timeout is None else _ask(scorer, *given, timeout)
-                scores[name] = returned if type(returned) is bool else _checked(_awaited(returned))
-            except (Exception, SystemExit) as error:
-                active.unmeasured = active.unmeasured or _why_unmeasured(name, error)
+        with metered() as meter:
+            for name, scorer in scorers.items():
+                active.scorer = name
+                is_ours = isinstance(scorer, Builtin) and scorer.inner is None
+                given = (active.case, result) if is_ours else _copies(active.case, result)
+                try:
+                    returned = ask(scorer, given, timeout, loop)
+                    scores[name] = returned if type(returned) is bool else checked(returned)
+                except (Exception, SystemExit) as error:
+                    errors.append(error)
+                    note_failure(draft, active, f'The scorer "{name}"', error)
+        spent, errors = meter.usage(), errors + meter.errors()
+        if spent and (outage := meter.outage()) and not _all_passed(scores, scorers):
+            # A scorer that catches the error and says "fail" has not judged the answer.
+            active.unmeasured = active.unmeasured or f"A scorer's model met an outage: {outage}"
+            draft.set_outage(True)
+    draft.set_side_usage("judge", spent)
     draft.set_scores(scores, active.unmeasured)
+    return errors
+
+
+def note_failure(draft: Draft, active: ActiveCase, who: str, error: BaseException) -> None:
+    """Code that is not the agent's has failed, so the case says nothing about the agent."""
+    if isinstance(error, OutOfTime):
+        why = "ran past the timeout."
+    elif isinstance(error, Unmeasured):
+        why = f"could not tell: {error}"
+    elif isinstance(error, EvalError):
+        why = f"cannot be used: {error}"
+    else:
+        why = f"raised {describe_error(error)}"
+    active.unmeasured = active.unmeasured or f"{who} {why}"
+    if isinstance(error, OutOfTime) or is_outage(error) or is_loop_error(error):
+        draft.set_outage(True)
+
+
+def _all_passed(scores: dict[str, Score | bool], scorers: dict[str, Scorer]) -> bool:
+    return len(scores) == len(scorers) and all(getattr(found, "passed", found) for found in scores.values())
 
 
 def _copies(case: Case, result: Result) -> tuple[Case, Result]:
     """A scorer that sorts or pops what it is given must not change the record, the set or the next scorer's view."""
     return Case(**copied(vars(case))), result._copy()
-
-
-def _ask(scorer: Scorer, case: Case, result: Result, timeout: float) -> Any:
-    return call_within(lambda: _awaited(scorer(case, result)), timeout)
-
-
-def _awaited(returned: Any) -> Any:
-    return await_within(returned, None) if inspect.iscoroutine(returned) else returned
-
-
-def _checked(returned: Any) -> Score | bool:
-    if isinstance(returned, Score):
-        return _checked_score(returned)
-    # NumPy's booleans become Python's here.
-    if not isinstance(form := json_form(returned), bool):
-        raise Unmeasured(f"it returned {type(returned).__name__}, not True, False or a Score")
-    return form
-
-
-def _checked_score(found: Score) -> Score:
-    value, passed = json_form(found.value), json_form(found.passed)
-    if not isinstance(value, Real) or not math.isfinite(value) or type(passed) is not bool:
-        raise Unmeasured(f"a Score takes a finite number and passed=True or False, not {found!r}")
-    return Score(float(value), passed=passed, note=str(found.note or ""))
-
-
-def _why_unmeasured(name: str, error: BaseException) -> str:
-    if isinstance(error, OutOfTime):
-        return f'The scorer "{name}" ran past the timeout.'
-    if isinstance(error, Unmeasured):
-        return f'The scorer "{name}" could not tell: {error}'
-    return f'The scorer "{name}" raised {describe_error(error)}'

@@ -1,19 +1,25 @@
 """Waiting for users' code, for a limited time, from any thread: Jupyter's running loop included."""
 
 import asyncio
+import inspect
 import os
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from caseflip._model.active import active_case, work_abandoned
 
+# The caller's event loop under `aevaluate`. None stands for our own.
+Loop = asyncio.AbstractEventLoop | None
+
 # How long a loop may take to answer, after a case on it timed out, before it counts as blocked.
 _BLOCKED_AFTER_SECONDS = 1.0
+_SHORTEST_WAIT = 0.01
 
 
 class OutOfTime(Exception):
@@ -39,9 +45,34 @@ def in_thread(function: Callable[..., Any], *arguments: Any, **named: Any) -> "F
     return future
 
 
-def result_within(future: "Future[Any]", seconds: float | None) -> Any:
+class Clock:
+    """A time limit, which several waits may use up together. `own_seconds` tells the time that was ours."""
+
+    def __init__(self, seconds: float, own_seconds: Callable[[], float] = float) -> None:
+        self.seconds = self._left = seconds
+        self._own_seconds = own_seconds
+
+    def wait_for(self, future: "Future[Any]") -> None:
+        """Raises TimeoutError."""
+        end = self._now() + self._left
+        while True:
+            with suppress(TimeoutError):
+                future.exception(max(self._left, _SHORTEST_WAIT))
+            self._left = end - self._now()
+            if future.done():
+                return
+            if self._left <= 0:
+                raise TimeoutError
+
+    def _now(self) -> float:
+        return time.perf_counter() - self._own_seconds()
+
+
+def result_within(future: "Future[Any]", clock: Clock | None) -> Any:
     try:
-        future.exception(seconds)
+        if clock:
+            clock.wait_for(future)
+        future.exception()
     except BaseException as error:
         if not future.done() or isinstance(error, KeyboardInterrupt):
             future.cancel()
@@ -52,9 +83,9 @@ def result_within(future: "Future[Any]", seconds: float | None) -> Any:
     return future.result()
 
 
-def call_within(function: Callable[[], Any], seconds: float | None) -> Any:
+def call_within(function: Callable[[], Any], clock: Clock | None) -> Any:
     # With no limit the caller's thread does the work: debuggers and SQLite connections depend on that.
-    return function() if seconds is None else result_within(in_thread(function), seconds)
+    return function() if clock is None else result_within(in_thread(function), clock)
 
 
 class _ThreadPerCall(ThreadPoolExecutor):
@@ -96,7 +127,8 @@ class _SharedLoop:
 
     def _forget(self) -> None:
         self._lock = threading.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop: Loop = None
+        self.dropped: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
         self._cases: WeakKeyDictionary[asyncio.Task[Any], int] = WeakKeyDictionary()
 
     def get(self) -> asyncio.AbstractEventLoop:
@@ -127,6 +159,7 @@ class _SharedLoop:
             with self._lock:
                 if self._loop is loop:
                     self._loop = None
+                self.dropped.add(loop)
             blocking = asyncio.current_task(loop)
             anothers = blocking is not None and self._cases.get(blocking) not in (None, id(active_case.get()))
             if anothers and not wait([answer], seconds).done and asyncio.current_task(loop) is blocking:
@@ -144,13 +177,31 @@ _shared_loop = _SharedLoop()
 
 
 def await_within(
-    coroutine: Coroutine[Any, Any, Any], seconds: float | None, loop: asyncio.AbstractEventLoop | None = None
+    coroutine: Coroutine[Any, Any, Any], clock: Clock | None, loop: asyncio.AbstractEventLoop | None = None
 ) -> Any:
     """Run on `loop`, or on the shared one, and wait in this thread."""
-    chosen = loop or _shared_loop.get()
+    chosen = running_loop(loop)
     try:
-        return result_within(asyncio.run_coroutine_threadsafe(coroutine, chosen), seconds)
+        return result_within(asyncio.run_coroutine_threadsafe(coroutine, chosen), clock)
     except OutOfTime:
-        if loop is None:
-            _shared_loop.drop_if_blocked(chosen, seconds)
+        if loop is None and clock:
+            _shared_loop.drop_if_blocked(chosen, clock.seconds)
         raise
+
+
+def ask(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float | None, loop: Loop) -> Any:
+    """What a function of the user's returns, be it sync or async."""
+    clock = None if seconds is None else Clock(seconds)
+    returned = function(*arguments) if clock is None else result_within(in_thread(function, *arguments), clock)
+    try:
+        return await_within(returned, clock, loop) if inspect.iscoroutine(returned) else returned
+    except HeldUp:
+        raise OutOfTime from None
+
+
+def running_loop(loop: Loop) -> asyncio.AbstractEventLoop:
+    return loop or _shared_loop.get()
+
+
+def is_in_use(loop: asyncio.AbstractEventLoop) -> bool:
+    return loop.is_running() and loop not in _shared_loop.dropped

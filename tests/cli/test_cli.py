@@ -20,7 +20,9 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     command = write_project(folder, ["a", "b", "wrong"])
     done = caseflip(folder, *command)
-    assert (done.returncode, done.stdout) == (0, "run: 2 of 3 passed (66.7%). Saved to run.jsonl\n")
+    summary = "run: 2 of 3 passed (66.7%). Saved to run.jsonl"
+    fields = 'Fields read: input = "text"; expected = "label".'
+    assert (done.returncode, done.stdout.splitlines()) == (0, [summary, fields])
     assert done.stderr == "chatter\n" * 3, "a pipe gets no progress bar"
     assert caseflip(folder, "run", "agent:worse", *command[2:], "-o", "worse.jsonl").returncode == 0
     return folder

@@ -1,0 +1,126 @@
+"""A Target's graph, studied once, and given what it lacks: a checkpointer, a store or a context."""
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from langgraph.checkpoint.memory import MemorySaver
+from langgraph.store.memory import InMemoryStore
+from pydantic import BaseModel
+
+from caseflip._base.errors import EvalError, listing
+from caseflip._graph.io import GraphIO
+from caseflip._graph.shared_store import SharedStore
+from caseflip._graph.structure import Graph, Structure, needs_async, sees_only_state
+from caseflip._graph.target import ServedTarget, Target, for_case
+from caseflip._model.case import Case
+
+_GIVE_CONTEXT = "Give it one with Target(context=...) or --context."
+_GIVE_STORE = 'Return {"store": ...} from Target(setup=...), or run its langgraph.json.'
+_USES_NO_STORE = re.compile(
+    r"'NoneType' object has no attribute '(a?(put|search|delete|list_namespaces)|aget)'"
+    r"|Cannot inject store|(argument:?|config key) '(__pregel_)?store'"
+)
+
+
+class BuiltTarget:
+    """Ready for any number of cases at once."""
+
+    def __init__(self, target: Target, graph: Graph = None) -> None:
+        graph = graph or target.graph()
+        self.target, self.source_graph = target, graph
+        settings = (target.input, target.config, target.context, target.replies, target.user, target.setup)
+        self.sees_case = any(map(callable, settings))
+        self.structure = Structure.of(graph)
+        self.io = GraphIO(target, graph)
+        self.is_async = needs_async(graph) if target.use_async is None else target.use_async
+        self.has_static_pauses = bool(graph.interrupt_before_nodes or graph.interrupt_after_nodes)
+        self._is_served = isinstance(target, ServedTarget)
+        self._context_schema = getattr(graph, "context_schema", None)
+        self._takes_context = "context" in inspect.signature(graph.stream).parameters
+        self.shared_store = None
+        if graph.store is not None and target.setup is None and not self._is_served:
+            self.shared_store = SharedStore(graph.store)
+            graph = graph.copy({"store": self.shared_store})
+        self._graph = graph
+        # LangGraph copies a thread id into every task's metadata, which is 6% of a cheap graph's time.
+        self.reads_config = not sees_only_state(graph)
+        self._check_context()
+
+    @property
+    def checkpointer(self) -> str | None:
+        """Whose it is: `own`, `server` or `added`."""
+        if self._graph.checkpointer:
+            return "own"
+        if self._is_served:
+            return "server"
+        return "added" if self.target.setup or self._resumes(self.target) else None
+
+    def graph_for(self, target: Target, store: Any) -> Graph:
+        """The graph for one case, whose setup may have changed the Target and brought a store."""
+        graph = self._graph
+        if not graph.checkpointer and self._resumes(target):
+            graph = self._with_checkpointer
+        if store is None and self._is_served:
+            store = InMemoryStore()
+        return graph if store is None else graph.copy({"store": store})
+
+    def _resumes(self, target: Target) -> bool:
+        return self._is_served or self.has_static_pauses or target.replies is not None or target.user is not None
+
+    @cached_property
+    def _with_checkpointer(self) -> Graph:
+        return self._graph.copy({"checkpointer": MemorySaver()})
+
+    def config_and_context(self, target: Target, case: Case) -> tuple[dict[str, Any], Any]:
+        config, context = for_case(target.config, case) or {}, for_case(target.context, case)
+        return self._as_served(config, context) if self._is_served else (config, context)
+
+    def _as_served(self, config: Mapping[str, Any], context: Any) -> tuple[dict[str, Any], Any]:
+        """The server shows the same values as context and as `configurable`, and a graph may read either."""
+        configurable = config.get("configurable", {})
+        if context is None and self._context_schema:
+            context = {name: configurable[name] for name in _fields(self._context_schema) if name in configurable}
+        if isinstance(context, Mapping):
+            configurable = {**context, **configurable}
+        return {**config, "configurable": configurable}, context
+
+    def _check_context(self) -> None:
+        """Refuse a context that would fail every case alike."""
+        target = self.target
+        if target.context is not None and not self._takes_context:
+            raise EvalError("This langgraph has no run context. Upgrade it, or pass the values in config.")
+        if target.setup or callable(target.config):
+            return
+        context = self._as_served(target.config or {}, target.context)[1] if self._is_served else target.context
+        if not isinstance(context, dict) or not (fields := _fields(self._context_schema)):
+            return
+        unknown = [name for name in context if name not in fields]
+        if unknown and dataclasses.is_dataclass(self._context_schema):
+            raise EvalError(f"The graph's context has no {listing(unknown)}. Its fields are {listing(fields)}.")
+        if missing := [name for name, required in fields.items() if required and name not in context]:
+            raise EvalError(f"The graph needs a context with {listing(missing)}. {_GIVE_CONTEXT}")
+
+    def advice(self, error: str, target: Target, graph: Graph) -> str:
+        """A sentence, with a leading space, for an error that may come from a missing context or store."""
+        if graph.store is None and _USES_NO_STORE.search(error):
+            return f" The graph seems to need a store, and has none. {_GIVE_STORE}"
+        if "'NoneType' object" in error and self._context_schema and target.context is None and not self._is_served:
+            return f" The graph declares a context, and was given none. {_GIVE_CONTEXT}"
+        if graph.store is None and "'NoneType' object has no attribute 'get'" in error:
+            return f" If that is the store: the graph has none. {_GIVE_STORE}"
+        return ""
+
+
+def _fields(schema: Any) -> dict[str, bool]:
+    """A context's fields, each with whether LangGraph refuses a context without it."""
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        by_name = schema.model_fields.items()
+        return {name: field.is_required() and field.validation_alias is None for name, field in by_name}
+    if isinstance(schema, type) and dataclasses.is_dataclass(schema):
+        parameters = inspect.signature(schema).parameters.values()
+        return {parameter.name: parameter.default is parameter.empty for parameter in parameters}
+    return dict.fromkeys(getattr(schema, "__annotations__", ()), False)
