@@ -88,9 +88,3 @@ class NodeCall:
 
     def runs(self) -> list[ToolRun]:
         return [event for event in self.tools if isinstance(event, ToolRun)]
-
-
-def write_steps(root: NodeCall, draft: Any) -> None:
-    from caseflip._graph.steps import StepWriter
-
-    StepWriter(root, draft).write(())

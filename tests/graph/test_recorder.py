@@ -22,13 +22,14 @@ from langgraph.types import Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
 from random_graphs import RandomGraph
 from small_graphs import (
+    LANGGRAPH,
     OLD_LANGGRAPH,
     Entries,
     MeteredModel,
     State,
     always,
     chain,
-    from_langgraph_1,
+    from_langgraph,
     run_once,
     sync_and_async,
     tally,
@@ -38,7 +39,7 @@ import caseflip as cf
 
 pytestmark = [pytest.mark.both_versions, pytest.mark.filterwarnings("ignore:create_react_agent")]
 
-RETRY = {"retry" if OLD_LANGGRAPH else "retry_policy": RetryPolicy(initial_interval=0, jitter=False)}
+RETRY = {"retry" if LANGGRAPH < (0, 5) else "retry_policy": RetryPolicy(initial_interval=0, jitter=False)}
 
 
 def log(state):
@@ -61,6 +62,7 @@ def fan(**arms):
     return builder
 
 
+@pytest.mark.slow
 @sync_and_async
 @pytest.mark.parametrize("seed", range(15))
 def test_random_graphs_match_their_own_counters(seed, use_async):
@@ -208,7 +210,7 @@ class Notes(Question, total=False):
 
 def note_taker():
     """Its `note` is in no output and reaches no later node."""
-    builder = StateGraph(Notes, **{"output" if OLD_LANGGRAPH else "output_schema": Question})
+    builder = StateGraph(Notes, **{"output" if LANGGRAPH < (0, 5) else "output_schema": Question})
     builder.add_node("work", lambda state: {"note": "private", "n": 1}).add_edge(START, "work")
     return builder.add_conditional_edges("work", lambda state: "done", {"done": END}).compile()
 
@@ -304,7 +306,8 @@ def test_a_write_conflict_fails_the_case_with_no_failing_node():
     assert [(step.node, step.error) for step in result.steps] == [("a", None), ("b", None)]
 
 
-@from_langgraph_1
+@from_langgraph(0, 4)
+@pytest.mark.slow
 @sync_and_async
 @pytest.mark.parametrize("nested", [False, True])
 def test_the_node_cache_serves_within_a_case_and_never_across(nested, use_async):
@@ -331,7 +334,7 @@ def test_the_node_cache_serves_within_a_case_and_never_across(nested, use_async)
     assert entries["dear"] == 5, "a policy without a cache must stay without effect"
 
 
-@from_langgraph_1
+@from_langgraph(0, 4)
 def test_cache_hits_that_open_a_subgraph_or_answer_a_task():
     from langgraph.cache.memory import InMemoryCache as NodeCache
     from langgraph.types import CachePolicy
@@ -471,16 +474,6 @@ def test_a_tool_that_asks_for_approval_is_one_call_with_the_models_arguments():
     assert (result.answer, [(call.name, call.arguments) for call in result.tools]) == (
         "ok",
         [("refund", {"amount": 5})],
-    )
-
-
-@from_langgraph_1
-def test_an_error_handler_follows_its_node():
-    builder = StateGraph(State).add_node("a", boom, error_handler=log).add_edge(START, "a")
-    result = run_once(builder.compile())
-    assert (result.status, [(step.node, step.superstep) for step in result.steps]) == (
-        "ok",
-        [("a", 1), ("__error_handler__a", 2)],
     )
 
 

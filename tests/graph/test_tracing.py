@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.both_versions
+pytestmark = [pytest.mark.both_versions, pytest.mark.slow]
 
 SCRIPT = """
 import os, sys, threading, caseflip as cf

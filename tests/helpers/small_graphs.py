@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from importlib.metadata import version
 from typing import Annotated, TypedDict
+from uuid import uuid4
 
 import pytest
 from langchain_core.language_models import BaseChatModel
@@ -14,14 +15,16 @@ from langgraph.graph import END, START, StateGraph
 
 import caseflip as cf
 
-OLD_LANGGRAPH = version("langgraph").startswith("0.2")
+LANGGRAPH = tuple(int(number) for number in version("langgraph").split(".")[:2])
+OLD_LANGGRAPH = LANGGRAPH == (0, 2)
 
 
-def from_langgraph_1(test):
-    """For a feature that 0.2.60 lacks: there, the test is not collected."""
-    return None if OLD_LANGGRAPH else test
+def from_langgraph(*first):
+    """For a feature that earlier versions lack: there, the test is not collected."""
+    return lambda test: test if first <= LANGGRAPH else None
 
 
+from_langgraph_1 = from_langgraph(1, 0)
 sync_and_async = pytest.mark.parametrize("use_async", [False, True], ids=["sync", "async"])
 
 
@@ -92,6 +95,11 @@ def cases_of(*ids, **fields):
 def run_passing(passing, cases, scorers=None, **options):
     """A real run in which just the inputs in `passing` get the answer "yes"."""
     return cf.evaluate(answering(lambda text: "yes" if text in passing else "no"), cases, scorers, **options)
+
+
+def asking_for(*calls):
+    """A reply that asks for each (tool, arguments), with ids as a provider would make them."""
+    return AIMessage("", tool_calls=[{"name": name, "args": args, "id": uuid4().hex} for name, args in calls])
 
 
 class MeteredModel(BaseChatModel):
