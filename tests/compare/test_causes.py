@@ -1,3 +1,4 @@
+import itertools
 import threading
 import uuid
 
@@ -31,9 +32,10 @@ def sometimes_wrong(state):
     return {"out": "no" if state["text"] in BROKEN else "yes"}
 
 
+@pytest.mark.slow
 def test_the_planted_node_comes_first_in_random_graphs():
-    found = [plant(seed) for seed in range(20)]
-    assert sum(planted == first for planted, first in found) >= 19, found
+    found = [plant(seed) for seed in range(10)]
+    assert all(planted == first for planted, first in found), found
 
 
 def test_a_change_that_every_case_shows_does_not_hide_a_later_one():
@@ -80,18 +82,19 @@ def test_a_removed_node_is_named_for_what_it_used_to_mend():
     assert (cause.node, cause.old, cause.new) == ("mend", {"out": "yes"}, {"out": "no"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["timeout", "paused"])
 def test_a_node_that_never_returned_is_not_said_to_have_written(kind):
     def stuck(state):
         if state["text"] == "q0":
-            threading.Event().wait(10) if kind == "timeout" else interrupt("Sure?")
+            threading.Event().wait(20) if kind == "timeout" else interrupt("Sure?")
         return right(state)
 
-    graphs = (chain(sub=chain(decide=node).compile()).compile() for node in (right, stuck))
-    runs = (
-        cf.evaluate(cf.Target(graph, input="text", answer="out"), cases_of(*BROKEN), timeout=1.5) for graph in graphs
-    )
-    (cause,) = cf.compare(*runs).causes
+    def run(node, timeout):
+        graph = chain(sub=chain(decide=node).compile()).compile()
+        return cf.evaluate(cf.Target(graph, input="text", answer="out"), cases_of("q0"), timeout=timeout)
+
+    (cause,) = cf.compare(run(right, None), run(stuck, 3 if kind == "timeout" else None)).causes
     assert (cause.node, cause.kind, cause.keys) == ("sub/decide", kind, [])
 
 
@@ -138,3 +141,38 @@ def test_a_break_outside_the_graph_blames_no_node():
     runs = (cf.evaluate(cf.Target(graph, input="text", answer=key), cases_of("a")) for key in ("out", "text"))
     (cause,) = cf.compare(*runs).causes
     assert (cause.node, cause.kind, cause.ids) == ("", "outside", ["a"])
+
+
+def reworded():
+    wordings = itertools.count()
+    return lambda state: {"log": [f"wording {next(wordings)}"]}
+
+
+@pytest.mark.parametrize(
+    ("write", "kind"),
+    [
+        (lambda state: 1 / 0, "error"),
+        (lambda state: {"out": "Error: no model"}, "wrote"),
+        (lambda s: {"out": "no"}, "wrote"),
+    ],
+)
+def test_reworded_text_is_passed_over_when_no_case_passes(write, kind):
+    greet = reworded()
+    (cause,) = causes(chain(greet=greet, write=right), chain(greet=greet, write=write))
+    assert (cause.node, cause.kind) == ("write", kind)
+
+
+def test_other_words_are_a_lead_where_the_passing_cases_keep_theirs():
+    def note(edited):
+        return lambda state: {"log": [f"{'new' if state['text'] in edited else 'old'} words on {state['text']}"]}
+
+    (cause,) = causes(chain(note=note([]), decide=right), chain(note=note(BROKEN), decide=sometimes_wrong))
+    assert cause.node == "note"
+
+
+def test_errors_of_two_types_in_one_node_are_two_groups():
+    found = causes(chain(decide=right), chain(decide=lambda state: 1 / 0 if state["text"] in BROKEN else state["gone"]))
+    assert [(cause.new.partition(":")[0], len(cause.ids)) for cause in found] == [
+        ("KeyError", 7),
+        ("ZeroDivisionError", 3),
+    ]

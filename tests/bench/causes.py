@@ -1,0 +1,51 @@
+"""The seeded measurements behind the figures in docs/causes.md.
+
+python tests/bench/causes.py [graphs] [airline]
+
+`airline` reads tau-airline from the folder that CASEFLIP_DATA names.
+"""
+
+import os
+import sys
+import warnings
+from collections import Counter
+from itertools import permutations, product
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
+
+from planted_faults import plant
+from planted_tools import Airline, alters, raises
+
+import caseflip as cf
+
+GRAPHS = 200
+TRIALS = list(permutations(range(4), 2))
+
+
+def graphs():
+    missed = [seed for seed in range(GRAPHS) if len(set(plant(seed))) > 1]
+    print(f"The planted node came first in {GRAPHS - len(missed)} of {GRAPHS} graphs. Missed seeds: {missed}")
+
+
+def airline():
+    agent = Airline(Path(os.environ["CASEFLIP_DATA"]))
+    kinds = Counter()
+    for old, new in TRIALS:
+        for cause in cf.compare(agent.play(old), agent.play(new)).causes:
+            kinds[cause.kind, cause.tool or cause.node] += len(cause.ids)
+    print(f"With no fault, {kinds['unclear', '']} of {kinds.total()} broken cases are unclear: {dict(kinds)}")
+    for harm, fault in product((1, 0.5), (raises, alters)):
+        leads = [(tool, agent.lead(*pair, tool, fault, harm)) for tool in agent.tools for pair in TRIALS]
+        tried = [(tool, cause) for tool, cause in leads if cause]
+        missed = Counter(tool for tool, cause in tried if cause.tool != tool)
+        print(
+            f"A tool that {fault.__name__}, and fails {harm:.0%} of the cases that call it, came first in "
+            f"{len(tried) - missed.total()} of {len(tried)} comparisons. Missed: {dict(missed)}"
+        )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for name in sys.argv[1:] or ["graphs", "airline"]:
+        {"graphs": graphs, "airline": airline}[name]()
