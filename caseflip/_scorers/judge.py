@@ -1,15 +1,11 @@
 """A scorer that asks a chat model."""
 
-import importlib
-import inspect
 import json
 import re
-import sys
-from typing import Any
-from weakref import WeakValueDictionary
+from typing import TYPE_CHECKING, Any
 
 from caseflip._base.errors import EvalError
-from caseflip._base.jsonform import Json, digest, exact_json_form
+from caseflip._base.jsonform import Json, exact_json_form
 from caseflip._base.text import as_text, one_line
 from caseflip._model.active import active_case
 from caseflip._model.case import Case
@@ -17,6 +13,9 @@ from caseflip._model.messages import text_of
 from caseflip._model.result import Result, Score
 from caseflip._scorers.builtin import Builtin, Unmeasured
 from caseflip._scorers.conversation import TurnResult
+
+if TYPE_CHECKING:
+    from caseflip._llm.portable import PortableModel
 
 # Changing a word here changes what a judge says, and misses every recording: raise the revision with it.
 _REVISION = 1
@@ -49,9 +48,6 @@ _LEAD_IN = re.compile(
 _FENCED = re.compile(r"\A```(?:json)?(.*)```\Z", re.DOTALL | re.IGNORECASE)
 _VERDICTS = {"pass": True, "fail": False}
 
-# By module and identity: the judges that were made while a module was imported.
-_imported: "WeakValueDictionary[tuple[str, str], _Judge]" = WeakValueDictionary()
-
 
 def judge(model: Any, rubric: str) -> Builtin:
     """A chat model says whether the answer meets `rubric`, and its reason becomes the score's note.
@@ -62,32 +58,15 @@ def judge(model: Any, rubric: str) -> Builtin:
     """
     if not isinstance(rubric, str) or not rubric.strip():
         raise EvalError("judge(model, rubric): the rubric must be a text that says what a good answer is.")
-    scorer = _Judge(model, rubric, _module_being_imported())
-    return Builtin("judge", _REVISION, scorer.arguments, scorer)
+    from caseflip._llm.portable import PortableModel
+
+    portable = PortableModel(model, "judge(model, rubric)")
+    return Builtin("judge", _REVISION, {"model": portable.description, "rubric": rubric}, _Judge(portable, rubric))
 
 
 class _Judge:
-    def __init__(self, source: Any, rubric: str, module: str | None = None) -> None:
-        from langchain_core.runnables import Runnable
-
-        from caseflip._llm.settings import describe
-
-        self._source, self._rubric, self._module = source, rubric, module
-        self._model = source() if callable(source) and not isinstance(source, Runnable) else source
-        if not hasattr(self._model, "invoke"):
-            raise EvalError(
-                "judge(model, rubric): the model must be a LangChain chat model, or a function that builds "
-                f"one, not {type(self._model).__name__}."
-            )
-        self.arguments = {"model": describe(self._model), "rubric": rubric}
-        if module:
-            _imported[module, digest(self.arguments)] = self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A live client cannot be pickled, and its key should not travel: a worker makes its own judge.
-        if self._module:
-            return _find, (self._module, digest(self.arguments))
-        return _Judge, (self._source, self._rubric)
+    def __init__(self, model: "PortableModel", rubric: str) -> None:
+        self._model, self._rubric = model, rubric
 
     def __call__(self, case: Case, result: Result) -> Score:
         shown = {"input": exact_json_form(case.input)}
@@ -105,21 +84,6 @@ class _Judge:
         content = getattr(reply, "content", None)
         text = as_text(exact_json_form(reply)) if content is None else text_of({"content": content})
         return _read(text, " ".join(map(as_text, shown.values())))
-
-
-def _module_being_imported() -> str | None:
-    frame = inspect.currentframe()
-    while frame and frame.f_code.co_name != "<module>":
-        frame = frame.f_back
-    name = frame and frame.f_globals.get("__name__")
-    return name if isinstance(name, str) and name in sys.modules and "__main__" not in name else None
-
-
-def _find(module: str, identity: str) -> _Judge:
-    importlib.import_module(module)
-    if found := _imported.get((module, identity)):
-        return found
-    raise EvalError(f"Importing {module} here makes a judge with another model or rubric, or none")
 
 
 def _read(reply: str, shown: str) -> Score:

@@ -160,6 +160,7 @@ def test_wrong_arguments_are_told(model, rubric):
         judge(model, rubric)
 
 
+@pytest.mark.slow
 def test_importing_the_scorers_loads_no_langchain():
     code = "import sys, caseflip.scorers; sys.exit('langchain_core' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -186,6 +187,7 @@ def build():
 """
 
 
+@pytest.mark.slow
 def test_workers_judge_and_review_shows_the_agreement(server, tmp_path):
     def caseflip(line):
         command = [sys.executable, "-m", "caseflip", *line.split()]

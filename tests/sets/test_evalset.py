@@ -151,6 +151,7 @@ def test_line_ends_matter_only_in_a_binary_pin(tmp_path):
         EvalSet([], pins=[tmp_path / "gone"])._pin_hashes()
 
 
+@pytest.mark.slow
 def test_reading_a_csv_imports_nothing_heavy(tmp_path):
     (tmp_path / "a.csv").write_text("text\nhello\n")
     code = "import sys, caseflip as cf; cf.EvalSet.load('a.csv'); cf.scorers.exact; print(*sys.modules)"
