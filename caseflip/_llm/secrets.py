@@ -55,11 +55,11 @@ class Secrets:
     """The secret values among a model's attributes and a call's options."""
 
     def __init__(self, *holders: Any) -> None:
-        self._unmistakable = set(filter(_is_unmistakable, _values(holders, False, 0, envelopes=False)))
+        self.known = frozenset(filter(_is_unmistakable, _values(holders, False, 0, envelopes=False)))
         self._possible = {value for value in _values(holders, False, 0, envelopes=True) if len(value) >= _SHORTEST}
 
     def hide(self, form: Json) -> Json:
-        return _replaced(form, _patterns(self._unmistakable))
+        return _replaced(form, _patterns(self.known))
 
     def hide_in_error(self, form: Json, error: Exception) -> Json:
         """An error may echo any part of the request, such as a header that the user's HTTP client added."""
@@ -68,6 +68,11 @@ class Secrets:
         hidden = _replaced(form, [*_patterns({*self._possible, *added}), _QUOTED_KEY.pattern])
         # A header's value may be a word such as "openai".
         return hidden | {"classes": form["classes"]}
+
+
+def keys_among(variables: Mapping[str, str]) -> list[str]:
+    """A tool usually takes its key from the environment, where no attribute shows it."""
+    return [value for name, value in variables.items() if is_secret(name, value) and _is_unmistakable(value)]
 
 
 def _is_unmistakable(secret: str) -> bool:

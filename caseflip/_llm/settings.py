@@ -3,17 +3,21 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Any
 
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.prompts import BasePromptTemplate
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableSequence, RunnableWithFallbacks
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import BaseModel
 
 from caseflip._base.jsonform import Json, digest, exact_json_form, json_form
-from caseflip._llm.own_code import OwnCode
+from caseflip._llm.own_code import OwnCode, state_of
 from caseflip._llm.secrets import attributes, is_credential, is_schema, is_secret, snake_case
 
 # These two hold for a model's own settings. Deeper down, "region" or "user" is something that the model is told.
@@ -35,34 +39,83 @@ _USUAL_SETTING = re.compile(
     r"|^(use_responses_api|use_previous_response_id|truncation|include|context_management|service_tier|container"
     r"|disabled_params)$"
 )
+# Where the request goes, who pays, how the work is split up, and what the provider keeps.
+_LEAVES_THE_REPLY_ALONE = re.compile(
+    r"^(project|location|vertexai|credentials_profile_name|openai_api_type|client_args|request_options"
+    r"|http_socket_options|default_metadata|request_metadata|labels|store|keep_alive|polling_interval|validate_.*"
+    r"|include_response_headers|chunk_size|batch_size|show_progress(_bar)?|cache_(dir|folder)|device)$"
+)
+_MODEL_IN_URL = re.compile(r"/(?:deployments|models|serving-endpoints)/([^/?#]+)")
 _NAMES = ("model", "model_name", "model_id")
 _URL = re.compile(r"(http|ws|grpc)s?://\S*")
 
 
-def describe(model: Any, options: Mapping[str, Any] | None = None, within: tuple[int, ...] = ()) -> Json:
-    """`options` are those of one call. `model` may be a chat model with tools, retries or fallbacks bound."""
-    if id(model) in within:
+@dataclass(frozen=True)
+class _Within:
+    """The models that are being described, outermost first."""
+
+    thorough: bool
+    ids: tuple[int, ...] = ()
+
+
+def describe(model: Any, options: Mapping[str, Any] | None = None, *, thorough: bool = False) -> Json:
+    """`options` are those of one call. `model` may be a chat model with tools, retries or fallbacks bound.
+
+    A `thorough` description counts every setting that is not known to leave the reply alone. The other kind counts
+    the usual ones, and must never change: judges' identities and cassettes of format 1 hold it.
+    """
+    return _describe(model, options, _Within(thorough))
+
+
+def describe_tool(tool: BaseTool) -> Json:
+    fields = {name: value for name, value in _chosen_fields(tool).items() if name not in BaseTool.model_fields}
+    described = {
+        "tool": tool.name,
+        "schema": _schema_form(tool).get("function"),
+        "settings": _settings_form(fields, _Within(True, (id(tool),))),
+    }
+    return {key: value for key, value in described.items() if value}
+
+
+def describe_embeddings(embeddings: Embeddings, options: Mapping[str, Any]) -> Json:
+    held = attributes(embeddings)
+    settings = {**_chosen_fields(embeddings), **options}
+    inner = {name: describe_embeddings(item, {}) for name, item in held.items() if isinstance(item, Embeddings)}
+    described = {
+        "embeddings": type(embeddings).__name__,
+        "model": next((held[name] for name in _NAMES if isinstance(held.get(name), str)), None),
+        "settings": _settings_form({k: v for k, v in settings.items() if k not in _NAMES}, _Within(True)) | inner,
+    }
+    return {key: value for key, value in described.items() if value}
+
+
+def _describe(model: Any, options: Mapping[str, Any] | None, within: _Within) -> Json:
+    if id(model) in within.ids:
         return None
-    within = (*within, id(model))
+    within = replace(within, ids=(*within.ids, id(model)))
     if isinstance(model, BaseChatModel):
         return _describe_chat_model(model, options or {}, within)
     if isinstance(model, RunnableWithFallbacks):
-        return [describe(one, options, within) for one in model.runnables]
+        return [_describe(one, options, within) for one in model.runnables]
     if isinstance(model, RunnableSequence):
-        return [describe(step, None, within) for step in model.steps]
+        return [_describe(step, None, within) for step in model.steps]
     if isinstance(model, BasePromptTemplate):
         return repr(model)
     if isinstance(model, RunnableBinding) or isinstance(vars(model).get("bound"), Runnable):
-        return describe(model.bound, {**model.kwargs, **(options or {})}, within)
+        return _describe(model.bound, {**model.kwargs, **(options or {})}, within)
     if isinstance(default := vars(model).get("default"), Runnable):
-        return describe(default, options, within)
+        return _describe(default, options, within)
     return type(model).__name__
 
 
-def _describe_chat_model(model: BaseChatModel, options: Mapping[str, Any], within: tuple[int, ...]) -> Json:
-    code = OwnCode(type(model))
+def _describe_chat_model(model: BaseChatModel, options: Mapping[str, Any], within: _Within) -> Json:
+    code = OwnCode(type(model), portable=within.thorough)
     declared = dict(model._identifying_params)
     settings = _without_urls(_fields(model, code, not declared) | declared)
+    if within.thorough:
+        chosen = {name: item for name, item in _chosen_fields(model).items() if name not in BaseChatModel.model_fields}
+        settings = chosen | {name: value for name, value in settings.items() if value is not None}
+        settings |= _betas(attributes(model) | dict(options))
     version = getattr(model, "output_version", None)
     # Left alone, it is "v0" in some releases and None in others.
     if version and (version != "v0" or "output_version" in model.model_fields_set):
@@ -92,6 +145,38 @@ def _fields(model: BaseChatModel, code: OwnCode, undeclared: bool) -> dict[str, 
     }
 
 
+def _chosen_fields(holder: Any) -> dict[str, Any]:
+    """What may shape a reply and is not at its default, since each release of a provider's package adds fields."""
+    declared = getattr(type(holder), "model_fields", {})
+    held = {**vars(holder), **(getattr(holder, "__pydantic_extra__", None) or {})}
+    state = state_of(type(holder))
+    chosen = {
+        name: value
+        for name, value in held.items()
+        if not (name.startswith("_") or name in state or _LEAVES_THE_REPLY_ALONE.search(name))
+        if _is_data(value) and not (name in declared and value == declared[name].default)
+    }
+    urls = (value for value in held.values() if isinstance(value, str) and _URL.fullmatch(value))
+    if deployments := sorted(name for url in urls for name in _MODEL_IN_URL.findall(url)):
+        chosen["deployments"] = deployments
+    return _without_urls(chosen)
+
+
+def _is_data(value: Any) -> bool:
+    """Not a client, a lock or a hook."""
+    if isinstance(value, list | tuple | set | frozenset | dict):
+        return all(item is None or _is_data(item) for item in (value.values() if isinstance(value, dict) else value))
+    if isinstance(value, BaseModel):
+        return not isinstance(value, Runnable | Embeddings) and _is_data(vars(value))
+    return isinstance(value, str | bytes | int | float | Enum) or hasattr(value, "model_json_schema")
+
+
+def _betas(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The only headers that are known to change a reply."""
+    headers = (held for name, held in settings.items() if name.endswith("headers") and isinstance(held, Mapping))
+    return {name.lower(): held[name] for held in headers for name in held if str(name).lower().endswith("-beta")}
+
+
 def _is_setting(name: str, value: Any, undeclared: bool) -> bool:
     plain = isinstance(value, str | int | float | list | tuple | dict | BaseMessage)
     return plain and (bool(_USUAL_SETTING.search(name)) or (undeclared and isinstance(value, str | float)))
@@ -108,7 +193,7 @@ def _is_runnable(value: Any) -> bool:
     return isinstance(value, Runnable)
 
 
-def _code_digest(code: OwnCode, within: tuple[int, ...]) -> str | None:
+def _code_digest(code: OwnCode, within: _Within) -> str | None:
     """A digest, since a text in the code may be a key."""
     reads = {
         name: value
@@ -124,7 +209,7 @@ def _without_urls(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if not (isinstance(value, str) and _URL.fullmatch(value))}
 
 
-def _settings_form(settings: Mapping[str, Any], within: tuple[int, ...]) -> Json:
+def _settings_form(settings: Mapping[str, Any], within: _Within) -> Json:
     counted = {}
     for name, value in settings.items():
         if name in _MORE_SETTINGS and isinstance(value, Mapping):
@@ -144,7 +229,7 @@ def _only_delivers(name: str, value: Any) -> bool:
     return is_secret(name, value) or any(pattern.search(snake_case(name)) for pattern in (_ENDPOINT, _DELIVERY))
 
 
-def _form(value: Any, within: tuple[int, ...], told: bool = False) -> Json:
+def _form(value: Any, within: _Within, told: bool = False) -> Json:
     """All but credentials counts. Where the model is `told` the value, so does what is named like one."""
     if isinstance(value, Mapping):
         return {
@@ -155,12 +240,12 @@ def _form(value: Any, within: tuple[int, ...], told: bool = False) -> Json:
     if isinstance(value, list | tuple):
         return [_form(item, within, told) for item in value]
     if isinstance(value, Runnable) and not isinstance(value, BaseTool):
-        return describe(value, None, within)
+        return _describe(value, None, within)
     # A URL may hold a key.
     return _veiled(value) if isinstance(value, str) and _URL.fullmatch(value) else _schema_form(value)
 
 
-def _entry_form(name: object, value: Any, within: tuple[int, ...], told: bool) -> Json:
+def _entry_form(name: object, value: Any, within: _Within, told: bool) -> Json:
     if _is_runnable(value):
         return _form(value, within, told)
     if is_schema(name):

@@ -1,4 +1,4 @@
-"""Recording a graph's model calls once, and replaying them with no provider."""
+"""Recording a graph's calls to the outside once, and replaying them with no provider."""
 
 import re
 from collections.abc import Iterable
@@ -13,16 +13,19 @@ from caseflip._base.files import StrPath
 if TYPE_CHECKING:
     from caseflip._replay.session import Session
 
-Mode = Literal["replay", "record", "update"]
+Mode = Literal["replay", "record", "update", "prune"]
 
 
 @dataclass(frozen=True, init=False)
 class Cassette:
-    """A file of chat-model calls, for the `cassette` of `evaluate` and `rescore`.
+    """A file of calls to chat models, embedding models and tools, for the `cassette` of `evaluate` and `rescore`.
 
     "replay" answers from the file and calls no provider: a request that is not there makes its case
     unmeasured. "record" calls the models and stores every call. "update" replays what matches, and records
-    the rest.
+    the rest. "prune" replays, and then drops the recordings that the run did not use.
+
+    `tools` names the tools to record and replay; the others run for real. `ignore` holds regular expressions
+    for text that may differ, such as a random id. The current date and time may always differ.
     """
 
     __module__ = "caseflip"
@@ -41,7 +44,7 @@ class Cassette:
         ignore: Iterable[str | re.Pattern[str]] = (),
     ) -> None:
         if mode not in get_args(Mode):
-            raise EvalError(f'A cassette\'s mode must be "replay", "record" or "update", not {mode!r}.')
+            raise EvalError(f'A cassette\'s mode must be "replay", "record", "update" or "prune", not {mode!r}.')
         vars(self).update(path=Path(path), mode=mode)
         vars(self).update(tools=tuple(sorted(set(map(_tool_name, _several(tools))))))
         vars(self).update(ignore=tuple(map(_pattern, _several(ignore))))
@@ -49,7 +52,7 @@ class Cassette:
     def _open(self) -> AbstractContextManager["Session"]:
         from caseflip._replay.session import open_session
 
-        return open_session(self.path, self.mode)
+        return open_session(self)
 
 
 def _several(given: Any) -> list[Any]:

@@ -4,6 +4,8 @@ import asyncio
 import inspect
 import threading
 import traceback
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -46,7 +48,7 @@ class CallSites:
 
     def here(self) -> CallSite:
         position = self._active.position()
-        given: CallSite | None = self._of_running_task() or getattr(self._local, "place", None)
+        given: CallSite | None = self._of_running_task() or getattr(self._local, "site", None)
         # A raw thread has no position of its own. One that LangGraph started for a node has a new one.
         if given and position in (given.position, ()):
             return given
@@ -68,8 +70,17 @@ class CallSites:
             number = self._handed_out[here] = self._handed_out.get(here, -1) + 1
         return CallSite(here.position, (*here.thread, number), here.scorer)
 
-    def settle(self, place: CallSite | None) -> None:
-        self._local.place = place
+    def for_new_thread(self) -> AbstractContextManager[None]:
+        """Numbered now, and entered by the thread that does the work."""
+        return self._settled(self.for_new_work())
+
+    @contextmanager
+    def _settled(self, site: CallSite) -> Iterator[None]:
+        self._local.site = site
+        try:
+            yield
+        finally:
+            self._local.site = None
 
     def adopt(self, task: "asyncio.Task[object]") -> None:
         # Not the task with which the loop closes a forgotten async generator, which also comes at any moment.

@@ -37,7 +37,7 @@ def tapped_counter(model: BaseChatModel, name: str, method: Callable[..., Any]) 
 def unseen_count(player: Player, name: str) -> Exception:
     """For a method that was taken from its model before the evaluation, and so passes no tap."""
     return player.miss(
-        player.places.here().stored(),
+        player.site(),
         f"cannot replay a `model.{name}` that was looked up before the run. "
         "Pass the model itself, or a function that calls the method, and record again.",
     )

@@ -4,25 +4,31 @@ A class is looked for among those already loaded, and no constructor runs: a cas
 """
 
 import json
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
-from caseflip._base.jsonform import JsonObject, exact_json_form
-from caseflip._llm.secrets import is_secret
-from caseflip._replay.stand_ins import Lost, Response, not_kept
+from caseflip._base.jsonform import Json, JsonObject, exact_json_form
+from caseflip._llm.secrets import attributes, is_secret
+from caseflip._replay.stand_ins import Headers, Lost, Response, not_kept
 
 # The statuses that blame the request itself.
 _WOULD_RECUR = (400, 413, 422)
+_OUTAGE_STATUSES = (401, 403, 408, 429, *range(500, 600))
+_OUTAGE_CLASS = re.compile(r"Connect|Timeout|RateLimit|Throttl|NetworkError|URLError")
+# boto3 makes a class for each error of each client, when it is first needed.
+_MADE_BY_BOTO = "botocore.errorfactory."
 
 
 def error_form(error: Exception) -> JsonObject:
     kinds = [kind for kind in type(error).__mro__ if issubclass(kind, Exception)]
-    form: JsonObject = {"classes": [_name(kind) for kind in kinds], "text": str(error)}
+    form: JsonObject = {"classes": [class_name(kind) for kind in kinds], "text": str(error)}
     held = {name: value for name, value in vars(error).items() if not name.startswith("__")}
     kept = {
-        name: exact_json_form(value)
+        name: without_headers(exact_json_form(value))
         for name, value in held.items()
         if _is_plain(value) and not (name.startswith("_") or is_secret(name, value))
     }
@@ -41,6 +47,12 @@ def error_form(error: Exception) -> JsonObject:
     if isinstance(error, ValidationError):
         form["invalid"] = {"title": error.title, "line_errors": json.loads(error.json(include_url=False))}
     return form
+
+
+def without_headers(form: Json) -> Json:
+    if not isinstance(form, dict):
+        return form
+    return {name: without_headers(item) for name, item in form.items() if not name.lower().endswith("headers")}
 
 
 def _is_plain(value: Any) -> bool:
@@ -62,16 +74,46 @@ def may_pass(form: JsonObject) -> bool:
     return _status(form) not in _WOULD_RECUR and not is_about_a_reply(form)
 
 
+def is_outage(form: JsonObject) -> bool:
+    """For a tool, most of whose errors are its answer, such as an unknown order."""
+    return _status(form) in _OUTAGE_STATUSES or any(map(_OUTAGE_CLASS.search, form["classes"]))
+
+
 def _status(form: JsonObject) -> Any:
-    return form.get("response", {}).get("status_code") or form.get("attributes", {}).get("status_code")
+    held = form.get("attributes", {})
+    stated = form.get("response", {}).get("status_code") or held.get("status_code")
+    return stated or _boto_metadata(held).get("HTTPStatusCode")
 
 
-def as_error(form: JsonObject, lost: Lost) -> Exception:
+def _boto_metadata(held: JsonObject) -> JsonObject:
+    return response.get("ResponseMetadata", {}) if isinstance(response := held.get("response"), dict) else {}
+
+
+def classes_of_clients(callee: Any, form: JsonObject) -> list[type]:
+    """The classes by the error's name that the boto3 clients of a model or a tool have."""
+    if not form["classes"][0].startswith(_MADE_BY_BOTO):
+        return []
+    name = form["classes"][0].removeprefix(_MADE_BY_BOTO)
+    held = [*attributes(callee).values(), *getattr(vars(callee).get("func"), "__globals__", {}).values()]
+    clients = (
+        client for client in held if type(client).__module__ == "botocore.client" and not isinstance(client, type)
+    )
+    found = [getattr(getattr(client, "exceptions", None), name, None) for client in clients]
+    kinds = list(dict.fromkeys(kind for kind in found if isinstance(kind, type)))
+    if not kinds:
+        raise LookupError(f"no boto3 client at hand has the error {name}, so an `except` might not catch it")
+    return kinds
+
+
+def as_error(form: JsonObject, lost: Lost, known: Sequence[type] = ()) -> Exception:
+    """`known` are classes of the error's name. Where there are several, an `except` for any of them catches it."""
     if "invalid" in form:
         # Fails for a kind of error that the user's own validator made up.
         with suppress(KeyError, TypeError):
             return ValidationError.from_exception_data(**form["invalid"], input_type="json")
-    error = _of_nearest_class(form)
+    error = _of_nearest_class(form, known)
+    if metadata := _boto_metadata(vars(error)):
+        metadata["HTTPHeaders"] = Headers("HTTPHeaders", lost)
     for name in form.get("not_kept", ["request"] if "response" in form else []):
         vars(error)[name] = not_kept(name, lost)
     if "response" in form:
@@ -79,9 +121,11 @@ def as_error(form: JsonObject, lost: Lost) -> Exception:
     return error
 
 
-def _of_nearest_class(form: JsonObject) -> Exception:
-    loaded = _loaded_errors()
+def _of_nearest_class(form: JsonObject, known: Sequence[type]) -> Exception:
+    loaded = loaded_classes(Exception)
     kinds = [loaded[name] for name in form["classes"] if name in loaded]
+    if known:
+        kinds.insert(0, known[0] if len(known) == 1 else type(known[0].__name__, tuple(known), {}))
     for kind in kinds:
         # Some classes can be neither made this way nor subclassed. Their bases are next.
         with suppress(Exception):
@@ -106,13 +150,15 @@ def _filled(kind: type[Exception], form: JsonObject) -> Exception:
     return error
 
 
-def _name(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
+def class_name(kind: type) -> str:
+    return f"{getattr(kind, '__module__', '')}.{kind.__qualname__}"
 
 
-def _loaded_errors() -> dict[str, type[Exception]]:
+def loaded_classes(base: type) -> dict[str, type]:
     """Where a notebook's cell has defined a class twice, the later one."""
-    kinds: list[type[Exception]] = [Exception]
+    kinds, seen = [base], {id(base)}
     for kind in kinds:
-        kinds += type.__subclasses__(kind)
-    return {_name(kind): kind for kind in kinds}
+        fresh = [other for other in type.__subclasses__(kind) if id(other) not in seen]
+        seen.update(map(id, fresh))
+        kinds += fresh
+    return {class_name(kind): kind for kind in kinds}

@@ -1,4 +1,4 @@
-"""The calls that a model makes to other models. A replay skips them, yet must count them."""
+"""The calls that a model or a recorded tool makes itself. A replay skips them, yet must count them."""
 
 from typing import Any
 from uuid import UUID
@@ -6,16 +6,20 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.runnables import ensure_config
 
 from caseflip._base.jsonform import JsonObject, canonical, exact_json_form
 
+_FAILED = "This call failed when it was recorded."
+
 
 class InnerCalls(BaseCallbackHandler):
-    """Listens while one call to a provider is under way."""
+    """Listens while one call is under way."""
 
     run_inline = True
 
-    def __init__(self) -> None:
+    def __init__(self, with_tools: bool) -> None:
+        self._with_tools = with_tools
         self._calls: dict[UUID, JsonObject] = {}
 
     def stored(self) -> list[JsonObject]:
@@ -41,14 +45,40 @@ class InnerCalls(BaseCallbackHandler):
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self._calls[run_id]["failed"] = isinstance(error, Exception)
 
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, inputs: Any = None, **_: Any) -> None:
+        if self._with_tools:
+            arguments = input_str if inputs is None else exact_json_form(inputs)
+            self._calls[run_id] = {"tool": serialized["name"], "arguments": arguments}
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        self._calls.get(run_id, {})["output"] = exact_json_form(getattr(output, "content", output))
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._calls.get(run_id, {})["failed"] = True
+
 
 def announce(calls: list[JsonObject]) -> None:
-    """Tell whoever counts model calls in this context."""
+    """Tell whoever counts calls in this context."""
     for call in calls:
-        manager = CallbackManager.configure(inheritable_metadata={"ls_model_name": call["model"]})
-        (run,) = manager.on_chat_model_start({}, [[]])
-        if call.get("failed"):
-            run.on_llm_error(RuntimeError("This call failed when it was recorded."))
-        else:
-            reply = ChatGeneration(message=AIMessage("", usage_metadata=call.get("usage")))
-            run.on_llm_end(LLMResult(generations=[[reply]], llm_output={"token_usage": call.get("token_usage")}))
+        (_announce_tool if "tool" in call else _announce_model)(call)
+
+
+def _announce_model(call: JsonObject) -> None:
+    manager = CallbackManager.configure(inheritable_metadata={"ls_model_name": call["model"]})
+    (run,) = manager.on_chat_model_start({}, [[]])
+    if call.get("failed"):
+        run.on_llm_error(RuntimeError(_FAILED))
+    else:
+        reply = ChatGeneration(message=AIMessage("", usage_metadata=call.get("usage")))
+        run.on_llm_end(LLMResult(generations=[[reply]], llm_output={"token_usage": call.get("token_usage")}))
+
+
+def _announce_tool(call: JsonObject) -> None:
+    config, arguments = ensure_config(), call["arguments"]
+    manager = CallbackManager.configure(config.get("callbacks"), inheritable_metadata=config.get("metadata"))
+    inputs = arguments if isinstance(arguments, dict) else None
+    run = manager.on_tool_start({"name": call["tool"]}, str(arguments), inputs=inputs)
+    if call.get("failed"):
+        run.on_tool_error(RuntimeError(_FAILED))
+    else:
+        run.on_tool_end(call.get("output"))

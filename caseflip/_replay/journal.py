@@ -2,32 +2,23 @@
 
 import json
 import os
+import threading
 import uuid
-from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from caseflip._base.errors import EvalError
-from caseflip._base.files import FORMAT, cannot_write, check_format, utf8, write_text
-from caseflip._base.jsonform import JsonObject, canonical
+from caseflip._base.files import cannot_write, check_format, utf8, write_text
+from caseflip._base.jsonform import JsonObject
 from caseflip._replay import Mode
-from caseflip._replay.failures import is_about_a_reply, may_pass
-from caseflip._replay.storage import KIND, Recordings
+from caseflip._replay.calls import Call, Part
+from caseflip._replay.merging import Ending, merged
+from caseflip._replay.packing import OldCalls, Packer, Unpacker
+from caseflip._replay.storage import FORMAT, KIND, Execution, Recordings
 
-
-def match_key(call: JsonObject) -> tuple[bool, str]:
-    """A scorer never takes the graph's recording, nor the graph a scorer's."""
-    return "scorer" in call, canonical(call["request"])
-
-
-def playable(calls: list[JsonObject], mode: Mode) -> list[JsonObject]:
-    """The recordings that `mode` answers from."""
-    if mode != "update":
-        return calls if mode == "replay" else []
-    # Otherwise an outage or a wrong key would be replayed for ever.
-    answered = {match_key(call) for call in calls if "error" not in call or not may_pass(call["error"])}
-    return [call for call in calls if match_key(call) in answered]
+_LONGEST_HEADER = 4096
 
 
 @dataclass(frozen=True)
@@ -37,6 +28,11 @@ class Journal:
     path: Path
     mode: Mode
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    # The keys of the shared texts that this process has written.
+    written: set[str] = field(default_factory=set)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Journal, (self.path, self.mode, self.token)
 
     def start(self) -> None:
         write_text(self.path, self._header())
@@ -44,21 +40,17 @@ class Journal:
     def _header(self) -> str:
         return json.dumps({"format": FORMAT, "kind": KIND, "mode": self.mode, "token": self.token})
 
-    def add_call(self, id: str, repeat: int, call: JsonObject) -> None:
-        # A distant worker cannot reach the file. The call also comes back with its recordings.
-        with suppress(OSError):
-            self._append({"case": id, "repeat": repeat, "call": call})
-
-    def add_finished(
-        self, id: str, repeat: int, calls: list[JsonObject], scoring_only: bool, left_waiting: bool
-    ) -> None:
-        ending = {"scoring_only": scoring_only, "left_waiting": left_waiting}
+    def add_finished(self, execution: Execution, calls: list[Call], ending: Ending) -> None:
         try:
-            self._append({"case": id, "repeat": repeat, "calls": calls} | ending)
+            JournalWriter(self).add(calls, execution=execution, ending=asdict(ending))
         except OSError as error:
             raise cannot_write(self.path, error) from error
 
-    def _append(self, entry: JsonObject) -> None:
+    def add_embedded(self, calls: list[Call]) -> None:
+        with suppress(OSError):
+            JournalWriter(self).add(calls)
+
+    def append(self, entry: JsonObject) -> None:
         header = self._header().encode()
         # The line break comes first, so that a line torn by a killed worker does not spoil the next.
         line = utf8("\n" + json.dumps(entry, ensure_ascii=False))
@@ -69,6 +61,29 @@ class Journal:
                 file.write(line)
 
 
+class JournalWriter:
+    """For the calls of one execution. A line holds only the messages that its writer's earlier lines lack."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._name = uuid.uuid4().hex
+        self._shared: JsonObject = {}
+        self._packer = Packer(self._shared, journal.written)
+        self._messages_written = 0
+        # Reentrant: the garbage collector may close a forgotten stream at any moment.
+        self._lock = threading.RLock()
+
+    def add(self, calls: list[Call], **details: object) -> None:
+        with self._lock:
+            packed = list(map(self._packer.call, calls))
+            messages = self._packer.messages[self._messages_written :]
+            new = {"shared": self._shared, "writer": self._name, "messages": messages, "calls": packed}
+            self._journal.append(details | new)
+            self._messages_written += len(messages)
+            self._journal.written.update(self._shared)
+            self._shared.clear()
+
+
 def _never_creating(path: str, flags: int) -> int:
     return os.open(path, flags & ~os.O_CREAT)
 
@@ -76,32 +91,64 @@ def _never_creating(path: str, flags: int) -> int:
 def with_journal(recordings: Recordings, path: Path) -> Recordings:
     """`recordings`, and what the journal at `path` adds to them, if there is one."""
     try:
-        lines = path.read_bytes().split(b"\n")
+        with path.open("rb") as file:
+            header = _entry(file.readline(_LONGEST_HEADER))
+            if header.get("kind") != KIND:
+                raise EvalError(f"{path} is not part of a caseflip cassette. Move it, or name another cassette.")
+            check_format(header.get("format"), path, FORMAT)
+            entries = filter(None, map(_entry, file))
+            lines = _lines_of_format_1(entries) if header["format"] == 1 else _lines(entries)
+            return _joined(recordings, lines, header["mode"])
     except (FileNotFoundError, NotADirectoryError):
         return recordings
     except OSError as error:
         raise EvalError(f"Cannot read {path}: {error.strerror}.") from error
-    header, *entries = map(_entry, lines)
-    if header.get("kind") != KIND:
-        raise EvalError(f"{path} is not part of a caseflip cassette. Move it, or name another cassette.")
-    check_format(header.get("format"), path)
-    merged = dict(recordings)
-    made: Recordings = {}
-    endings: dict[tuple[str, int], JsonObject] = {}
-    for entry in filter(None, entries):
-        execution = entry["case"], entry["repeat"]
-        if "call" in entry:
-            made.setdefault(execution, []).append(entry["call"])
-            continue
-        made[execution] = entry["calls"]
-        endings[execution] = entry
-    for execution, calls in made.items():
-        earlier = merged.get(execution, [])
-        if header["mode"] == "record":
-            merged[execution] = _recorded_again(earlier, calls, endings.get(execution))
+
+
+# Embedding calls belong to no execution. A line with an ending holds all the calls of its execution.
+_Line = tuple[Execution | None, list[Call], Ending | None]
+
+
+def _lines(entries: Iterable[JsonObject]) -> Iterator[_Line]:
+    shared: JsonObject = {}
+    unpacker = Unpacker(shared)
+    conversations: dict[str, list[Part]] = {}
+    for entry in entries:
+        # A line that builds on a torn one is lost with it.
+        with suppress(LookupError, TypeError, ValueError):
+            shared.update(entry["shared"])
+            messages = conversations.setdefault(entry["writer"], [])
+            messages += unpacker.messages(entry["messages"])
+            calls = [unpacker.call(call, messages) for call in entry["calls"]]
+            ending = Ending(**entry["ending"]) if "ending" in entry else None
+            yield tuple(entry["execution"]) if "execution" in entry else None, calls, ending
+
+
+def _lines_of_format_1(entries: Iterable[JsonObject]) -> Iterator[_Line]:
+    old = OldCalls()
+    for entry in entries:
+        ending = None if "call" in entry else Ending(entry["scoring_only"], entry.get("left_waiting", False))
+        calls = entry["calls"] if ending else [entry["call"]]
+        yield (entry["case"], entry["repeat"]), list(map(old.call, calls)), ending
+
+
+def _joined(recordings: Recordings, lines: Iterable[_Line], mode: Mode) -> Recordings:
+    made: dict[Execution, list[Call]] = {}
+    endings: dict[Execution, Ending] = {}
+    embedded: dict[tuple[str, ...], Call] = {}
+    for execution, calls, ending in lines:
+        if execution is None:
+            for call in calls:
+                embedded.setdefault(call.request.digests, call)
+        elif ending:
+            made[execution], endings[execution] = calls, ending
         else:
-            merged[execution] = _joined(earlier, calls, header["mode"])
-    return merged
+            made.setdefault(execution, []).extend(calls)
+    joined = Recordings(dict(recordings.calls), recordings.embedded | embedded, recordings.old)
+    for execution, calls in made.items():
+        if kept := merged(joined.calls.pop(execution, []), calls, mode, endings.get(execution)):
+            joined.calls[execution] = kept
+    return joined
 
 
 def _entry(line: bytes) -> JsonObject:
@@ -110,29 +157,3 @@ def _entry(line: bytes) -> JsonObject:
     except ValueError:
         return {}
     return entry if isinstance(entry, dict) else {}
-
-
-def _recorded_again(earlier: list[JsonObject], made: list[JsonObject], ending: JsonObject | None) -> list[JsonObject]:
-    """`ending` is None for an execution that was interrupted."""
-    scoring_only = bool(ending and ending["scoring_only"])
-    staying = [call for call in earlier if scoring_only and "scorer" not in call]
-    old, new = _answered(earlier) - _answered(staying), _answered(made)
-    refused = any(new[key] < max(1, old[key]) for key in (match_key(call) for call in made if not _is_answer(call)))
-    if old - new and (refused or (ending and ending.get("left_waiting"))):
-        # All of them stay: the later requests were built on the earlier replies.
-        return _joined(earlier, [call for call in made if match_key(call) not in old], "record")
-    return _joined(staying if ending else earlier, made, "record")
-
-
-def _answered(calls: list[JsonObject]) -> Counter[tuple[bool, str]]:
-    return Counter(match_key(call) for call in calls if _is_answer(call))
-
-
-def _is_answer(call: JsonObject) -> bool:
-    # Not by status: some providers answer a wrong key or an empty account with 400.
-    return "error" not in call or is_about_a_reply(call["error"])
-
-
-def _joined(earlier: list[JsonObject], made: list[JsonObject], mode: Mode) -> list[JsonObject]:
-    asked_anew = set(map(match_key, made)) - set(map(match_key, playable(earlier, mode)))
-    return [call for call in earlier if match_key(call) not in asked_anew] + made

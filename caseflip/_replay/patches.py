@@ -1,4 +1,4 @@
-"""Four patches that lead a case's model calls to its Player, and do nothing for any other caller."""
+"""The patches that lead a case's outside calls to its Player, and do nothing for any other caller."""
 
 import asyncio
 import functools
@@ -6,16 +6,20 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
 
 from caseflip._llm.scripted import ScriptedModel
 from caseflip._replay.chat_models import Exchange
 from caseflip._replay.context import current
 from caseflip._replay.counting import CLIENTS, COUNTERS, tapped_counter, unseen_count
-from caseflip._replay.player import Player
+from caseflip._replay.embeddings import METHODS, tapped_embedding
+from caseflip._replay.player import Caller, Player
+from caseflip._replay.tools import BODIES, tapped_body
 
 _TAPS = {
     "_generate": Exchange.generate,
@@ -39,7 +43,7 @@ def _attribute(model: BaseChatModel, name: str) -> Any:
     found = super(BaseChatModel, model).__getattribute__(name)
     if name not in _WATCHED or not isinstance(player := current.get(), Player):
         return found
-    if isinstance(model, ScriptedModel) or (player.ended and not player.replaying):
+    if isinstance(model, ScriptedModel) or not player.takes_calls():
         return found
     if name in _OVERRIDES:
         return _OVERRIDES[name]
@@ -59,17 +63,28 @@ def _attribute(model: BaseChatModel, name: str) -> Any:
     return tapped
 
 
-def _carrying(player: Player, work: Callable[..., Any]) -> Callable[..., Any]:
+def _tool_attribute(tool: BaseTool, name: str) -> Any:
+    found = super(BaseTool, tool).__getattribute__(name)
+    if name in BODIES and isinstance(player := current.get(), Player) and tool.name in player.rules.tools:
+        return tapped_body(player, tool, name, found) if player.takes_calls() else found
+    return found
+
+
+def _embeddings_attribute(model: Embeddings, name: str) -> Any:
+    found = super(Embeddings, model).__getattribute__(name)
+    return tapped_embedding(model, name, found) if name in METHODS and isinstance(current.get(), Caller) else found
+
+
+def _carrying(caller: Caller, work: Callable[..., Any]) -> Callable[..., Any]:
     """`work` for another thread, which starts with an empty context and would call the provider unseen."""
-    place = player.places.for_new_work()
+    at_site = caller.sites.for_new_thread() if isinstance(caller, Player) else nullcontext()
 
     def carried(*arguments: Any, **named: Any) -> Any:
-        token = current.set(player)
-        player.places.settle(place)
+        token = current.set(caller)
         try:
-            return work(*arguments, **named)
+            with at_site:
+                return work(*arguments, **named)
         finally:
-            player.places.settle(None)
             current.reset(token)
 
     return carried
@@ -78,8 +93,8 @@ def _carrying(player: Player, work: Callable[..., Any]) -> Callable[..., Any]:
 def _starting(start: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(start)
     def patched(thread: threading.Thread) -> Any:
-        if isinstance(player := current.get(), Player):
-            vars(thread)["run"] = _carrying(player, thread.run)
+        if isinstance(caller := current.get(), Caller):
+            vars(thread)["run"] = _carrying(caller, thread.run)
         return start(thread)
 
     return patched
@@ -88,12 +103,12 @@ def _starting(start: Callable[..., Any]) -> Callable[..., Any]:
 def _submitting(submit: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(submit)
     def patched(pool: ThreadPoolExecutor, work: Any, /, *arguments: Any, **named: Any) -> Any:
-        if not isinstance(player := current.get(), Player):
+        if not isinstance(caller := current.get(), Caller):
             return submit(pool, work, *arguments, **named)
         # The work belongs to the case. A thread that the pool starts for it will serve others too.
         token = current.set(None)
         try:
-            return submit(pool, _carrying(player, work), *arguments, **named)
+            return submit(pool, _carrying(caller, work), *arguments, **named)
         finally:
             current.reset(token)
 
@@ -107,7 +122,7 @@ def _creating(create_task: Callable[..., Any]) -> Callable[..., Any]:
     def patched(*arguments: Any, **named: Any) -> Any:
         task = create_task(*arguments, **named)
         if isinstance(player := current.get(), Player):
-            player.places.adopt(task)
+            player.sites.adopt(task)
         return task
 
     return patched
@@ -139,6 +154,8 @@ class _Patches:
             if self._holders == 1:
                 for patch in (
                     _patched(BaseChatModel, "__getattribute__", _attribute),
+                    _patched(BaseTool, "__getattribute__", _tool_attribute),
+                    _patched(Embeddings, "__getattribute__", _embeddings_attribute),
                     _patched(threading.Thread, "start", _starting(threading.Thread.start)),
                     _patched(ThreadPoolExecutor, "submit", _submitting(ThreadPoolExecutor.submit)),
                     _patched(asyncio.BaseEventLoop, "create_task", _creating(asyncio.BaseEventLoop.create_task)),

@@ -1,111 +1,188 @@
-"""Answering the model calls of one execution from its recordings, and taking down those that go out."""
+"""Answering the calls of one execution from its recordings, and keeping those that go out."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 
-from caseflip._base.jsonform import JsonObject
+from caseflip._base.jsonform import JsonObject, describe_error
 from caseflip._graph.recorder import recording
-from caseflip._llm.secrets import Secrets
 from caseflip._model.active import ActiveCase
 from caseflip._replay.call_site import CallSite, CallSites
-from caseflip._replay.journal import Journal, match_key
-from caseflip._replay.live_call import LiveCall
+from caseflip._replay.calls import Call, Request
+from caseflip._replay.clock import Moment
+from caseflip._replay.failures import as_error, classes_of_clients
+from caseflip._replay.journal import Journal, JournalWriter
+from caseflip._replay.matching import Ignore, Unused
 from caseflip._replay.misses import why_missed
+from caseflip._replay.request import Requests
 from caseflip._replay.stand_ins import Lost
+
+if TYPE_CHECKING:
+    from caseflip._replay.embeddings import Vectors
+    from caseflip._replay.live_call import LiveCall
 
 
 class NotRecorded(LookupError):
     """A LookupError, which LangGraph's default retry policy does not wait on."""
 
 
-class Player(BaseCallbackHandler):
-    """`on_idle` is called once, when the execution has ended and no replayed call is under way."""
+@dataclass(frozen=True)
+class Rules:
+    """What holds for every case. With no journal it is a replay."""
+
+    cassette: str
+    tools: tuple[str, ...]
+    ignore: Ignore
+    journal: Journal | None
+
+
+class Caller(BaseCallbackHandler):
+    """The user's code as the cassette sees it. A plain Caller is the code that builds the graph."""
 
     run_inline = True
-    raise_error = True
     ignore_chain = True
 
-    def __init__(
-        self,
-        active: ActiveCase,
-        cassette: str,
-        recorded: list[JsonObject],
-        journal: Journal | None,
-        on_idle: Callable[[], None],
-    ) -> None:
-        self.places = CallSites(active)
-        self.replaying = journal is None
+    def __init__(self, rules: Rules, vectors: "Vectors", predates_embeddings: bool) -> None:
+        self.rules = rules
+        self.vectors = vectors
+        self.predates_embeddings = predates_embeddings
         self.ended = False
+        self.first_miss: str | None = None
+
+    def takes_calls(self) -> bool:
+        return not self.ended
+
+    def site(self) -> JsonObject:
+        return {}
+
+    def miss(self, site: JsonObject, complaint: str) -> NotRecorded:
+        message = f"While the graph was built: {self.rules.cassette} {complaint}"
+        self.first_miss = self.first_miss or message
+        return NotRecorded(message)
+
+    @contextmanager
+    def own_work(self) -> Iterator[None]:
+        """What goes wrong here is not the graph's failure, and must not count as a broken case."""
+        try:
+            yield
+        except NotRecorded:
+            raise
+        except Exception as error:
+            complaint = f"cannot take this call. The fault is caseflip's, not your agent's: {describe_error(error)}"
+            raise self.miss(self.site(), complaint) from error
+
+
+class Player(Caller):
+    """`on_idle` is called once, when the execution has ended and no replayed call is under way."""
+
+    raise_error = True
+
+    def __init__(
+        self, active: ActiveCase, rules: Rules, vectors: "Vectors", recorded: list[Call], on_idle: Callable[[], None]
+    ) -> None:
+        super().__init__(rules, vectors, predates_embeddings=bool(recorded) and all(call.old for call in recorded))
+        self.sites = CallSites(active)
+        self.requests = Requests()
+        self.replaying = rules.journal is None
+        self.has_old_calls = any(call.old for call in recorded)
+        self.live_calls: list[LiveCall] = []
+        # The named tools that this execution has run or shown to a model.
+        self.tools_seen: set[str] = set()
         self._active = active
-        self._cassette = cassette
         self._recorded = recorded
-        self._journal = journal
+        self._unused = Unused(recorded, rules.ignore)
+        self._writer = rules.journal and JournalWriter(rules.journal)
         self._on_idle: Callable[[], None] | None = on_idle
-        self._unused: dict[tuple[bool, str], list[JsonObject]] = {}
-        for call in recorded:
-            self._unused.setdefault(match_key(call), []).append(call)
-        self._takes: list[LiveCall] = []
         self._under_way: set[UUID] = set()
         # Reentrant: the garbage collector may close a forgotten stream at any moment.
         self._lock = threading.RLock()
 
-    def find(self, asked: JsonObject, streaming: bool) -> JsonObject | None:
-        """The recording that answers `asked`, or None where the provider must. Each is played once."""
+    def takes_calls(self) -> bool:
+        return self.replaying or not self.ended
+
+    def site(self) -> JsonObject:
+        return self.sites.here().stored()
+
+    def asking(self, site: CallSite, request: Request) -> Call:
+        self.tools_seen.update(_tools_in(request).intersection(self.rules.tools))
+        is_dated = any(part.has_stamps for part in request.parts)
+        return Call(site.stored(), request, Moment.now() if is_dated else None)
+
+    def find(self, asked: Call, in_format_1: Call | None = None, streaming: bool = False) -> Call | None:
+        """The recording that answers `asked`, or None where the call must go out. Each is played once."""
         with self._lock:
             self._refuse_if_late()
-            unused = self._unused.get(match_key(asked), [])
-            if fitting := [call for call in unused if streaming or not call.get("cut_short")]:
-                found = max(fitting, key=lambda call: _nearness(call, asked))
-                unused.remove(found)
+            fitting = self._fitting(asked, False, streaming)
+            fitting = fitting or (self._fitting(in_format_1, True, streaming) if in_format_1 else [])
+            if fitting:
+                found = max(fitting, key=lambda call: ("paused" in call.outcome, _nearness(call.site, asked.site)))
+                self._unused.remove(found)
                 return found
             if not self.replaying:
                 return None
-            kind = "scorer" in asked
-            recorded = [call for call in self._recorded if ("scorer" in call) == kind]
-            left = [call for key, calls in self._unused.items() if key[0] == kind for call in calls]
-        why = why_missed(asked, recorded, left)
-        raise self.miss(asked, f'has no recording of this request.\n{why}\nRecord it with mode="update", or --update.')
+            left = self._unused.left()
+        compared = in_format_1 if in_format_1 and self.predates_embeddings else asked
+        why = why_missed(compared, self._recorded, left, self.rules.ignore)
+        what = f'this call to the tool "{asked.request.tool}"' if asked.request.tool else "this request"
+        raise self.miss(asked.site, f"has no recording of {what}.\n{why}")
 
-    def miss(self, asked: JsonObject, complaint: str) -> NotRecorded:
+    def _fitting(self, asked: Call, old: bool, streaming: bool) -> list[Call]:
+        return self._unused.fitting(
+            asked, lambda call: call.old == old and (streaming or "cut_short" not in call.outcome)
+        )
+
+    def miss(self, site: JsonObject, complaint: str) -> NotRecorded:
         where = [f'Case "{self._active.case.id}"']
         where += [f"repeat {self._active.repeat}"] if self._active.repeat else []
-        where += [f'{kind} "{asked[kind]}"' for kind in ("scorer", "node") if kind in asked]
-        message = f"{', '.join(where)}: {self._cassette} {complaint}"
+        where += [f'{kind} "{site[kind]}"' for kind in ("scorer", "node") if kind in site]
+        message = f"{', '.join(where)}: {self.rules.cassette} {complaint}"
         # Noted on the side, since a fallback or an `except` may swallow the exception.
         self._active.unmeasured = self._active.unmeasured or message
         return NotRecorded(message.partition("\n")[0])
 
-    def lost(self, asked: JsonObject) -> Lost:
-        return lambda name: self.miss(
-            asked, f"does not keep `{name}` of what the provider sent, and the code reads it."
-        )
+    def lost(self, site: JsonObject) -> Lost:
+        return lambda name: self.miss(site, f"does not keep `{name}` of what came back, and the code reads it.")
 
-    def take(self, place: CallSite, asked: JsonObject, secrets: Secrets) -> LiveCall:
-        take = LiveCall(place, asked, secrets, self._save, self.lost(asked))
-        self._takes.append(take)
-        return take
+    @contextmanager
+    def playing(self, call: Call) -> Iterator[None]:
+        try:
+            yield
+        except NotRecorded:
+            raise
+        except Exception as error:
+            raise self.miss(call.site, f"has a reply that cannot be played: {describe_error(error)}") from error
 
-    def _save(self, call: JsonObject) -> None:
-        if self._journal:
-            self._journal.add_call(self._active.case.id, self._active.repeat, call)
+    def error_of(self, call: Call, callee: Any) -> Exception:
+        with self.playing(call):
+            form = call.outcome["error"]
+            return as_error(form, self.lost(call.site), classes_of_clients(callee, form))
 
-    def end(self) -> list[JsonObject]:
-        """The calls that went out, in an order that timing does not change."""
-        for take in self._takes:
-            take.cut_short()
+    def save(self, call: Call) -> None:
+        # A distant worker cannot reach the file. The call also comes back with its recordings.
+        with suppress(OSError):
+            if self._writer:
+                self._writer.add([call], execution=(self._active.case.id, self._active.repeat))
+
+    def end(self) -> None:
+        for live in self.live_calls:
+            live.cut_short()
         with self._lock:
             self.ended = True
             self._release_if_idle()
-        return [take.call for take in sorted(self._takes, key=lambda take: take.place.order()) if take.call]
 
-    def left_waiting(self) -> bool:
-        """Whether a call went out and has had no outcome."""
-        return any(take.call is None for take in self._takes)
+    def made(self) -> list[Call]:
+        """The calls that went out and came back, in an order that timing does not change."""
+        return [live.call for live in sorted(self.live_calls, key=lambda live: live.site.order()) if live.call.outcome]
+
+    def unplayed(self) -> list[int]:
+        left = set(self._unused.left())
+        return [index for index, call in enumerate(self._recorded) if call in left]
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **_: Any) -> None:
         """A thread that outlives its case may outlive the patches too, but not this callback."""
@@ -114,19 +191,22 @@ class Player(BaseCallbackHandler):
             if self.replaying:
                 self._under_way.add(run_id)
 
-    def on_llm_end(self, response: Any, *, run_id: UUID, **_: Any) -> None:
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **_: Any) -> None:
+        if (serialized or {}).get("name") in self.rules.tools:
+            self.on_chat_model_start(serialized, None, run_id=run_id)
+
+    def _on_end(self, outcome: Any, /, *, run_id: UUID, **_: Any) -> None:
         with self._lock:
             self._under_way.discard(run_id)
             self._release_if_idle()
 
-    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        self.on_llm_end(None, run_id=run_id)
+    on_llm_end = on_llm_error = on_tool_end = on_tool_error = _on_end  # type: ignore[assignment]
 
     def _refuse_if_late(self) -> None:
         if self.ended and self.replaying:
             raise NotRecorded(
                 f'The replay of case "{self._active.case.id}" is over, and a thread that it started may not '
-                "call a model."
+                "call a model or a recorded tool."
             )
 
     def _release_if_idle(self) -> None:
@@ -135,17 +215,24 @@ class Player(BaseCallbackHandler):
             release()
 
 
-def _nearness(call: JsonObject, asked: JsonObject) -> tuple[int, ...]:
-    scorer, node, send, thread = (call.get(key) == asked.get(key) for key in ("scorer", "node", "send", "thread"))
+def _tools_in(request: Request) -> set[str | None]:
+    shown = (
+        tool.get("function", tool) for tool in (request.tools.form if request.tools else ()) if isinstance(tool, dict)
+    )
+    return {request.tool, *(str(tool.get("name")) for tool in shown if isinstance(tool, dict))}
+
+
+def _nearness(recorded: JsonObject, asked: JsonObject) -> tuple[int, ...]:
+    scorer, node, send, thread = (recorded.get(key) == asked.get(key) for key in ("scorer", "node", "send", "thread"))
     # Work that only one run started, such as a tracer's, shifts the later numbers and leaves the first ones.
-    pairs = zip(call.get("thread", ()), asked.get("thread", ()), strict=False)
+    pairs = zip(recorded.get("thread", ()), asked.get("thread", ()), strict=False)
     shared_start = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
-    return scorer, node, _node_is_gone(call), send, thread, shared_start
+    return scorer, node, _node_is_gone(recorded), send, thread, shared_start
 
 
-def _node_is_gone(call: JsonObject) -> bool:
+def _node_is_gone(site: JsonObject) -> bool:
     """A renamed node takes the recording of its old name, and leaves those that other nodes will ask for."""
     recorder = recording.get()
     structure = recorder and recorder.root.invocation.structure
-    node = call.get("node", "") + "/"
+    node = site.get("node", "") + "/"
     return bool(structure and not any(node.startswith(f"{name}/") for name in structure.nodes))

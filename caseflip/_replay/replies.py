@@ -9,8 +9,10 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Chat
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
-from caseflip._base.jsonform import Json, JsonObject, exact_json_form
+from caseflip._base.jsonform import JsonObject
 from caseflip._model.messages import text_of
+from caseflip._replay.failures import without_headers
+from caseflip._replay.values import keeping_bytes, with_bytes
 
 _INFO = "generation_info"
 
@@ -18,7 +20,7 @@ _INFO = "generation_info"
 def result_form(result: ChatResult) -> JsonObject:
     form: JsonObject = {"reply": [generation_form(generation) for generation in result.generations]}
     if result.llm_output:
-        form["llm_output"] = _without_headers(exact_json_form(result.llm_output))
+        form["llm_output"] = without_headers(keeping_bytes(result.llm_output))
     return form
 
 
@@ -28,17 +30,11 @@ def generation_form(generation: ChatGeneration) -> JsonObject:
     # A chunk works its tool calls out from their pieces.
     derived = ("tool_calls", "invalid_tool_calls") if fields.get("tool_call_chunks") else ()
     form = {
-        name: exact_json_form(value)
+        name: keeping_bytes(value)
         for name, value in fields.items()
         if name == "content" or (value and name not in ("type", *derived))
     }
-    return form | {name: _without_headers(form[name]) for name in ("response_metadata", _INFO) if name in form}
-
-
-def _without_headers(form: Json) -> Json:
-    if not isinstance(form, dict):
-        return form
-    return {name: _without_headers(item) for name, item in form.items() if not name.lower().endswith("headers")}
+    return form | {name: without_headers(form[name]) for name in ("response_metadata", _INFO) if name in form}
 
 
 def pack_chunks(chunks: list[JsonObject]) -> list[JsonObject | str]:
@@ -57,7 +53,7 @@ def as_result(call: JsonObject, options: Mapping[str, Any]) -> ChatResult:
     generations = [_generation(form) for form in call["reply"]]
     for generation in generations:
         _parse_again([generation.message], options)
-    return ChatResult(generations=generations, llm_output=exact_json_form(call.get("llm_output")))
+    return ChatResult(generations=generations, llm_output=with_bytes(call.get("llm_output")))
 
 
 def as_chunks(call: JsonObject, options: Mapping[str, Any]) -> list[ChatGenerationChunk]:
@@ -72,15 +68,14 @@ def as_chunks(call: JsonObject, options: Mapping[str, Any]) -> list[ChatGenerati
 
 
 def _generation(form: JsonObject) -> ChatGeneration:
-    # A copy, so that what the graph does to a reply does not reach the cassette.
-    fields = exact_json_form(form)
+    fields = with_bytes(form)
     info = fields.pop(_INFO, None)
     message = ChatMessage(**fields) if "role" in fields else AIMessage(**fields)
     return ChatGeneration(message=message, generation_info=info)
 
 
 def _chunk(form: JsonObject) -> ChatGenerationChunk:
-    fields = exact_json_form(form)
+    fields = with_bytes(form)
     info = fields.pop(_INFO, None)
     message = ChatMessageChunk(**fields) if "role" in fields else AIMessageChunk(**fields)
     message.response_metadata = (info or {}) | message.response_metadata

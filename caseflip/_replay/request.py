@@ -1,4 +1,4 @@
-"""A request as a cassette stores it. Two requests match when these forms are equal."""
+"""Taking down what a chat model is asked."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,27 +6,62 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
-from caseflip._base.jsonform import Json, exact_json_form, json_form
+from caseflip._base.jsonform import Json, copied, exact_json_form, json_form
+from caseflip._llm.secrets import Secrets
 from caseflip._llm.settings import describe
+from caseflip._replay.calls import Part, Request
 
 # The entries of `additional_kwargs` that clients send. The rest is the user's bookkeeping, or a reply's.
 _SENT = ("function_call", "name", "__openai_role__", "cache_control", "acknowledged_safety_checks")
+_READ = ("content", "name", "role", "status", "tool_calls", "invalid_tool_calls", "additional_kwargs")
 
 
-def request_form(model: BaseChatModel, messages: Sequence[BaseMessage], options: Mapping[str, Any]) -> Json:
-    # Ids are fresh on each run, but which call a tool's message answers is part of the prompt.
-    numbers: dict[str | None, int] = {}
-    forms = []
-    asked = 0
-    for message in messages:
-        form = _message_form(message)
-        for call in getattr(message, "tool_calls", ()):
-            asked += 1
-            numbers[call.get("id")] = asked
-        if number := message.type == "tool" and numbers.get(getattr(message, "tool_call_id", None)):
-            form["answers_call"] = number
-        forms.append(form)
-    return describe(model, options) | {"messages": forms}
+class Requests:
+    """Those of one execution. Each call sends the conversation again, and each message is converted once."""
+
+    def __init__(self) -> None:
+        self._parts: dict[str, Part] = {}
+        self._messages: dict[tuple[Any, ...], tuple[list[Any], Part]] = {}
+
+    def of(
+        self,
+        model: BaseChatModel,
+        messages: Sequence[BaseMessage],
+        options: Mapping[str, Any],
+        secrets: Secrets,
+        thorough: bool,
+    ) -> Request:
+        described = secrets.hide(describe(model, options, thorough=thorough))
+        tools = described.pop("tools", None)
+        return Request(self.part(described), tools and self.part(tools), self._conversation(messages, secrets))
+
+    def part(self, form: Json) -> Part:
+        part = Part(form)
+        return self._parts.setdefault(part.digest, part)
+
+    def _conversation(self, messages: Sequence[BaseMessage], secrets: Secrets) -> tuple[Part, ...]:
+        # Ids are fresh on each run, but which call a tool's message answers is part of the prompt.
+        numbers: dict[str | None, int] = {}
+        parts = []
+        asked = 0
+        for message in messages:
+            fields = vars(message)
+            for call in fields.get("tool_calls", ()):
+                asked += 1
+                numbers[call.get("id")] = asked
+            answers = numbers.get(fields.get("tool_call_id")) if message.type == "tool" else None
+            parts.append(self._message(message, (asked, answers), secrets))
+        return tuple(parts)
+
+    def _message(self, message: BaseMessage, numbers: tuple[int, int | None], secrets: Secrets) -> Part:
+        # The key only finds a candidate: a node may have changed the message in place.
+        read = list(map(vars(message).get, _READ))
+        key = message.type, message.id, isinstance(read[0], str) and read[0], numbers, secrets.known
+        known = self._messages.get(key)
+        if known is None or known[0] != read:
+            form = _message_form(message) | ({"answers_call": numbers[1]} if numbers[1] else {})
+            known = self._messages[key] = copied(read), self.part(secrets.hide(form))
+        return known[1]
 
 
 def _message_form(message: BaseMessage) -> Json:

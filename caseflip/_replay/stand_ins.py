@@ -22,6 +22,19 @@ def not_kept(name: str, lost: Lost) -> object:
     return type("NotKept", (), {f"__{use}__": refuse for use in _USES})()
 
 
+def only_text(kind: str, text: str, shown: str, lost: Lost) -> object:
+    """For an object that a tool returned. A model is shown only its text."""
+
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise lost(kind)
+
+    def attribute(_: object, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("_") else lost(f"{kind}.{name}")
+
+    uses = {f"__{use}__": refuse for use in ("bool", "len", "iter", "getitem", "call", "int", "float", "lt", "gt")}
+    return type(kind, (), uses | {"__getattr__": attribute, "__str__": lambda _: text, "__repr__": lambda _: shown})()
+
+
 class Response:
     """What handlers read from an error's HTTP response."""
 

@@ -48,7 +48,7 @@ def answers(run):
 
 
 def stored(path):
-    return json.loads(path.read_bytes())["cases"]
+    return {id: case["calls"] for id, case in json.loads(path.read_bytes())["cases"].items()}
 
 
 class Link(BaseModel):

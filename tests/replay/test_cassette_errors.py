@@ -180,9 +180,10 @@ def test_a_cassette_imports_and_runs_nothing(run, server, path, tmp_path, monkey
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PRIVATE", "from the environment")
     document = json.loads(path.read_bytes())
-    document["cases"]["q0"][0]["error"] = {"classes": ["not_loaded.Trouble", "os.system"], "text": "gone"}
+    document["cases"]["q0"]["calls"][0]["error"] = {"classes": ["not_loaded.Trouble", "os.system"], "text": "gone"}
     reference = {"lc": 1, "type": "secret", "id": ["PRIVATE"]}
-    document["cases"]["q1"] = [{"request": document["cases"]["q1"][0]["request"], "reply": [{"content": [reference]}]}]
+    calls = document["cases"]["q1"]["calls"]
+    calls[0] = {"request": calls[0]["request"], "reply": [{"content": [reference]}]}
     path.write_text(json.dumps(document))
     model = server.openai()
     first, second = run(target(lambda question: model.invoke(question).content)).results

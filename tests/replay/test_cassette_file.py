@@ -34,7 +34,7 @@ def test_recording_one_case_again_changes_only_its_lines(run, server, path):
         ("id,input\n1,a\n", "is not a caseflip cassette"),
         ('{"format": 1, "cases": []}', "is not a caseflip cassette"),
         ('{"format": 1, "kind": "caseflip cassette",\n<<<<<<< HEAD', "is damaged: .* line 2"),
-        ('{"format": 2, "kind": "caseflip cassette"}', "is in format 2"),
+        ('{"format": 3, "kind": "caseflip cassette"}', "is in format 3"),
         ('{"format": 1, "kind": "caseflip cassette", "cases": {"a": [{"request": {}}]}}', "at cases.a.0"),
     ],
 )

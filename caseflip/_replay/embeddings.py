@@ -1,0 +1,168 @@
+"""Embedding calls. Each text has one vector, whichever case, builder or batch asks for it."""
+
+import base64
+import functools
+import struct
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from langchain_core.embeddings import Embeddings
+
+from caseflip._base.jsonform import exact_json_form
+from caseflip._llm.secrets import Secrets
+from caseflip._llm.settings import describe_embeddings
+from caseflip._replay.calls import Call, Part, Request
+from caseflip._replay.clock import Moment
+from caseflip._replay.context import current
+from caseflip._replay.journal import Journal
+from caseflip._replay.matching import Ignore, fits
+from caseflip._replay.misses import how_it_differs
+from caseflip._replay.player import Caller
+from caseflip._replay.source import source_digest
+
+METHODS = ("embed_query", "embed_documents", "aembed_query", "aembed_documents")
+
+Digests = tuple[str, ...]
+_WIDTHS = {"float32": "f", "float64": "d"}
+
+
+class Vectors:
+    """The recorded vectors of one cassette. With no journal it is a replay."""
+
+    def __init__(self, recorded: Mapping[Digests, Call], ignore: Ignore, journal: Journal | None) -> None:
+        self.token = uuid.uuid4().hex
+        self.journal = journal
+        self._calls = dict(recorded)
+        self._ignore = ignore
+        self._dated = [call for call in recorded.values() if call.moment]
+        self._made: list[Call] = []
+        self._used: set[Digests] = set()
+
+    def find(self, asked: Call) -> Call | None:
+        found = self._calls.get(asked.request.digests)
+        if not found and (self._ignore or asked.moment):
+            candidates = list(self._calls.values()) if self._ignore else self._dated
+            found = next((call for call in candidates if fits(call, asked, self._ignore)), None)
+        if found:
+            self._used.add(found.request.digests)
+        return found
+
+    def holds(self, call: Call) -> bool:
+        return call.request.digests in self._calls
+
+    def add(self, calls: list[Call]) -> list[Call]:
+        """Where two cases embedded a text at once, both go on with the first vector, as a replay will."""
+        kept = [self._calls.setdefault(call.request.digests, call) for call in calls]
+        new = [call for call, first in zip(calls, kept, strict=True) if call is first]
+        self._made += new
+        if self.journal and new:
+            self.journal.add_embedded(new)
+        return kept
+
+    def hand_over(self) -> tuple[list[Call], set[Digests]]:
+        """What was made and what was played since the last time."""
+        made, self._made, used, self._used = self._made, [], self._used, set()
+        return made, used
+
+    def why_missed(self, asked: Call) -> str:
+        if not self._calls:
+            return 'It holds no embeddings.\nRecord them with mode="update", or --update.'
+        calls = list(self._calls.values())
+        same_text = [call for call in calls if call.request.digests[1:] == asked.request.digests[1:]]
+        return how_it_differs(asked, same_text or calls, self._ignore)
+
+
+def tapped_embedding(model: Embeddings, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    # The caller is looked up at each call: a vector store may keep this function for later cases.
+    @functools.wraps(method)
+    def tapped(*arguments: Any, **named: Any) -> Any:
+        if not (exchange := _exchange(model, name, arguments, named)):
+            return method(*arguments, **named)
+        with exchange.outside():
+            answer = exchange.send(method) if exchange.lacking else None
+        return exchange.vectors(answer)
+
+    @functools.wraps(method)
+    async def tapped_async(*arguments: Any, **named: Any) -> Any:
+        if not (exchange := _exchange(model, name, arguments, named)):
+            return await method(*arguments, **named)
+        with exchange.outside():
+            answer = await exchange.send(method) if exchange.lacking else None
+        return exchange.vectors(answer)
+
+    return tapped_async if name.startswith("a") else tapped
+
+
+def _exchange(model: Embeddings, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> "_Exchange | None":
+    caller = current.get()
+    if not isinstance(caller, Caller) or not caller.takes_calls() or not (arguments or {"text", "texts"} & set(named)):
+        return None
+    with caller.own_work():
+        options = dict(named)
+        given, *rest = arguments or [options.pop("text" if "text" in options else "texts")]
+        return _Exchange(caller, model, name.endswith("query"), given, rest, options)
+
+
+class _Exchange:
+    """One call. Only the texts that have no vector yet go out."""
+
+    def __init__(
+        self, caller: Caller, model: Embeddings, is_query: bool, given: Any, rest: list[Any], options: dict[str, Any]
+    ) -> None:
+        self._caller, self._is_query, self._rest, self._options = caller, is_query, rest, options
+        self._texts = [given] if is_query else list(given)
+        secrets = Secrets(model, options)
+        code = source_digest(type(model), vars(model).get("func"), vars(model).get("afunc"))
+        described = describe_embeddings(model, options | {"arguments": rest}) | ({"code": code} if code else {})
+        callee = Part(secrets.hide(described))
+        role = "query" if is_query else "document"
+        self._asked = [_asking(callee, Part(secrets.hide({role: exact_json_form(text)}))) for text in self._texts]
+        self._found = list(map(caller.vectors.find, self._asked))
+        self.lacking = [index for index, found in enumerate(self._found) if not found]
+        if self.lacking and not caller.vectors.journal and not caller.predates_embeddings:
+            why = caller.vectors.why_missed(self._asked[self.lacking[0]])
+            raise caller.miss(caller.site(), f"has no embedding of this text.\n{why}")
+
+    @contextmanager
+    def outside(self) -> Iterator[None]:
+        """An embedding class may call its own other methods, or another's."""
+        token = current.set(None)
+        try:
+            yield
+        finally:
+            current.reset(token)
+
+    def send(self, method: Callable[..., Any]) -> Any:
+        texts = [self._texts[index] for index in self.lacking]
+        return method(texts[0] if self._is_query else texts, *self._rest, **self._options)
+
+    def vectors(self, answer: Any) -> Any:
+        with self._caller.own_work():
+            made = [self._asked[index] for index in self.lacking]
+            for call, vector in zip(made, () if not made else [answer] if self._is_query else answer, strict=True):
+                call.outcome = {"vector": _vector_text(vector)}
+            kept = iter(self._caller.vectors.add(made))
+            vectors = [_vector((found or next(kept)).outcome["vector"]) for found in self._found]
+            return vectors[0] if self._is_query else vectors
+
+
+def _asking(callee: Part, text: Part) -> Call:
+    return Call({}, Request(callee, arguments=text), Moment.now() if text.has_stamps else None)
+
+
+def _vector_text(vector: Sequence[float]) -> str:
+    """One line, and exact. Most providers compute in 32 bits."""
+    numbers = tuple(map(float, vector))
+    layout = f"<{len(numbers)}f"
+    is_narrow = (
+        max(map(abs, numbers), default=0) < 1e38 and struct.unpack(layout, struct.pack(layout, *numbers)) == numbers
+    )
+    width = "float32" if is_narrow else "float64"
+    return f"{width} {base64.b64encode(struct.pack(f'<{len(numbers)}{_WIDTHS[width]}', *numbers)).decode()}"
+
+
+def _vector(text: str) -> list[float]:
+    width, _, encoded = text.partition(" ")
+    return [number for (number,) in struct.iter_unpack(f"<{_WIDTHS[width]}", base64.b64decode(encoded))]
