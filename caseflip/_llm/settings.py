@@ -46,6 +46,7 @@ _LEAVES_THE_REPLY_ALONE = re.compile(
     r"|include_response_headers|chunk_size|batch_size|show_progress(_bar)?|cache_(dir|folder)|device)$"
 )
 _MODEL_IN_URL = re.compile(r"/(?:deployments|models|serving-endpoints)/([^/?#]+)")
+_ORDER = "<order>"
 _NAMES = ("model", "model_name", "model_id")
 _URL = re.compile(r"(http|ws|grpc)s?://\S*")
 
@@ -65,6 +66,17 @@ def describe(model: Any, options: Mapping[str, Any] | None = None, *, thorough: 
     the usual ones, and must never change: judges' identities and cassettes of format 1 hold it.
     """
     return _describe(model, options, _Within(thorough))
+
+
+def describe_tools(tools: Any) -> Json:
+    """As a model is given them, without the credentials of those that its provider runs."""
+    return _without_order(_form(tools, _Within(True)))
+
+
+def _without_order(form: Json) -> Json:
+    if isinstance(form, dict):
+        return {name: _without_order(item) for name, item in form.items() if name != _ORDER}
+    return list(map(_without_order, form)) if isinstance(form, list) else form
 
 
 def describe_tool(tool: BaseTool) -> Json:
@@ -273,4 +285,4 @@ def _schema_form(value: Any, name: object = None) -> Json:
     if not isinstance(value, Mapping):
         return json_form(value)
     form = {str(key): _schema_form(item, key) for key, item in value.items()}
-    return form | {"<order>": ", ".join(form)} if name == "properties" and len(form) > 1 else form
+    return form | {_ORDER: ", ".join(form)} if name == "properties" and len(form) > 1 else form

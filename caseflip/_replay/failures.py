@@ -4,7 +4,6 @@ A class is looked for among those already loaded, and no constructor runs: a cas
 """
 
 import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,13 +11,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from caseflip._base.jsonform import Json, JsonObject, exact_json_form
+from caseflip._llm.outages import is_outage
 from caseflip._llm.secrets import attributes, is_secret
 from caseflip._replay.stand_ins import Headers, Lost, Response, not_kept
 
 # The statuses that blame the request itself.
 _WOULD_RECUR = (400, 413, 422)
-_OUTAGE_STATUSES = (401, 403, 408, 429, *range(500, 600))
-_OUTAGE_CLASS = re.compile(r"Connect|Timeout|RateLimit|Throttl|NetworkError|URLError")
 # boto3 makes a class for each error of each client, when it is first needed.
 _MADE_BY_BOTO = "botocore.errorfactory."
 
@@ -44,6 +42,8 @@ def error_form(error: Exception) -> JsonObject:
         form["response"] = {"status_code": int(response.status_code), "text": ""}
         form["response"]["text"] = str(response.text)
         form["response"]["reason_phrase"] = str(response.reason_phrase)
+    if is_outage(error):
+        form["outage"] = True
     if isinstance(error, ValidationError):
         form["invalid"] = {"title": error.title, "line_errors": json.loads(error.json(include_url=False))}
     return form
@@ -74,11 +74,6 @@ def may_pass(form: JsonObject) -> bool:
     return _status(form) not in _WOULD_RECUR and not is_about_a_reply(form)
 
 
-def is_outage(form: JsonObject) -> bool:
-    """For a tool, most of whose errors are its answer, such as an unknown order."""
-    return _status(form) in _OUTAGE_STATUSES or any(map(_OUTAGE_CLASS.search, form["classes"]))
-
-
 def _status(form: JsonObject) -> Any:
     held = form.get("attributes", {})
     stated = form.get("response", {}).get("status_code") or held.get("status_code")
@@ -107,11 +102,10 @@ def classes_of_clients(callee: Any, form: JsonObject) -> list[type]:
 
 def as_error(form: JsonObject, lost: Lost, known: Sequence[type] = ()) -> Exception:
     """`known` are classes of the error's name. Where there are several, an `except` for any of them catches it."""
-    if "invalid" in form:
-        # Fails for a kind of error that the user's own validator made up.
-        with suppress(KeyError, TypeError):
-            return ValidationError.from_exception_data(**form["invalid"], input_type="json")
-    error = _of_nearest_class(form, known)
+    error = _validation_error(form) or _of_nearest_class(form, known)
+    if form.get("outage") and not is_outage(error) and "response" not in form:
+        # The live error showed it only through its cause, which is not kept.
+        error.__cause__ = ConnectionError("The recorded call met an outage.")
     if metadata := _boto_metadata(vars(error)):
         metadata["HTTPHeaders"] = Headers("HTTPHeaders", lost)
     for name in form.get("not_kept", ["request"] if "response" in form else []):
@@ -119,6 +113,13 @@ def as_error(form: JsonObject, lost: Lost, known: Sequence[type] = ()) -> Except
     if "response" in form:
         vars(error)["response"] = Response(form["response"], lost)
     return error
+
+
+def _validation_error(form: JsonObject) -> Exception | None:
+    # Fails for any other error, and for a kind that the user's own validator made up.
+    with suppress(KeyError, TypeError):
+        return ValidationError.from_exception_data(**form["invalid"], input_type="json")
+    return None
 
 
 def _of_nearest_class(form: JsonObject, known: Sequence[type]) -> Exception:

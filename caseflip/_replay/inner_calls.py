@@ -1,14 +1,17 @@
 """The calls that a model or a recorded tool makes itself. A replay skips them, yet must count them."""
 
+from itertools import takewhile
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.runnables import ensure_config
 
 from caseflip._base.jsonform import JsonObject, canonical, exact_json_form
+from caseflip._llm.outages import is_outage
+from caseflip._llm.settings import describe_tools
 
 _FAILED = "This call failed when it was recorded."
 
@@ -23,7 +26,8 @@ class InnerCalls(BaseCallbackHandler):
         self._calls: dict[UUID, JsonObject] = {}
 
     def stored(self) -> list[JsonObject]:
-        return sorted(self._calls.values(), key=canonical)
+        """Failures first, so that a retry still overcomes its outage."""
+        return sorted(self._calls.values(), key=lambda call: (not call.get("failed"), canonical(call)))
 
     def on_llm_start(
         self, serialized: Any, prompts: Any, *, run_id: UUID, metadata: JsonObject | None = None, **_: Any
@@ -33,6 +37,13 @@ class InnerCalls(BaseCallbackHandler):
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
         self.on_llm_start(serialized, messages, **details)
+        # What a run keeps of a request.
+        leading = takewhile(lambda message: message.type == "system", messages[0] if messages else ())
+        told = {
+            "system": [exact_json_form(message.content) for message in leading],
+            "tools": describe_tools((details.get("invocation_params") or {}).get("tools")),
+        }
+        self._calls[details["run_id"]] |= {name: value for name, value in told.items() if value}
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         first = next((generation for listed in response.generations for generation in listed), None)
@@ -44,6 +55,8 @@ class InnerCalls(BaseCallbackHandler):
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self._calls[run_id]["failed"] = isinstance(error, Exception)
+        if is_outage(error):
+            self._calls[run_id]["outage"] = True
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, inputs: Any = None, **_: Any) -> None:
         if self._with_tools:
@@ -65,9 +78,10 @@ def announce(calls: list[JsonObject]) -> None:
 
 def _announce_model(call: JsonObject) -> None:
     manager = CallbackManager.configure(inheritable_metadata={"ls_model_name": call["model"]})
-    (run,) = manager.on_chat_model_start({}, [[]])
+    told: list[Any] = [SystemMessage(content) for content in call.get("system", ())]
+    (run,) = manager.on_chat_model_start({}, [told], invocation_params={"tools": call.get("tools")})
     if call.get("failed"):
-        run.on_llm_error(RuntimeError(_FAILED))
+        run.on_llm_error((ConnectionError if call.get("outage") else RuntimeError)(_FAILED))
     else:
         reply = ChatGeneration(message=AIMessage("", usage_metadata=call.get("usage")))
         run.on_llm_end(LLMResult(generations=[[reply]], llm_output={"token_usage": call.get("token_usage")}))

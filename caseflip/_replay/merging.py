@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from caseflip._replay import Mode
 from caseflip._replay.calls import Call, Key
-from caseflip._replay.failures import is_about_a_reply, is_outage, may_pass
+from caseflip._replay.failures import is_about_a_reply, may_pass
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ def merged(earlier: list[Call], made: list[Call], mode: Mode, ending: Ending | N
 
 def _is_worth_asking_again(call: Call) -> bool:
     error = call.outcome.get("error")
-    return bool(error and (is_outage(error) if call.request.tool else may_pass(error)))
+    # Most errors of a tool are its answer, such as an unknown order.
+    return bool(error and (error.get("outage") if call.request.tool else may_pass(error)))
 
 
 def _recorded_again(earlier: list[Call], made: list[Call], ending: Ending | None) -> list[Call]:
@@ -58,7 +59,7 @@ def _answered(calls: list[Call]) -> Counter[Key]:
 def _is_answer(call: Call) -> bool:
     error = call.outcome.get("error")
     # A model's not by status: some providers answer a wrong key or an empty account with 400.
-    return not error or (not is_outage(error) if call.request.tool else is_about_a_reply(error))
+    return not error or (not error.get("outage") if call.request.tool else is_about_a_reply(error))
 
 
 def _question(call: Call) -> Key:

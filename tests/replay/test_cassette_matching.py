@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import replaying
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, trim_messages
 from model_servers import Provider, cases, last_text, target
 from pydantic import BaseModel, create_model
@@ -156,7 +157,7 @@ def test_a_changed_output_schema_is_a_miss(run, server):
         url: int
 
     server.respond = lambda body, number: '{"url": "here", "key": 1}'
-    run(target(server.openai().with_structured_output(globals()["Link"]).invoke), "record")
+    run(target(server.openai().with_structured_output(replaying.Link).invoke), "record")
     assert "response_format" in run(target(server.openai().with_structured_output(Link).invoke)).results[0].unmeasured
 
 
