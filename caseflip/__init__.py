@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from caseflip import notebook, scorers, views
+    from caseflip import notebook, scorers, users, views
     from caseflip._base.errors import EvalError, EvalWarning
     from caseflip._compare.comparison import Comparison, compare
     from caseflip._compare.verdict import Verdict
@@ -37,6 +37,7 @@ __all__ = [
     "notebook",
     "rescore",
     "scorers",
+    "users",
     "views",
 ]
 
