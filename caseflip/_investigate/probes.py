@@ -1,0 +1,123 @@
+"""Deciding from few samples whether a case passes again on some version: Wald's sequential test."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from caseflip._investigate.edits import Edit
+
+MOST_VERSIONS = 100
+MOST_RUNS = 400
+
+# The edits that are undone in today's files.
+Undone = frozenset[Edit]
+# Runs each id once, as often as it is listed, and tells which passed. None for a version that does not load.
+# A sample that could not be measured is None too.
+Trial = Callable[[Undone, Sequence[str]], Sequence[bool | None] | None]
+
+# However steady a case looked in a few runs, it may vary.
+_HIGHEST_RATE = 0.8
+_LOWEST_RATE = 0.04
+_LEAST_GAP = 0.2
+_MOST_SAMPLES = 30
+_MOST_UNMEASURED = 3
+
+
+class OutOfBudget(Exception):
+    pass
+
+
+@dataclass
+class Tally:
+    passes: int = 0
+    fails: int = 0
+    unmeasured: int = 0
+
+    @property
+    def measured(self) -> int:
+        return self.passes + self.fails
+
+    def add(self, passed: bool | None) -> None:
+        self.passes += passed is True
+        self.fails += passed is False
+        self.unmeasured += passed is None
+
+
+class Prober:
+    """`seen` holds each case's tallies on the old version and on today's. With `steady`, one sample decides."""
+
+    def __init__(self, trial: Trial, seen: Mapping[str, tuple[Tally, Tally]], steady: bool) -> None:
+        self._trial = trial
+        self._seen = seen
+        self._steady = steady
+        self._tallies: dict[tuple[Undone, str], Tally] = {}
+        self.loads: dict[Undone, bool] = {}
+        self.runs = 0
+
+    def contrast(self, id: str) -> float:
+        """How well one sample of this case tells the two versions apart."""
+        good, bad = self._rates(id)
+        return good - bad
+
+    def passes(self, undone: Undone, id: str, odds: float) -> bool:
+        return self.verdicts(undone, [id], odds)[id] is True
+
+    def verdicts(self, undone: Undone, ids: Iterable[str], odds: float) -> dict[str, bool | None]:
+        """For each case, whether it passes as it did, at these odds or better. None where the samples cannot tell."""
+        ids = list(ids)
+        while self.loads.get(undone, True) and (wanted := +Counter({id: self._needed(undone, id, odds) for id in ids})):
+            self._sample(undone, list(wanted.elements()))
+        return {id: self._verdict(undone, id, odds) for id in ids}
+
+    def forget(self, undone: Undone, id: str) -> None:
+        """The samples that picked a version out are no evidence for it."""
+        if not self._steady:
+            self._tallies.pop((undone, id), None)
+
+    def _sample(self, undone: Undone, ids: list[str]) -> None:
+        if self.runs >= MOST_RUNS or (undone not in self.loads and len(self.loads) >= MOST_VERSIONS):
+            raise OutOfBudget
+        ids = ids[: MOST_RUNS - self.runs]
+        outcomes = self._trial(undone, ids)
+        self.loads[undone] = outcomes is not None
+        for id, passed in zip(ids, outcomes or (), strict=False):
+            self.runs += 1
+            self._tally(undone, id).add(passed)
+
+    def _tally(self, undone: Undone, id: str) -> Tally:
+        return self._tallies.setdefault((undone, id), Tally())
+
+    def _verdict(self, undone: Undone, id: str, odds: float) -> bool | None:
+        tally = self._tally(undone, id)
+        if self._steady:
+            return tally.passes > 0 if tally.measured else None
+        evidence = self._evidence(tally, id)
+        return evidence > 0 if abs(evidence) >= math.log(odds) else None
+
+    def _needed(self, undone: Undone, id: str, odds: float) -> int:
+        """The fewest further samples that could decide, so that they can run at once and none is wasted."""
+        tally = self._tally(undone, id)
+        given_up = tally.measured >= _MOST_SAMPLES or tally.unmeasured >= (1 if self._steady else _MOST_UNMEASURED)
+        if given_up or self._verdict(undone, id, odds) is not None:
+            return 0
+        if self._steady:
+            return 1
+        evidence, (up, down) = self._evidence(tally, id), self._weights(id)
+        return math.ceil(min((math.log(odds) - evidence) / up, (math.log(odds) + evidence) / -down))
+
+    def _evidence(self, tally: Tally, id: str) -> float:
+        up, down = self._weights(id)
+        return tally.passes * up + tally.fails * down
+
+    def _weights(self, id: str) -> tuple[float, float]:
+        """What a pass and a failure add to the log odds that the case is as it was."""
+        good, bad = self._rates(id)
+        return math.log(good / bad), math.log((1 - good) / (1 - bad))
+
+    def _rates(self, id: str) -> tuple[float, float]:
+        old, new = self._seen[id]
+        today = self._tally(frozenset(), id)
+        bad = max(_LOWEST_RATE, (new.passes + today.passes + 0.5) / (new.measured + today.measured + 1))
+        bad = min(bad, _HIGHEST_RATE - _LEAST_GAP)
+        return max(bad + _LEAST_GAP, min(_HIGHEST_RATE, (old.passes + 0.5) / (old.measured + 1))), bad
