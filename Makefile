@@ -50,6 +50,13 @@ test-on-newest-python: VERSION_TESTS += tests/replay
 # The other tests import what these environments lack.
 test-on-lowest: VERSION_TESTS = -m both_versions $$(grep -rl --include='test_*.py' mark.both_versions tests)
 
+# Both 0.4 and 1.0 allow releases of langgraph-prebuilt that they cannot import.
+OLD_CORE := 'langchain-core<0.4' 'langchain-openai<0.4'
+BESIDE_0.4 := $(OLD_CORE) 'langgraph-prebuilt<0.3'
+BESIDE_0.5 := $(OLD_CORE)
+BESIDE_0.6 := $(OLD_CORE)
+BESIDE_1.0 := 'langchain==1.0.*' 'langgraph-prebuilt<1.0.9'
+
 test-on-%: $(VERSIONS)/%/.installed
 	$(VERSIONS)/$*/bin/python -m pytest $(VERSION_TESTS)
 
@@ -80,8 +87,7 @@ $(VERSIONS)/.uv: | $(VERSIONS)/.made
 
 $(VERSIONS)/langgraph-%/.installed: pyproject.toml | $(VERSIONS)/.uv
 	$(UV) venv --clear --python $(PYTHON) $(@D)
-	$(UV_INSTALL) -e '.[test]' 'langgraph==$*.*' \
-		$(if $(filter 0.%,$*),'langchain-core<0.4' 'langchain-openai<0.4','langchain==$*.*')
+	$(UV_INSTALL) -e '.[test]' 'langgraph==$*.*' $(BESIDE_$*)
 	@touch $@
 
 $(VERSIONS)/lowest/.installed: pyproject.toml | $(VERSIONS)/.uv

@@ -39,6 +39,8 @@ class Meter(BaseCallbackHandler):
     """Runs are keyed by their id's integer, which hashes faster. No handler lets its own error reach the graph."""
 
     run_inline = True
+    # Asked before every event, and properties in the base class.
+    ignore_chain = ignore_llm = ignore_chat_model = ignore_agent = False
 
     def __init__(self) -> None:
         # The first error of our own, after which the record cannot be trusted.

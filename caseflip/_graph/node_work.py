@@ -9,8 +9,8 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 
 from caseflip._base.jsonform import Json, describe_error
 from caseflip._graph.calls import Invocation, NodeCall
+from caseflip._graph.forms import timed_form
 from caseflip._graph.meter import Metadata, Meter, ModelCall
-from caseflip._graph.own_time import timed_form
 from caseflip._graph.structure import Structure
 from caseflip._graph.tool_log import Request, ToolRun, last_messages
 from caseflip._llm.outages import is_clients_outage

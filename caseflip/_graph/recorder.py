@@ -15,9 +15,9 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from caseflip._base.jsonform import canonical, describe_error
 from caseflip._graph import failures, returns
 from caseflip._graph.calls import Invocation, NodeCall
+from caseflip._graph.forms import StateForms, seconds_spent, timed_form
 from caseflip._graph.meter import Metadata, Meter
 from caseflip._graph.node_work import NAMESPACE, WorkRecorder
-from caseflip._graph.own_time import seconds_spent, timed_form
 from caseflip._graph.steps import StepWriter, path_and_tools
 from caseflip._graph.structure import ROOT_STATE, Structure
 from caseflip._graph.subgraphs import starting_graph
@@ -38,10 +38,6 @@ _NAMELESS = "RunnableCallable"
 class Recorder(WorkRecorder):
     """Builds the tree of node calls under `root`, and writes it into a result."""
 
-    # Asked before every event, and a property in the base class.
-    ignore_chain = False
-    form = staticmethod(timed_form)
-
     def __init__(self, structure: Structure, is_async: bool) -> None:
         super().__init__(structure)
         # What the graph returned; until then, the state as the latest node was given it.
@@ -55,6 +51,7 @@ class Recorder(WorkRecorder):
         self._invocations: dict[int, Invocation] = {}
         self._open_nodes: dict[int, NodeCall] = {}
         self._open_routers: dict[int, tuple[NodeCall, dict[Any, str]]] = {}
+        self.form = StateForms().form
         self._spent_before = seconds_spent()
 
     @property
@@ -78,7 +75,7 @@ class Recorder(WorkRecorder):
 
     def write_state(self, draft: Draft) -> None:
         try:
-            draft.set_state(timed_form(self.state))
+            draft.set_state(self.form(self.state))
             _note_pairing(draft, self.state)
         except Exception as fault:
             self.fault = self.fault or fault
@@ -212,7 +209,7 @@ class Recorder(WorkRecorder):
         else:
             wrote = returns.updates(returned)
         # Converted now: a later node may change these objects in place.
-        call.wrote = timed_form({RETURNED: returned} if wrote is None else wrote)
+        call.wrote = self.form({RETURNED: returned} if wrote is None else wrote)
         if wrote and "messages" in wrote:
             self._note_messages(call, wrote)
 

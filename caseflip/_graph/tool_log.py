@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from caseflip._base.jsonform import Json, describe_error
 from caseflip._graph import returns
-from caseflip._graph.own_time import timed_form
+from caseflip._graph.forms import timed_form
 from caseflip._model.events import ToolUse
 
 

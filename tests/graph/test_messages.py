@@ -111,3 +111,23 @@ def test_agentevals_and_openevals_score_the_messages():
             scores = cf.evaluate(forecaster(city), [cf.Case("a", "Weather?")], scorers).results[0].scores
             assert [score.passed for score in scores.values()] == [city == "Oslo"] * 2
             assert scores["judge"].note == "Seen."
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda message: setattr(message, "content", "edited"),
+        lambda message: setattr(message, "name", "edited"),
+        lambda message: message.tool_calls[0]["args"].update(city="edited"),
+        lambda message: message.invalid_tool_calls.append({"name": "edited", "args": "{"}),
+    ],
+    ids=["content", "name", "arguments", "invalid calls"],
+)
+def test_a_message_is_converted_once_unless_a_node_edits_it_in_place(edit):
+    def ask(state):
+        return {"messages": [HumanMessage("Weather?"), asking_for(("weather", {"city": "Oslo"}))]}
+
+    result = run_once(chain(Chat, ask=ask, edit=lambda state: edit(state["messages"][1])).compile(), {"messages": []})
+    written, final = result.steps[0].wrote["messages"], result.state["messages"]
+    assert written[0] is final[0]
+    assert ("edited" in str(written[1]), "edited" in str(final[1])) == (False, True)
