@@ -508,13 +508,22 @@ def _on_next_steps(difference: _Difference) -> list[_Prose]:
     return _paragraph(*steps, habits)
 
 
-def _on_shipping(difference: _Difference, delta: int) -> list[_Prose]:
-    keep = _Prose("**결정: v1을 유지하고 v2는 배포하지 않는다.**", "**Decision: keep v1; do not ship v2.**")
-    ship = _Prose("**결정: v2를 배포한다.**", "**Decision: ship v2.**")
-    broken, fixed = len(difference.broken), len(difference.fixed)
-    if not difference.old:
+class _Decision(NamedTuple):
+    ship: bool
+    reason: _Prose
+
+    @property
+    def verdict(self) -> _Prose:
+        if self.ship:
+            return _Prose("결정: v2를 배포한다.", "Decision: ship v2.")
+        return _Prose("결정: v1을 유지하고 v2는 배포하지 않는다.", "Decision: keep v1; do not ship v2.")
+
+
+def _decide(total: int, broken: int, fixed: int, delta: int) -> _Decision:
+    """Notebook 01 shows this decision too, so that its page and the Markdown cannot disagree."""
+    if not total:
         reason = _Prose("잰 것이 없으니 바꿀 근거도 없다.", "Nothing was measured that could justify a change.")
-        return _paragraph(keep, reason)
+        return _Decision(False, reason)
     if broken:
         reason = _Prose(
             f"v2는 지금 제대로 처리되는 문의 {broken}건을 엉뚱한 곳으로 보낸다."
@@ -522,15 +531,20 @@ def _on_shipping(difference: _Difference, delta: int) -> list[_Prose]:
             f"v2 misroutes {_counted(broken, 'case')} that v1 gets right"
             + (f", and fixing {_counted(fixed, 'other')} does not help those customers." if fixed else "."),
         )
-        return _paragraph(keep, reason)
+        return _Decision(False, reason)
     if fixed or delta < 0:
         reason = _Prose(
             f"깨진 문의가 없고, 고쳐진 문의는 {fixed}건, 노드 호출의 차이는 {delta}회다.",
             f"It breaks nothing and fixes {_counted(fixed, 'case')}, at a delta of {delta} in node calls.",
         )
-        return _paragraph(ship, reason)
+        return _Decision(True, reason)
     reason = _Prose(
         "v2는 깨뜨린 문의가 없지만 고친 문의도 없고 호출도 줄이지 못해, 바꿔서 얻는 것이 보이지 않는다.",
         "v2 breaks nothing, but it fixes nothing and saves no calls either.",
     )
-    return _paragraph(keep, reason)
+    return _Decision(False, reason)
+
+
+def _on_shipping(difference: _Difference, delta: int) -> list[_Prose]:
+    decision = _decide(len(difference.old), len(difference.broken), len(difference.fixed), delta)
+    return _paragraph(_Prose(*(f"**{words}**" for words in decision.verdict)), decision.reason)
