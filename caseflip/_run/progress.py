@@ -19,12 +19,16 @@ class _NotebookBar(tqdm):  # type: ignore[type-arg]
     """Plain HTML: a widget needs ipywidgets and a live kernel, and text leaves every redraw in the saved file."""
 
     _handle: Any = None
+    _closed = False
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
         from IPython.display import display
 
-        text = f"{self.desc}: {self.n:,} of {self.total:,}"
-        bar = f'<progress value="{self.n}" max="{self.total}"></progress> '
+        # Never "7 of 10": the line stays in the notebook, where it would be read as a score.
+        left = self.total - self.n
+        state = "finished running" if not left else f"{'stopped' if self._closed else 'running'}, {left:,} to go"
+        text = f"{self.desc}: {state}"
+        bar = f'<progress value="{self.n}" max="{self.total}"></progress> ' if left else ""
         shown = {
             "text/plain": text,
             "text/html": f'<span class="tex2jax_ignore mathjax_ignore">{bar}{html.escape(text)}</span>',
@@ -36,6 +40,7 @@ class _NotebookBar(tqdm):  # type: ignore[type-arg]
 
     def close(self) -> None:
         if not self.disable:
+            self._closed = True
             self.display()
             self.disable = True
 
