@@ -85,6 +85,11 @@ def export() -> None:
         print(_on_unsaved_markdown(file))
 
 
+def remove_page(folder: Path) -> None:
+    if _current is not None and _current.path.parent == folder:
+        _current.remove()
+
+
 def _on_unsaved_markdown(file: Path) -> str:
     """Markdown never reaches the kernel, so an unsaved edit cannot be seen from here."""
     saved = datetime.fromtimestamp(file.stat().st_mtime).astimezone()

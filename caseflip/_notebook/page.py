@@ -31,6 +31,7 @@ _TEMPLATE = """
   .jp-Cell .jp-InputArea-editor pre { white-space: pre; }
   .jp-Cell .jp-RenderedHTMLCommon { display: block; padding-right: 0; }
   .jp-Cell .jp-MarkdownOutput { max-width: 54em; padding-left: 0; font-size: 15px; word-break: keep-all; }
+  .jp-Cell .jp-MarkdownOutput :not(pre) > code { white-space: normal; overflow-wrap: anywhere; }
   .folded-code > summary { color: var(--quiet); font: 12px var(--jp-content-font-family); cursor: pointer; }
   .jp-OutputArea-output img { max-width: 100%; height: auto; }
   .jp-OutputArea-output img.jp-needs-light-background { border-radius: 4px; background: white; }
@@ -67,8 +68,23 @@ def render(notebook: Any, folder: Path) -> str:
     # Its warning about charts without alternative text would land under the user's last cell.
     exporter.log = exporter.log.getChild("caseflip")
     exporter.log.setLevel("ERROR")
+    notebook.cells = _with_folds_joined(notebook.cells)
     resources = {"metadata": {"name": _title(notebook), "path": str(folder)}}
     return exporter.from_notebook_node(notebook, resources)[0]
+
+
+def _with_folds_joined(cells: list[Any]) -> list[Any]:
+    """Folded cells with no output between them share one fold."""
+    joined: list[Any] = []
+    for cell in cells:
+        if joined and _is_folded(cell) and _is_folded(joined[-1]) and not joined[-1].outputs:
+            cell.source = f"{joined.pop().source}\n\n{cell.source}"
+        joined.append(cell)
+    return joined
+
+
+def _is_folded(cell: Any) -> bool:
+    return cell.cell_type == "code" and "hide-input" in cell.metadata.get("tags", ())
 
 
 def dated(page: str, previous: str) -> str:

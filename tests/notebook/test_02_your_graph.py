@@ -2,12 +2,18 @@
 
 import json
 import re
+import threading
+import time
 from pathlib import Path
 
+import nbformat
 import pytest
+from live_kernel import page_text
 
 import caseflip as cf
 import evalkit
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 NOTEBOOK = "notebooks/02_your_graph.ipynb"
@@ -54,11 +60,68 @@ def test_paths_in_the_environment_start_where_jupyter_was_run(shipped, run_noteb
     assert "../" not in shown and "Korean" not in shown
 
 
-def test_a_graph_that_cannot_be_imported_gets_a_message_and_no_traceback(shipped, run_notebook):
-    (shipped.folder / "bad.py").write_text("def broken(:")
-    env = {"CASEFLIP_NEW": "bad.py:graph", "CASEFLIP_OUT": "failed"}
-    log = run_notebook(NOTEBOOK, shipped.folder, env=env, check=False).stderr
-    assert "CASEFLIP_NEW: Cannot import bad.py" in log and "loading.py" not in log
+AGENT = """
+import pathlib, time
+from typing import TypedDict
+from langgraph.graph import START, StateGraph
+
+class State(TypedDict, total=False):
+    text: str
+    label: str
+
+def build(wrong=()):
+    def reply(state):
+        if state["text"] == "c" and pathlib.Path("../hang").exists():
+            pathlib.Path("../hang").unlink()
+            time.sleep(120)
+        return {"label": "?" if state["text"] in wrong else state["text"]}
+    return StateGraph(State).add_node(reply).add_edge(START, "reply").compile()
+
+good, also_good, bug = build(), build(), build(wrong="ab")
+"""
+
+
+def run_all(desk, new, more=""):
+    (desk.project / "agent.py").write_text(AGENT)
+    (desk.project / "set.csv").write_text("nr,said,wanted\n1,a,a\n2,b,b\n3,c,c\n")
+    parameters = f"""
+OLD, NEW, SET, INPUT, ANSWER = "../agent.py:good", "../agent.py:{new}", "../set.csv", "text", "label"
+INPUT_FIELD, EXPECTED_FIELD, ID_FIELD = "said", "wanted", "nr"
+"""
+    return desk.run_all(desk.project / NOTEBOOK, parameters=parameters + more)
+
+
+def test_an_interrupted_run_goes_on_and_says_what_it_reused(desk):
+    def interrupt_the_hanging_case():
+        while hang.exists():
+            time.sleep(0.05)
+        desk.interrupt()
+
+    (hang := desk.project / "hang").touch()
+    threading.Thread(target=interrupt_the_hanging_case, daemon=True).start()
+    assert run_all(desk, "bug").traceback.endswith("Run this cell again to go on from there.")
+    assert run_all(desk, "bug").error is None
+    page = page_text(desk.project / "reports/your_graph/your_graph.html")
+    assert "reused 2 results of the interrupted attempt, ran 1 now" in page and "Ran ../agent.py:bug" in page
+    assert report(desk.project / "reports/your_graph")["newly_broken"] == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("new", "more", "message"),
+    [("bgu", "", 'EvalError: NEW: .*Did you mean "bug"'), ("bug", "REPEATS = (", "SyntaxError")],
+)
+def test_a_failed_start_takes_the_previous_comparison_with_it(desk, new, more, message):
+    assert run_all(desk, "also_good").error is None
+    failed = run_all(desk, new, more)
+    assert re.search(message, failed.traceback) and "loading.py" not in failed.traceback
+    for cell in ("verdict", "write", "export"):
+        assert desk.run_cell(desk.project / NOTEBOOK, cell).error is not None
+    assert [path.name for path in (desk.project / "reports/your_graph").iterdir()] == ["runs"]
+
+
+def test_papermill_finds_the_parameters():
+    tagged = [cell for cell in nbformat.read(ROOT / NOTEBOOK, 4).cells if "parameters" in cell.metadata.get("tags", [])]
+    assert len(tagged) == 1 and "\nINPUT_FIELD = " in tagged[0].source and "import" not in tagged[0].source
 
 
 def test_the_committed_notebook_has_run_and_holds_no_local_path():

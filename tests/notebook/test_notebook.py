@@ -2,12 +2,14 @@
 
 import re
 
+import live_kernel
 import nbformat
 import pytest
-from jupyter_client.manager import start_new_kernel
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from caseflip import EvalError, notebook
+
+pytestmark = pytest.mark.slow
 
 START = 'from caseflip import notebook\nOUT = notebook.start("page.html", folder="out")'
 EXPORT = "from caseflip.notebook import export\nexport()"
@@ -73,14 +75,6 @@ def test_the_variable_picks_a_folder_from_where_the_command_was_typed(tmp_path, 
     assert not (tmp_path / "notebooks/out").exists()
 
 
-def test_a_failed_run_leaves_no_page(tmp_path, run_notebook):
-    save(tmp_path / "n.ipynb", START, "1 / 0", EXPORT)
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out/page.html").write_text("old")
-    assert "ZeroDivisionError" in run_notebook("n.ipynb", tmp_path, check=False).stderr
-    assert list((tmp_path / "out").iterdir()) == []
-
-
 def test_outside_jupyter(tmp_path):
     with pytest.raises(EvalError, match="only in a Jupyter notebook"):
         notebook.start("page.html", folder=tmp_path)
@@ -95,10 +89,10 @@ def test_only_a_page_can_be_replaced(tmp_path, page):
 
 
 class Live:
-    """A kernel, driven the way that JupyterLab drives it."""
+    """A kernel, and a notebook of its own."""
 
-    def __init__(self, client, folder):
-        self.client, self.folder, self.page = client, folder, folder / "out/page.html"
+    def __init__(self, kernel, folder):
+        self.kernel, self.folder, self.page = kernel, folder, folder / "out/page.html"
 
     def save(self, *cells):
         self.cells = cells
@@ -106,12 +100,7 @@ class Live:
 
     def send(self, code, cell_id=None, store_history=True):
         """The error's message, or None."""
-        content = {"code": code, "silent": False, "store_history": store_history, "stop_on_error": False}
-        request = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
-        self.client.shell_channel.send(request)
-        while (reply := self.client.get_shell_msg(timeout=120))["parent_header"] != request["header"]:
-            pass
-        return reply["content"].get("evalue")
+        return self.kernel.execute(code, cell_id, store_history).error
 
     def run(self, *places):
         return [self.send(self.cells[place], f"cell{place}") for place in places][-1]
@@ -120,10 +109,8 @@ class Live:
 @pytest.fixture(scope="module")
 def kernel(tmp_path_factory, jupyter_env):
     folder = tmp_path_factory.mktemp("live")
-    manager, client = start_new_kernel(cwd=folder, env=jupyter_env)
-    yield Live(client, folder)
-    client.stop_channels()
-    manager.shutdown_kernel(now=True)
+    with live_kernel.started(folder, jupyter_env) as kernel:
+        yield Live(kernel, folder)
 
 
 @pytest.fixture
@@ -159,6 +146,35 @@ def test_a_failed_cell_counts_until_it_is_mended(live):
     live.send("1 / 0", "cell1")
     assert 'the cell "1 / 0" failed with ZeroDivisionError' in live.run(2, 3)
     assert live.run(1, 2, 3) is None
+
+
+def test_a_failed_run_leaves_no_page(live):
+    assert live.run(0, 1, 2, 3) is None
+    live.run(0)
+    live.send("1 / 0", "cell1")
+    assert list(live.page.parent.iterdir()) == []
+
+
+def test_a_refusal_has_no_traceback(live):
+    live.run(0)
+    refused = live.kernel.execute(EXPORT, "cell3")
+    assert refused.traceback == f"EvalError: {refused.error}"
+
+
+def test_an_editor_is_told_that_markdown_comes_from_the_saved_file(live):
+    live.run(0, 1, 2)
+    assert "An unsaved edit to Markdown is left out" in live.kernel.execute(EXPORT, "cell3").text
+
+
+def test_the_date_moves_only_with_the_content(live):
+    live.run(0, 1, 2, 3)
+    earlier = re.sub(r"<time>[^<]*", "<time>2001-02-03 04:05 UTC", live.page.read_text("utf-8"))
+    live.page.write_text(earlier, "utf-8")
+    live.run(0, 1, 2, 3)
+    assert live.page.read_text("utf-8") == earlier
+    live.send("6 * 7", "cell2")
+    live.run(3)
+    assert "2001-02-03" not in live.page.read_text("utf-8")
 
 
 def test_an_unsaved_edit_is_shown_as_it_ran(live):

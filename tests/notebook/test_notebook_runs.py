@@ -11,6 +11,7 @@ import caseflip as cf
 from caseflip import notebook
 
 AGENT = """
+import os
 from typing import TypedDict
 from langgraph.graph import START, StateGraph
 from desk_rules import words
@@ -22,6 +23,8 @@ class State(TypedDict, total=False):
 def reply(state):
     with open("calls", "a") as file:
         file.write("x")
+    if os.path.exists("stop") and os.path.getsize("calls") == int(open("stop").read()):
+        raise KeyboardInterrupt
     return {"label": words.REPLY}
 
 def build():
@@ -87,7 +90,7 @@ def test_the_last_new_run_as_the_baseline_is_not_written_over(project):
     baseline = two_runs()[1]
     assert answers(two_runs("out/runs/new.jsonl", "before/desk_agent.py:build")) == ["nay", "yes"]
     assert cf.Run.load("out/runs/new.jsonl") == baseline
-    assert sorted(os.listdir("out/runs")) == ["new-2.jsonl", "new.jsonl", "old.jsonl"]
+    assert sorted(path.name for path in project.glob("out/runs/*.jsonl")) == ["new-2.jsonl", "new.jsonl", "old.jsonl"]
 
 
 def test_objects_work_as_well_as_references(project):
@@ -135,3 +138,53 @@ def test_advice_names_the_parameters(project):
         notebook.two_runs(graph, graph, cases, folder="out")
     with pytest.warns(UserWarning, match="its key: ANSWER in the first cell, or CASEFLIP_ANSWER"):
         notebook.two_runs(graph, graph, cases, input="text", folder="out")
+
+
+def test_the_sets_columns_have_parameters_of_their_own(project):
+    (project / "cases.csv").write_text("nr,said,wanted\n7,hello,yes\n")
+    with pytest.raises(cf.EvalError, match="INPUT_FIELD in the first cell"):
+        two_runs()
+    old, new = two_runs(input_field="said", expected_field="wanted", id_field="nr")
+    assert cf.compare(old, new).newly_broken == ["7"]
+
+
+@pytest.fixture
+def interrupted(project, capsys):
+    """The old version has run its three cases, and the new one its first."""
+    (project / "cases.csv").write_text("text,label\na,yes\nb,yes\nc,yes\n")
+    (project / "stop").write_text("5")
+    with pytest.raises(KeyboardInterrupt) as interrupt:
+        two_runs()
+    assert "resume" not in " ".join(interrupt.value.__notes__)
+    (project / "stop").unlink()
+    (project / "calls").unlink()
+    capsys.readouterr()
+    return project
+
+
+def test_after_an_interrupt_only_the_missing_cases_run(interrupted, capsys):
+    assert answers(two_runs()) == ["yes", "nay"]
+    assert (interrupted / "calls").read_text() == "xx"
+    said = capsys.readouterr().out
+    assert "reused 3 results of the interrupted attempt, ran 0 now" in said
+    assert "reused 1 result of the interrupted attempt, ran 2 now" in said
+
+
+@pytest.mark.parametrize("options", [{}, {"resume": True}])
+def test_another_graph_never_gets_the_interrupted_ones_results(interrupted, capsys, options):
+    _, new = two_runs(new="before/desk_agent.py:build", **options)
+    assert [result.answer for result in new.results] == ["yes"] * 3
+    assert "starts from the first case: the graph has changed" in capsys.readouterr().out
+    assert len(cf.Run.load("out/runs/new-abandoned.jsonl.partial").results) == 1
+
+
+def test_an_edit_after_an_interrupt_starts_that_version_again(interrupted):
+    (interrupted / "after/desk_agent.py").write_text(AGENT.replace("words.REPLY", "words.REPLY * 2"))
+    assert [result.answer for result in two_runs()[1].results] == ["naynay"] * 3
+    assert (interrupted / "calls").read_text() == "xxx"
+
+
+def test_resume_left_in_the_cell_never_reuses_a_finished_comparison(project):
+    two_runs(resume=True)
+    two_runs(resume=True)
+    assert (project / "calls").read_text() == "xxxx"

@@ -1,0 +1,74 @@
+"""A value from a notebook's parameter cell, or from the environment variable that takes its place."""
+
+import contextlib
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from caseflip._base.errors import EvalError
+from caseflip._notebook.kernel import launch_folder
+from caseflip._usercode.loading import load_object
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameter:
+    """A value, and the folder that a relative path in it starts from."""
+
+    name: str
+    value: Any
+    base: Path
+
+    @classmethod
+    def of(cls, name: str, given: Any) -> "Parameter":
+        if typed := os.environ.get(f"CASEFLIP_{name}"):
+            return cls(f"CASEFLIP_{name}", typed, launch_folder())
+        return cls(name, given, Path.cwd())
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.value, str | os.PathLike)
+
+    @property
+    def is_from_environment(self) -> bool:
+        return self.name.startswith("CASEFLIP_")
+
+    def shown(self, base: Path) -> str:
+        """With any file's path starting from `base`."""
+        if not self.is_text:
+            return self.name
+        text: str = os.fspath(self.value)
+        if self.names_a_run:
+            return shown_path(self.path, base)
+        where, colon, name = text.rpartition(":")
+        is_file = where.endswith(".py") or os.sep in where
+        return shown_path(dataclasses.replace(self, value=where).path, base) + colon + name if is_file else text
+
+    @property
+    def path(self) -> Path:
+        return Path(self.base, os.path.expanduser(self.value)).resolve()
+
+    @property
+    def names_a_run(self) -> bool:
+        """A path with no `:NAME` after it."""
+        if not self.is_text:
+            return False
+        _, colon, name = os.fspath(self.value).rpartition(":")
+        return not (colon and name.replace(".", "_").isidentifier()) and self.path.suffix != ".py"
+
+    def load(self) -> Any:
+        if not self.is_text:
+            return self.value
+        with contextlib.chdir(self.base):
+            try:
+                return load_object(os.path.expanduser(self.value))
+            except EvalError as error:
+                raise EvalError(f"{self.name}: {error}\nA relative path starts from {self.base}.") from error
+
+
+def shown_path(path: Path, base: Path) -> str:
+    # Relative, so that it can be pasted into a parameter, and holds no one's home folder.
+    try:
+        return Path(os.path.relpath(path, base)).as_posix()
+    except ValueError:
+        return str(path)

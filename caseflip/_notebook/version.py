@@ -1,0 +1,78 @@
+"""One of the two versions that a notebook runs."""
+
+import contextlib
+import dataclasses
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from caseflip._base.jsonform import Json, digest, exact_json_form
+from caseflip._base.ownership import own_modules
+from caseflip._graph.target import Target
+from caseflip._model.run import Run
+from caseflip._notebook.parameters import Parameter
+from caseflip._usercode.own_imports import OwnImports
+
+# Kept alive, so that no later object takes the id of one.
+_objects: dict[int, object] = {}
+
+
+class Version:
+    """A graph and its scorers, as their files are now."""
+
+    def __init__(self, graph: Parameter, parameters: dict[str, Parameter]) -> None:
+        self.graph, self._parameters = graph, parameters
+        self._keys = {name: parameters[name.upper()].value for name in ("input", "answer")}
+        # The user's files that loading and running have imported so far.
+        self.files: set[str] = set()
+        self._imports = OwnImports()
+        with self._entered():
+            self._target, self._scorers = graph.load(), parameters["SCORERS"].load()
+            self._constants = _text_constants() if graph.is_text else None
+
+    @contextlib.contextmanager
+    def _entered(self) -> Iterator[None]:
+        # A graph that the notebook made lives among the notebook's own imports.
+        with self._imports.entered() if self.graph.is_text else contextlib.nullcontext():
+            try:
+                yield
+            finally:
+                self.files |= {file for name in own_modules() if (file := vars(sys.modules[name]).get("__file__"))}
+
+    def origin(self, cases: Any, options: dict[str, Any]) -> dict[str, Json]:
+        """What a run's results depend on, beside `files`. Each key names the thing to the user."""
+        from caseflip._run.arguments import active_cases
+
+        evalset, _ = active_cases(cases)
+        scorers = self._parameters["SCORERS"]
+        return {
+            "the graph": self._reference(),
+            "a prompt or another text in the code": self._constants,
+            "the set": digest(exact_json_form([evalset.version, evalset.cases, evalset._pin_hashes()])),
+            "SCORERS": os.fspath(scorers.value) if scorers.is_text else scorers.value is not None,
+            **{name.upper(): key if isinstance(key, str) else None for name, key in self._keys.items()},
+            "repeats": exact_json_form(options.get("repeats", 1)),
+        }
+
+    def _reference(self) -> Json:
+        if self.graph.is_text:
+            return self.graph.shown(Path(self.graph.base.anchor))
+        # An object has no file to look at, so only the very same one counts as unchanged.
+        _objects[id(self._target)] = self._target
+        return [os.getpid(), id(self._target)]
+
+    def evaluate(self, cases: Any, **options: Any) -> Run:
+        from caseflip._run.evaluate import evaluate
+
+        target = self._target if isinstance(self._target, Target) else Target(self._target)
+        target = dataclasses.replace(target, **{name: key for name, key in self._keys.items() if key is not None})
+        with self._entered(), contextlib.chdir(self.graph.base):
+            return evaluate(target, cases, self._scorers, **options)
+
+
+def _text_constants() -> str:
+    """A prompt or a model's name often comes from a file or the environment when its module is imported."""
+    held = {name: vars(sys.modules[name]) for name in sorted(own_modules())}
+    return digest([[key, value] for names in held.values() for key, value in names.items() if isinstance(value, str)])
