@@ -28,10 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    source, directory = _source(), options.directory
-    copied = 0
-    for file in (file for name in _FOLDERS for file in _files(source / name)):
-        target = directory / file.relative_to(source)
+    directory, copied = options.directory, 0
+    for file, name in _starter_files():
+        target = directory / name
         if os.path.lexists(target):
             say(f"kept your {target}")
         else:
@@ -47,10 +46,15 @@ def main(options: argparse.Namespace) -> int:
     return 0
 
 
-def _source() -> Path:
-    """A wheel holds the two folders inside the package; a checkout holds them beside it."""
+def _starter_files() -> Iterator[tuple[Path, Path]]:
+    """Each file, and its name in the new folder."""
     package = Path(__file__).parent.parent
-    return package / "_starter" if (package / "_starter").is_dir() else package.parent
+    # A wheel holds the two folders inside the package; a checkout holds them beside it.
+    source = package / "_starter" if (package / "_starter").is_dir() else package.parent
+    for folder in _FOLDERS:
+        yield from ((file, file.relative_to(source)) for file in _files(source / folder))
+    # Notebook 01 invites the reader to edit its rules, which must not mean editing an installed file.
+    yield package.parent / "evalkit.py", Path("evalkit.py")
 
 
 def _files(folder: Path) -> Iterator[Path]:

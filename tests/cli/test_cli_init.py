@@ -84,6 +84,7 @@ def as_git_url(source):
     return f"git+{source.as_uri()}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", [as_wheel, as_git_url])
 def test_an_installed_copy_starts_a_project_that_runs(tmp_path, source, package, run_notebook):
     site, project = tmp_path / "site", tmp_path / "project"
@@ -96,12 +97,14 @@ def test_an_installed_copy_starts_a_project_that_runs(tmp_path, source, package,
     run(sys.executable, "-m", "caseflip", "init", tmp_path / "from_source", cwd=source)
     copied = contents(project)
     assert copied == contents(tmp_path / "from_source")
-    assert {NOTEBOOK, "examples/demo/graph.py", "examples/demo/data/cases.csv"} <= copied.keys()
+    assert {NOTEBOOK, "evalkit.py", "examples/demo/graph.py", "examples/demo/data/cases.csv"} <= copied.keys()
     assert copied.keys().isdisjoint(LEFTOVERS)
-    run_notebook(NOTEBOOK, project, env={"PYTHONPATH": site})
-    assert "BROKEN (1)" in (project / "reports/eval_report.html").read_text("utf-8")
+    if package is as_wheel:  # Both hold the same files, and a kernel is slow to start.
+        run_notebook(NOTEBOOK, project, env={"PYTHONPATH": site})
+        assert "BROKEN (1)" in (project / "reports/eval_report.html").read_text("utf-8")
 
 
-def test_it_points_to_the_idea_and_to_the_template(tmp_path):
-    said = subprocess.check_output([sys.executable, "-m", "caseflip", "init", tmp_path], text=True)
+def test_it_points_to_the_idea_and_to_the_template(tmp_path, capsys):
+    main(["init", str(tmp_path)])
+    said = capsys.readouterr().out
     assert "notebooks/01_same_score.ipynb" in said and "your own, open notebooks/02_your_graph.ipynb" in said

@@ -10,7 +10,7 @@ import pytest
 import shown_runs
 from hypothesis import given
 from hypothesis import strategies as st
-from matplotlib import pyplot
+from matplotlib import font_manager, pyplot
 from matplotlib.figure import Figure
 
 import caseflip as cf
@@ -76,6 +76,17 @@ def test_users_text_draws_without_formulas_or_missing_glyphs(chart):
     ax = drawn(chart(shown_runs.awkward()))
     users = [text for text in [*ax.texts, *ax.get_yticklabels()] if "$" in text.get_text()]
     assert users and not any(text.get_parse_math() for text in users)
+
+
+@pytest.mark.slow
+def test_a_font_installed_after_matplotlib_made_its_cache_is_found(monkeypatch):
+    if not (shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=ko"])):
+        pytest.skip("no font with Hangul is installed")
+    bundled = [font for font in font_manager.fontManager.ttflist if "mpl-data" in font.fname]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", bundled)
+    ax = drawn(views.plot_flips(shown_runs.awkward()))
+    fonts = [font_manager.findfont(name) for label in ax.get_yticklabels() for name in label.get_fontfamily()[1:]]
+    assert any(ord("환") in font_manager.get_font(font).get_charmap() for font in fonts)
 
 
 @pytest.mark.parametrize("chart", CHARTS)
