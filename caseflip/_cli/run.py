@@ -14,7 +14,7 @@ from caseflip._run.pools import LocalPool, dask_executor
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_options(parser)
-    add_run_options(parser)
+    add_run_options(parser, prune=True)
     parser.add_argument("--repeats", type=int, default=1, metavar="N", help="run each case N times")
     parser.add_argument("--concurrency", type=int, default=1, metavar="N", help="cases at once, in each process")
     parser.add_argument("--timeout", type=float, metavar="S", help="fail a case that takes more than S seconds")
@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     from caseflip._graph.tracing import tracing_allowed
+    from caseflip._run.arguments import open_cassette
     from caseflip._run.evaluate import evaluate
 
     if options.retry_errors and not options.resume:
@@ -38,7 +39,12 @@ def main(options: argparse.Namespace) -> int:
     evalset = load_set(options.set, options)
     cassette = load_cassette(options)
     # What a graph prints is no result. And a file may call a model while it is imported.
-    with redirect_stdout(sys.stderr), tracing_allowed(options.tracing), _executor(options) as executor:
+    with (
+        redirect_stdout(sys.stderr),
+        tracing_allowed(options.tracing),
+        _executor(options) as executor,
+        open_cassette(cassette),
+    ):
         run = evaluate(
             load_target(options),
             evalset,

@@ -11,14 +11,15 @@ if TYPE_CHECKING:
     from caseflip._replay import Cassette
 
 _UNDECIDED = 3
+_MODES = ("record", "update", "prune")
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
+def add_run_options(parser: argparse.ArgumentParser, prune: bool = False) -> None:
     parser.add_argument("-o", "--out", required=True, metavar="RUN", help="the run file to write")
-    add_scoring_options(parser)
+    add_scoring_options(parser, prune)
 
 
-def add_scoring_options(parser: argparse.ArgumentParser) -> None:
+def add_scoring_options(parser: argparse.ArgumentParser, prune: bool = False) -> None:
     parser.add_argument(
         "--scorers", metavar="FILE.py:NAME", help="a scorer, or a list or dict of them (default: exact)"
     )
@@ -26,6 +27,13 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--record", action="store_true", help="call the models, and store every call in the cassette")
     mode.add_argument("--update", action="store_true", help="replay what still matches, and record the rest")
+    if prune:
+        mode.add_argument("--prune", action="store_true", help="replay, then drop the recordings that were not used")
+    for flag, metavar, meaning in (
+        ("--cassette-tools", "NAME", "record and replay these tools too; in a replay they do not run"),
+        ("--cassette-ignore", "REGEX", "text that may differ in a request, such as a random id"),
+    ):
+        parser.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=meaning)
 
 
 def load_scorers(options: argparse.Namespace) -> Any:
@@ -35,14 +43,15 @@ def load_scorers(options: argparse.Namespace) -> Any:
 
 
 def load_cassette(options: argparse.Namespace) -> "Cassette | None":
-    mode = "record" if options.record else "update" if options.update else "replay"
+    given = [name for name in (*_MODES, "cassette_tools", "cassette_ignore") if getattr(options, name, None)]
     if not options.cassette:
-        if mode != "replay":
-            raise EvalError(f"--{mode} needs --cassette PATH.")
+        if given:
+            raise EvalError(f"--{given[0].replace('_', '-')} needs --cassette PATH.")
         return None
     from caseflip._replay import Cassette
 
-    return Cassette(options.cassette, mode=mode)  # type: ignore[arg-type,unused-ignore]
+    mode: Any = next((name for name in given if name in _MODES), "replay")
+    return Cassette(options.cassette, mode, tools=options.cassette_tools, ignore=options.cassette_ignore)
 
 
 def report(run: "Run", path: str) -> int:

@@ -138,7 +138,9 @@ class Drive:
         if self._replies[0] is None or isinstance(self._replies[0], Command):
             return self._replies.popleft()
         answered = questions[: len(self._replies)]
-        if answered and all(question_id(question) for _, question in answered):
+        # 0.4 and 0.5 forget an addressed reply when its node asks again, so there a lone question gets a plain one.
+        addressed = len(questions) > 1 or any(hasattr(question, "id") for _, question in questions)
+        if addressed and all(question_id(question) for _, question in answered):
             return Command(resume={question_id(question): self._replies.popleft() for _, question in answered})
         # On 0.2.60, a reply can be addressed only to a task of the top graph, by the id in its namespace.
         if len(questions) > 1 and all(call.parent is self._recorder.root for call, _ in questions):

@@ -116,6 +116,8 @@ class _Options:
             raise EvalError(f'resume must be False, True or "errors", not {self.resume!r}.')
         if self.resume and self.out is None:
             raise EvalError("resume needs out, the file of the run to go on with.")
+        if self.resume and getattr(self.cassette, "mode", None) == "prune":
+            raise EvalError("A resumed run cannot prune a cassette: it replays only some of the cases. Run them all.")
         if self.executor is not None and not hasattr(self.executor, "submit"):
             raise EvalError(f"executor must be a concurrent.futures.Executor, not {type(self.executor).__name__}.")
 
@@ -145,7 +147,9 @@ class _Evaluation:
             open_cassette(self._options.cassette) as session,
             sampler.opened(loop),
         ):
-            header = self._header()
+            if session:
+                session.start(sampler.built.source_graph)
+            header = self._header(session)
             if journal:
                 header = self._start_journal(journal, header, session)
             self._runner = self._dispatcher.sharing(sampler.built) if self._dispatcher else sampler.new_runner()
@@ -154,13 +158,16 @@ class _Evaluation:
             sampler.check_answers_found(run.results, _RESUME_WITH_RIGHT_KEY if journal else "")
             if journal:
                 journal.finish(run)
+            if session:
+                session.finish(run)
         _warn_of_cache(run)
         return run
 
-    def _header(self) -> Header:
+    def _header(self, session: Any) -> Header:
         options = self._options
         name = str(options.name or (Path(options.out).stem if options.out else "run"))
-        return replace(self._sampler.header, name=name, repeats=int(options.repeats))
+        header = replace(self._sampler.header, name=name, repeats=int(options.repeats), replayed=False)
+        return replace(header, replayed=session.replayed, replayed_tools=session.replayed_tools) if session else header
 
     def _start_journal(self, journal: Journal, header: Header, session: Any) -> Header:
         sampler, target = self._sampler, self._plan.target

@@ -9,7 +9,7 @@ from caseflip._graph.recorder import metered
 from caseflip._llm.outages import is_loop_error, is_outage
 from caseflip._model.active import ActiveCase
 from caseflip._model.case import Case
-from caseflip._model.draft import Draft
+from caseflip._model.draft import Draft, of_case
 from caseflip._model.result import Result, Score
 from caseflip._run.waiting import Loop, OutOfTime, ask
 from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured
@@ -70,11 +70,13 @@ def score(
     if result.status != "ok":
         scores = dict.fromkeys(scorers, Score(0.0, passed=False, note=f"not scored: {result.status}"))
     elif not active.unmeasured:
+        if result._is_conversation or not all(map(_is_ours, scorers.values())):
+            # The case is added to a result only when it is kept, and the other built-ins do without it.
+            result = of_case(result, active.case.id, active.repeat, active.case._stored(), "")
         with metered() as meter:
             for name, scorer in scorers.items():
                 active.scorer = name
-                is_ours = isinstance(scorer, Builtin) and scorer.inner is None
-                given = (active.case, result) if is_ours else _copies(active.case, result)
+                given = (active.case, result) if _is_ours(scorer) else _copies(active.case, result)
                 try:
                     returned = ask(scorer, given, timeout, loop)
                     scores[name] = returned if type(returned) is bool else checked(returned)
@@ -104,6 +106,10 @@ def note_failure(draft: Draft, active: ActiveCase, who: str, error: BaseExceptio
     active.unmeasured = active.unmeasured or f"{who} {why}"
     if isinstance(error, OutOfTime) or is_outage(error) or is_loop_error(error):
         draft.set_outage(True)
+
+
+def _is_ours(scorer: Scorer) -> bool:
+    return isinstance(scorer, Builtin) and scorer.inner is None
 
 
 def _all_passed(scores: dict[str, Score | bool], scorers: dict[str, Scorer]) -> bool:
