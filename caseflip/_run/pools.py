@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -54,6 +55,8 @@ def _serve(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # What a graph prints is no result, so it does not belong on stdout.
     os.dup2(2, 1)
+    # Unlike stdout, it spells out a character that the console lacks, where a node's print would raise.
+    sys.stdout = sys.stderr
 
     def watch() -> None:
         while os.getppid() == parent:

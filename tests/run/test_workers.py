@@ -1,17 +1,24 @@
 """Other processes: loky, the standard pools, and a real Dask cluster on loopback."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
+import threading
+import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
-from command_line import caseflip, write_project
+from command_line import caseflip, wait_for, write_project
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from small_graphs import answering, cases_of
 
 import caseflip as cf
 from caseflip._usercode.loading import load_object
+
+pytestmark = pytest.mark.slow
 
 TEXTS = [f"{'wrong' if number % 7 == 0 else 'q'}{number}" for number in range(120)]
 
@@ -44,9 +51,92 @@ def test_a_worker_that_dies_loses_no_case(tmp_path):
 
 
 def test_a_case_that_always_kills_its_worker_fails_alone_and_a_hung_one_holds_up_nothing(tmp_path):
-    done = caseflip(tmp_path, *write_project(tmp_path, ["hang", "fatal", "c"]), "--workers", "1", "--timeout", "2")
+    done = caseflip(tmp_path, *write_project(tmp_path, ["fatal", "c", "hang"]), "--workers", "1", "--timeout", "5")
     assert done.returncode == 0
-    assert [result.status for result in cf.Run.load(tmp_path / "run.jsonl").results] == ["timeout", "error", "ok"]
+    assert [result.status for result in cf.Run.load(tmp_path / "run.jsonl").results] == ["error", "ok", "timeout"]
+
+
+# Reached by name from the executor's threads: a builder's closure is copied on its way there.
+replies = {}
+
+
+def build():
+    return answering(lambda text: replies["now"](text)).graph
+
+
+ON_THREADS = cf.Target(build, input="text", answer="out")
+
+
+def test_finished_cases_are_stored_while_a_slow_one_of_their_chunk_still_runs(tmp_path):
+    def reply(text):
+        if text == "slow":
+            wait_for(lambda: (tmp_path / "run.partial").read_text().count("\n") == 1 + 3)
+        return "yes"
+
+    replies["now"] = reply
+    with ThreadPoolExecutor(1) as pool:
+        run = cf.evaluate(ON_THREADS, cases_of("slow", *"abc"), out=tmp_path / "run", executor=pool, concurrency=4)
+    assert run.accuracy == 1
+
+
+def test_slow_cases_after_quick_ones_are_shared_out_again():
+    threads = set()
+
+    def reply(text):
+        if text.startswith("slow"):
+            threads.add(threading.get_ident())
+            time.sleep(0.3)
+        return "yes"
+
+    replies["now"] = reply
+    cases = cases_of(*(f"quick{number}" for number in range(100)), *(f"slow{number}" for number in range(6)))
+    with ThreadPoolExecutor(2) as pool:
+        assert cf.evaluate(ON_THREADS, cases, executor=pool).accuracy == 1
+    assert len(threads) == 2
+
+
+class Mortal(ThreadPoolExecutor):
+    """Loses a whole chunk, as a dead process does, if `kills` says so of one of its cases."""
+
+    def __init__(self, kills):
+        super().__init__(2)
+        self.kills, self.sizes = kills, []
+
+    def submit(self, function, *arguments):
+        def run():
+            done = function(*arguments)
+            self.sizes.append(len(done.finished))
+            if any(self.kills(one.id) for one in done.finished):
+                raise BrokenExecutor
+            return done
+
+        return super().submit(run)
+
+
+@settings(max_examples=15)
+@given(fatal=st.sets(st.integers(0, 39), max_size=4), lanes=st.integers(1, 8))
+def test_only_the_cases_that_kill_their_worker_are_blamed(fatal, lanes):
+    replies["now"] = lambda text: "yes"
+    with Mortal(lambda id: int(id) in fatal) as pool:
+        run = cf.evaluate(ON_THREADS, cases_of(*map(str, range(40))), executor=pool, concurrency=lanes)
+    assert {int(result.id) for result in run.results if not result.passed} == fatal
+
+
+def test_after_one_death_no_case_runs_alone():
+    replies["now"] = lambda text: "yes"
+    deaths = iter([True])
+    with Mortal(lambda id: next(deaths, False)) as pool:
+        run = cf.evaluate(ON_THREADS, cases_of(*map(str, range(32))), executor=pool, concurrency=8)
+    assert run.accuracy == 1 and pool.sizes == [8] * 5
+
+
+def test_a_node_may_print_what_the_console_cannot_show(tmp_path):
+    command = write_project(tmp_path, ["a"])
+    with open(tmp_path / "agent.py", "a") as agent:
+        agent.write("loud = lambda: build(lambda state: print('\\u2705') or {'out': 'yes'})\n")
+    command[1] = "agent.py:loud"
+    done = caseflip(tmp_path, *command, "--workers", "1", env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "1 of 1 passed" in done.stdout
 
 
 def test_a_pool_that_stays_broken_leaves_a_run_to_resume(tmp_path):

@@ -1,0 +1,116 @@
+"""The worker's side of a run on several processes: building the graph once, and running chunks of cases."""
+
+import hashlib
+import importlib
+import os
+import pickle
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from caseflip._base.errors import EvalError, listing
+from caseflip._base.jsonform import describe_error
+from caseflip._base.ownership import own_modules
+from caseflip._graph.driver import BuiltTarget
+from caseflip._graph.tracing import tracing_allowed
+from caseflip._run.execute import Job, Plan, Runner
+from caseflip._run.spool import Finished, spooling
+from caseflip._usercode.loading import loaded_files
+
+# A chunk is sized by the cases before it. Where its own prove slower, the rest goes back to be shared out.
+_LAST_START_SECONDS = 0.5
+_PLANS_KEPT = 4
+
+# What this process has built, by evaluation. A worker serves many chunks, and a cluster many evaluations.
+# The process id is in the key: a forked worker must not use the connections of its parent's graph.
+_prepared: dict[tuple[str, int], tuple[Plan, BuiltTarget]] = {}
+_preparing = threading.Lock()
+_imported_before_us: dict[int, set[str]] = {}
+
+
+@dataclass
+class Done:
+    """A job of the chunk that is not among `finished` was never started."""
+
+    finished: list[Finished]
+    seconds: float
+
+
+def share(token: str, plan: Plan, built: BuiltTarget, packed_plan: bytes) -> bytes:
+    """Let this process's own threads use its graph, and return what any other process needs to build one."""
+    _prepared[token, os.getpid()] = plan, built
+    return pickle.dumps((list(loaded_files.values()), _own_sources(), packed_plan))
+
+
+def stop_sharing(token: str) -> None:
+    _prepared.pop((token, os.getpid()), None)
+
+
+def run_chunk(token: str, packed_plan: bytes | None, packed_jobs: bytes) -> Done | None:
+    """None asks for the plan."""
+    key = token, os.getpid()
+    with _preparing:
+        if key not in _prepared:
+            if packed_plan is None:
+                return None
+            for oldest in list(_prepared)[: 1 - _PLANS_KEPT]:
+                del _prepared[oldest]
+            _prepared[key] = _prepare(packed_plan)
+        plan, built = _prepared[key]
+    _, spool, jobs = pickle.loads(packed_jobs)
+    started = time.perf_counter()
+    with tracing_allowed(plan.tracing), spooling(spool) as finished:
+        Runner(plan, built).run_all(
+            _while_early(jobs, plan.concurrency, started),
+            lambda job, result: finished.append(Finished(job.case.id, job.repeat, job.recordings, result)),
+        )
+    return Done(finished, time.perf_counter() - started)
+
+
+def _while_early(jobs: list[Job], lanes: int, started: float) -> Iterator[Job]:
+    for number, job in enumerate(jobs):
+        if number >= lanes and time.perf_counter() - started > _LAST_START_SECONDS:
+            return
+        yield job
+
+
+def _prepare(packed_plan: bytes) -> tuple[Plan, BuiltTarget]:
+    try:
+        files, sources, packed = pickle.loads(packed_plan)
+        _forget_own_modules()
+        for file in files:
+            file.load()
+        plan: Plan = pickle.loads(packed)
+    except Exception as error:
+        raise EvalError(
+            f"A worker cannot load the builder or the scorers: {describe_error(error)}. "
+            "Install the same packages and modules on every worker."
+        ) from error
+    with tracing_allowed(plan.tracing):
+        built = BuiltTarget(plan.target)
+    here = _own_sources()
+    sent = {file.module for file in files}
+    if stale := sorted(name for name in here.keys() & sources.keys() - sent if here[name] != sources[name]):
+        raise EvalError(f"A worker has another version of {listing(stale)}. Put the same files on every worker.")
+    return plan, built
+
+
+def _forget_own_modules() -> None:
+    """A cluster outlives an edit, and its workers would go on running the code that they first imported."""
+    already_there = _imported_before_us.setdefault(os.getpid(), set(sys.modules))
+    for name in set(own_modules()) - already_there:
+        del sys.modules[name]
+    importlib.invalidate_caches()
+
+
+def _own_sources() -> dict[str, str]:
+    sources = {}
+    for name in own_modules():
+        with suppress(OSError, TypeError):
+            text = Path(vars(sys.modules[name]).get("__file__")).read_bytes()  # type: ignore[arg-type]
+            sources[name] = hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()
+    return sources
