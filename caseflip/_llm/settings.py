@@ -159,9 +159,10 @@ def _fields(model: BaseChatModel, code: OwnCode, undeclared: bool) -> dict[str, 
 
 def _chosen_fields(holder: Any) -> dict[str, Any]:
     """What may shape a reply and is not at its default, since each release of a provider's package adds fields."""
-    declared = getattr(type(holder), "model_fields", {})
+    kind: type = type(holder)
+    declared = getattr(kind, "model_fields", {})
     held = {**vars(holder), **(getattr(holder, "__pydantic_extra__", None) or {})}
-    state = state_of(type(holder))
+    state = state_of(kind)
     chosen = {
         name: value
         for name, value in held.items()

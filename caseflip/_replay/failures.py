@@ -159,7 +159,8 @@ def loaded_classes(base: type) -> dict[str, type]:
     """Where a notebook's cell has defined a class twice, the later one."""
     kinds, seen = [base], {id(base)}
     for kind in kinds:
-        fresh = [other for other in type.__subclasses__(kind) if id(other) not in seen]
+        below: list[type] = type.__subclasses__(kind)
+        fresh = [other for other in below if id(other) not in seen]
         seen.update(map(id, fresh))
         kinds += fresh
     return {class_name(kind): kind for kind in kinds}

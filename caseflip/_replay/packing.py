@@ -28,7 +28,7 @@ class Packer:
     def call(self, call: Call) -> JsonObject:
         packed = call.site | ({"format": 1} if call.old else {})
         packed |= {"at": call.moment.stored()} if call.moment else {}
-        return packed | {"request": self._request(call.request)} | self._value(call.outcome)
+        return {**packed, "request": self._request(call.request), **self._value(call.outcome)}
 
     def _request(self, request: Request) -> JsonObject:
         described = request.callee.form

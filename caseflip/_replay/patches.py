@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
@@ -18,7 +18,7 @@ from caseflip._replay.chat_models import Exchange
 from caseflip._replay.context import current
 from caseflip._replay.counting import CLIENTS, COUNTERS, tapped_counter, unseen_count
 from caseflip._replay.embeddings import METHODS, tapped_embedding
-from caseflip._replay.player import Caller, Player
+from caseflip._replay.player import Caller, NotRecorded, Player
 from caseflip._replay.tools import BODIES, tapped_body
 
 _TAPS = {
@@ -66,7 +66,8 @@ def _attribute(model: BaseChatModel, name: str) -> Any:
 def _tool_attribute(tool: BaseTool, name: str) -> Any:
     found = super(BaseTool, tool).__getattribute__(name)
     if name in BODIES and isinstance(player := current.get(), Player) and tool.name in player.rules.tools:
-        return tapped_body(player, tool, name, found) if player.takes_calls() else found
+        with player.own_work():
+            return tapped_body(player, tool, name, found) if player.takes_calls() else found
     return found
 
 
@@ -77,7 +78,10 @@ def _embeddings_attribute(model: Embeddings, name: str) -> Any:
 
 def _carrying(caller: Caller, work: Callable[..., Any]) -> Callable[..., Any]:
     """`work` for another thread, which starts with an empty context and would call the provider unseen."""
-    at_site = caller.sites.for_new_thread() if isinstance(caller, Player) else nullcontext()
+    at_site: AbstractContextManager[None] = nullcontext()
+    if isinstance(caller, Player):
+        with suppress(NotRecorded), caller.own_work():
+            at_site = caller.sites.for_new_thread()
 
     def carried(*arguments: Any, **named: Any) -> Any:
         token = current.set(caller)
@@ -122,7 +126,8 @@ def _creating(create_task: Callable[..., Any]) -> Callable[..., Any]:
     def patched(*arguments: Any, **named: Any) -> Any:
         task = create_task(*arguments, **named)
         if isinstance(player := current.get(), Player):
-            player.sites.adopt(task)
+            with suppress(NotRecorded), player.own_work():
+                player.sites.adopt(task)
         return task
 
     return patched

@@ -75,7 +75,7 @@ class Caller(BaseCallbackHandler):
             raise
         except Exception as error:
             complaint = f"cannot take this call. The fault is caseflip's, not your agent's: {describe_error(error)}"
-            raise self.miss(self.site(), complaint) from error
+            raise self.miss({}, complaint) from error
 
 
 class Player(Caller):
@@ -215,11 +215,11 @@ class Player(Caller):
             release()
 
 
-def _tools_in(request: Request) -> set[str | None]:
+def _tools_in(request: Request) -> set[str]:
     shown = (
         tool.get("function", tool) for tool in (request.tools.form if request.tools else ()) if isinstance(tool, dict)
     )
-    return {request.tool, *(str(tool.get("name")) for tool in shown if isinstance(tool, dict))}
+    return {request.tool or "", *(str(tool.get("name")) for tool in shown if isinstance(tool, dict))}
 
 
 def _nearness(recorded: JsonObject, asked: JsonObject) -> tuple[int, ...]:

@@ -29,6 +29,7 @@ class Session:
         self.replayed = journal is None
         self.replayed_tools = list(cassette.tools) if cassette.tools and cassette.mode != "record" else None
         self.closed = False
+        self._finished = False
         self._whole = whole
         self._recordings = recordings
         self._rules = Rules(str(cassette.path), cassette.tools, cassette.ignore, journal)
@@ -47,6 +48,8 @@ class Session:
         try:
             with self._embedder.building() as self._builder:
                 yield self
+            if self.cassette.mode == "prune" and not self._finished:
+                warn(f"Nothing was dropped from {self.cassette.path}: only a run of the graph can prune it.")
         finally:
             self.closed = True
             _open.reset(token)
@@ -90,6 +93,7 @@ class Session:
 
     def finish(self, run: Run) -> None:
         """When `run` is whole and saved."""
+        self._finished = True
         if self._tools_unseen:
             raise tool_names.no_such_tool(self._tools_unseen, (), " No case ran one, or showed one to a model.")
         if self.cassette.mode == "prune":

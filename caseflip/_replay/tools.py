@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from langchain_core.callbacks.manager import BaseRunManager
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 
@@ -20,8 +21,6 @@ from caseflip._replay.source import source_digest
 from caseflip._replay.values import Decoder, Encoder
 
 BODIES = ("_run", "_arun")
-# LangChain and LangGraph pass these, unless the tool's schema has an argument of the name.
-_PASSED_ALONG = frozenset({"config", "run_manager", "callbacks", "runtime"})
 
 
 def tapped_body(player: Player, tool: BaseTool, name: str, body: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,7 +55,7 @@ class _Exchange:
             self._secrets = Secrets(tool, {"api_keys": keys_among(os.environ)})
             injected = _injected_names(tool)
             self._call_ids = _call_ids({name: named[name] for name in injected & named.keys()})
-            given = {name: value for name, value in named.items() if name not in injected}
+            given = {name: value for name, value in named.items() if not (name in injected or _is_langchains(value))}
             self._asked = player.asking(self._site, self._request(arguments, given))
             self.recorded = player.find(self._asked)
 
@@ -103,7 +102,12 @@ def _injected_names(tool: BaseTool) -> set[str]:
     """The arguments that no model gives, such as the state or the store."""
     shown = _field_names(tool.tool_call_schema)
     taken = _field_names(tool.args_schema or tool.get_input_schema())
-    return (taken | _PASSED_ALONG | set(getattr(tool, "_injected_args_keys", ()))) - shown
+    return (taken | {"runtime"} | set(getattr(tool, "_injected_args_keys", ()))) - shown
+
+
+def _is_langchains(value: Any) -> bool:
+    """A run manager or a config. Not by name, since a tool may have an argument of its own called "config"."""
+    return isinstance(value, BaseRunManager) or (isinstance(value, dict) and {"callbacks", "tags"} <= value.keys())
 
 
 def _field_names(schema: Any) -> set[str]:

@@ -171,11 +171,9 @@ def _instance(kind: Any, fields: dict[str, Any]) -> Any:
         return kind.model_construct(**fields)
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return tuple.__new__(kind, [fields[name] for name in kind._fields])
-    instance: Any = object.__new__(kind) if dataclasses.is_dataclass(kind) else None
+    # Raises for any other class. A later release of LangGraph may add fields to Command.
+    defaults = {one.name: one.default for one in dataclasses.fields(kind) if one.default is not dataclasses.MISSING}
+    instance = object.__new__(kind)
     for field in dataclasses.fields(kind):
-        # A later release of LangGraph may add fields to Command.
-        has_default = field.default is not dataclasses.MISSING
-        object.__setattr__(
-            instance, field.name, fields.get(field.name, field.default) if has_default else fields[field.name]
-        )
+        object.__setattr__(instance, field.name, (defaults | fields)[field.name])
     return instance

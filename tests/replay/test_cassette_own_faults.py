@@ -1,0 +1,44 @@
+"""A fault in the cassette's own code leaves a case unmeasured, and never fails it."""
+
+import pytest
+from langchain_core.tools import Tool
+from model_servers import cases, target
+from replaying import QUIET, ways
+
+import caseflip as cf
+
+pytestmark = [pytest.mark.both_versions, *QUIET]
+
+
+@pytest.mark.parametrize(
+    ("mode", "broken"),
+    [
+        ("replay", "request.describe"),
+        ("replay", "player.Unused.fitting"),
+        ("replay", "player._nearness"),
+        ("replay", "call_site.CallSites.here"),
+        ("replay", "call_site.CallSites.for_new_work"),
+        ("replay", "chat_models.as_chunks"),
+        ("replay", "tools.source_digest"),
+        ("replay", "tools.Decoder.value"),
+        ("replay", "embeddings._vector"),
+        ("replay", "patches.tapped_body"),
+        ("record", "chat_models.result_form"),
+        ("record", "live_call.generation_form"),
+        ("record", "tools.Encoder.form"),
+        ("record", "embeddings._vector_text"),
+    ],
+)
+def test_no_case_is_newly_broken(run, server, service, monkeypatch, mode, broken):
+    def fault(*_, **__):
+        raise ZeroDivisionError("planted")
+
+    model, embeddings, search = ways(server.openai()), service.embeddings(), Tool("search", service.search, "Search.")
+    nodes = {"search": search.invoke, "embed": lambda question: embeddings.embed_query(question)}
+    graph = target(parallel=True, invoke=model["invoke"], stream=model["stream"], **nodes)
+    old, before = run(graph, "record", cases(1), tools=["search"]), len(service.requests)
+    monkeypatch.setattr(f"caseflip._replay.{broken}", fault)
+    new = run(graph, mode, cases(1), tools=["search"])
+    assert "ZeroDivisionError: planted" in new.results[0].unmeasured
+    assert (cf.compare(old, new).newly_broken, cf.compare(old, new).verdict().status) == ([], "undecided")
+    assert mode == "record" or len(service.requests) == before
