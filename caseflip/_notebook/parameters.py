@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError
 from caseflip._notebook.kernel import launch_folder
 from caseflip._usercode.loading import load_object
+from caseflip._usercode.project import split_project
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,10 +40,10 @@ class Parameter:
         if not self.is_text:
             return self.name
         text: str = os.fspath(self.value)
-        if self.names_a_run:
+        if self.names_a_run or self.path.is_file():
             return shown_path(self.path, base)
         where, colon, name = text.rpartition(":")
-        is_file = where.endswith(".py") or os.sep in where
+        is_file = where.endswith((".py", ".json")) or os.sep in where
         return shown_path(dataclasses.replace(self, value=where).path, base) + colon + name if is_file else text
 
     @property
@@ -50,18 +52,29 @@ class Parameter:
 
     @property
     def names_a_run(self) -> bool:
-        """A path with no `:NAME` after it."""
-        if not self.is_text:
+        """A path with no `:NAME` after it, other than a langgraph.json."""
+        if not self.is_text or self._names_a_project:
             return False
         _, colon, name = os.fspath(self.value).rpartition(":")
         return not (colon and name.replace(".", "_").isidentifier()) and self.path.suffix != ".py"
 
-    def load(self) -> Any:
+    @property
+    def _names_a_project(self) -> bool:
+        # A run may be saved under any name, .json included.
+        project = split_project(os.fspath(self.value))
+        return project is not None and (project[1] is not None or project[0].name.startswith("langgraph"))
+
+    def load_graph(self) -> Any:
+        from caseflip._run.targets import target_named
+
+        return self.load(target_named)
+
+    def load(self, loader: Callable[[str], Any] = load_object) -> Any:
         if not self.is_text:
             return self.value
         with contextlib.chdir(self.base):
             try:
-                return load_object(os.path.expanduser(self.value))
+                return loader(os.path.expanduser(self.value))
             except EvalError as error:
                 raise EvalError(f"{self.name}: {error}\nA relative path starts from {self.base}.") from error
 

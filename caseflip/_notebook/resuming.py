@@ -62,7 +62,7 @@ class RunFile:
             return "there are no earlier results"
         changed = [name for name, was in self._note["origin"].items() if origin.get(name) != was]
         edited = [Path(file).name for file, was in self._note["files"].items() if _digest(file) != was]
-        return f"{(changed + edited)[0]} has changed" if changed or edited else None
+        return f"there is a change in {(changed + edited)[0]}" if changed or edited else None
 
     def _set_aside(self, reason: str) -> SetAside:
         with sole_writer(self.path, "writing"):

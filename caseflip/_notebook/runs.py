@@ -33,7 +33,8 @@ def two_runs(
 ) -> tuple[Run, Run]:
     """The old run and the new: a graph is run now and saved under `folder`, and a saved run is read.
 
-    `old` and `new` are each "FILE.py:NAME", "module:NAME", a graph, a Target, a Run or the path of one.
+    `old` and `new` are each "FILE.py:NAME", "module:NAME", "langgraph.json[:NAME]", a graph, a Target, a Run or the
+    path of one.
     `input` and `answer` are keys of the state, and each `_field` is a column of the set's file. `options` go to
     `evaluate`. The environment variables CASEFLIP_OLD, _NEW, _SET, _INPUT and so on take the place of the
     arguments. Earlier reports in `folder` are removed, so that they cannot pass for these runs'.
@@ -145,7 +146,7 @@ def _run_name(side: str, versions: dict[str, Parameter], runs: dict[str, Run]) -
     names = {
         key: runs[key].name if version.names_a_run else os.fspath(version.value).rpartition(":")[2]
         for key, version in versions.items()
-        if version.is_text
+        if version.names_a_run or (version.is_text and ":" in os.fspath(version.value))
     }
     return names[side] if side in names and len(set(names.values())) == len(names) else side
 

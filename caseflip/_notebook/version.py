@@ -13,7 +13,8 @@ from caseflip._base.ownership import own_modules
 from caseflip._graph.target import Target
 from caseflip._model.run import Run
 from caseflip._notebook.parameters import Parameter
-from caseflip._usercode.own_imports import OwnImports
+from caseflip._usercode.fresh import OwnImports
+from caseflip._usercode.version import code_version
 
 # Kept alive, so that no later object takes the id of one.
 _objects: dict[int, object] = {}
@@ -29,7 +30,10 @@ class Version:
         self.files: set[str] = set()
         self._imports = OwnImports()
         with self._entered():
-            self._target, self._scorers = graph.load(), parameters["SCORERS"].load()
+            self._given, self._scorers = graph.load_graph(), parameters["SCORERS"].load()
+            target = self._given if isinstance(self._given, Target) else Target(self._given)
+            self._target = dataclasses.replace(target, **{k: key for k, key in self._keys.items() if key is not None})
+            self._code = code_version([target.graph, target.user, target.setup])
             self._constants = _text_constants() if graph.is_text else None
 
     @contextlib.contextmanager
@@ -42,13 +46,14 @@ class Version:
                 self.files |= {file for name in own_modules() if (file := vars(sys.modules[name]).get("__file__"))}
 
     def origin(self, cases: Any, options: dict[str, Any]) -> dict[str, Json]:
-        """What a run's results depend on, beside `files`. Each key names the thing to the user."""
+        """What a run's results depend on, beside the `files` that nodes import late. Each key is shown."""
         from caseflip._run.arguments import active_cases
 
         evalset, _ = active_cases(cases)
         scorers = self._parameters["SCORERS"]
         return {
             "the graph": self._reference(),
+            **self._code,
             "a prompt or another text in the code": self._constants,
             "the set": digest(exact_json_form([evalset.version, evalset.cases, evalset._pin_hashes()])),
             "SCORERS": os.fspath(scorers.value) if scorers.is_text else scorers.value is not None,
@@ -60,16 +65,14 @@ class Version:
         if self.graph.is_text:
             return self.graph.shown(Path(self.graph.base.anchor))
         # An object has no file to look at, so only the very same one counts as unchanged.
-        _objects[id(self._target)] = self._target
-        return [os.getpid(), id(self._target)]
+        _objects[id(self._given)] = self._given
+        return [os.getpid(), id(self._given)]
 
     def evaluate(self, cases: Any, **options: Any) -> Run:
         from caseflip._run.evaluate import evaluate
 
-        target = self._target if isinstance(self._target, Target) else Target(self._target)
-        target = dataclasses.replace(target, **{name: key for name, key in self._keys.items() if key is not None})
         with self._entered(), contextlib.chdir(self.graph.base):
-            return evaluate(target, cases, self._scorers, **options)
+            return evaluate(self._target, cases, self._scorers, **options)
 
 
 def _text_constants() -> str:

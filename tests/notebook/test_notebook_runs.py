@@ -1,6 +1,7 @@
 """`notebook.two_runs`, on files laid out as in a user's project."""
 
 import importlib
+import json
 import os
 import sys
 
@@ -174,7 +175,7 @@ def test_after_an_interrupt_only_the_missing_cases_run(interrupted, capsys):
 def test_another_graph_never_gets_the_interrupted_ones_results(interrupted, capsys, options):
     _, new = two_runs(new="before/desk_agent.py:build", **options)
     assert [result.answer for result in new.results] == ["yes"] * 3
-    assert "starts from the first case: the graph has changed" in capsys.readouterr().out
+    assert "starts from the first case: there is a change in the graph" in capsys.readouterr().out
     assert len(cf.Run.load("out/runs/new-abandoned.jsonl.partial").results) == 1
 
 
@@ -188,3 +189,20 @@ def test_resume_left_in_the_cell_never_reuses_a_finished_comparison(project):
     two_runs(resume=True)
     two_runs(resume=True)
     assert (project / "calls").read_text() == "xxxx"
+
+
+def test_a_prompt_file_edited_after_an_interrupt_starts_that_version_again(interrupted, capsys):
+    (interrupted / "after/prompt.txt").write_text("Be brief.")
+    (interrupted / "stop").write_text("2")
+    with pytest.raises(KeyboardInterrupt):
+        two_runs(resume=False, old="out/runs/old.jsonl")
+    (interrupted / "after/prompt.txt").write_text("Be kind.")
+    two_runs(old="out/runs/old.jsonl")
+    assert "there is a change in after/prompt.txt" in capsys.readouterr().out
+
+
+def test_a_version_may_be_a_langgraph_json(project):
+    (project / "after/langgraph.json").write_text(json.dumps({"graphs": {"desk": "./desk_agent.py:build"}}))
+    for reference, name in (("after/langgraph.json", "new"), ("after/langgraph.json:desk", "desk")):
+        _, new = two_runs(new=reference)
+        assert (new.name, new.results[0].answer) == (name, "nay")
