@@ -1,9 +1,12 @@
 """`caseflip compare`"""
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from caseflip._base.errors import EvalError
+
+if TYPE_CHECKING:
+    from caseflip._compare.comparison import Comparison
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,10 +15,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("new", metavar="NEW", help="the run to judge")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--out", metavar="DIR", help="write the reports into this folder")
+    add_verdict_arguments(parser)
+
+
+def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     gate = parser.add_argument_group("the verdict")
-    gate.add_argument("--allow-broken", metavar="ID", help="accept that these cases broke", **several)
+    gate.add_argument("--allow-broken", metavar="ID", help="accept that these cases got worse", **several)
     gate.add_argument("--max-drop", type=float, metavar="FRACTION", help="judge by the interval, such as 0.02")
+    gate.add_argument("--max-score-drop", metavar="NAME=X", help="how far a scorer's mean may fall", **several)
     gate.add_argument("--protect", metavar="LABEL", help="fail if a case with this tag or label did worse", **several)
     gate.add_argument("--max-cost-increase", metavar="COUNTER=FRACTION", help="such as tokens=0.1", **several)
     gate.add_argument("--same-paths", action="store_true", help="fail if any case took a different path")
@@ -24,34 +32,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     from caseflip._base.memory import collector_paused
     from caseflip._compare.comparison import compare
-    from caseflip._compare.verdict import EXIT_CODES
     from caseflip._model.run import Run
+
+    limits = limits_of(options)
+    with collector_paused():
+        return show(
+            compare(Run.load(options.old), Run.load(options.new)), limits, as_json=options.json, out=options.out
+        )
+
+
+def limits_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `Comparison.verdict`, checked before any work is done."""
+    from caseflip._compare.gate import Gate
+
+    limits = {name: getattr(options, name) for name in ("allow_broken", "max_drop", "protect", "same_paths")}
+    limits["max_cost_increase"] = _numbers(
+        options.max_cost_increase, "--max-cost-increase takes COUNTER=FRACTION, such as tokens=0.1"
+    )
+    limits["max_score_drop"] = _numbers(options.max_score_drop, "--max-score-drop takes NAME=X, such as quality=0.05")
+    Gate.of(**limits)
+    return limits
+
+
+def _numbers(texts: list[str], usage: str) -> dict[str, float]:
+    numbers = {}
+    for text in texts:
+        name, _, number = text.rpartition("=")
+        try:
+            numbers[name] = float(number if name else "")
+        except ValueError:
+            raise EvalError(f'{usage}; got "{text}".') from None
+    return numbers
+
+
+def show(comparison: "Comparison", limits: dict[str, Any], *, as_json: bool, out: str | None = None) -> int:
+    """Print the verdict, write the reports into `out`, and give the exit code."""
+    from caseflip._compare.verdict import EXIT_CODES
     from caseflip._report.as_text import summary
 
-    limits = dict(map(_limit, options.max_cost_increase))
-    with collector_paused():
-        comparison = compare(Run.load(options.old), Run.load(options.new))
-        verdict = comparison.verdict(
-            allow_broken=options.allow_broken,
-            max_drop=options.max_drop,
-            protect=options.protect,
-            max_cost_increase=limits,
-            same_paths=options.same_paths,
-        )
-        if options.out:
-            comparison.write(options.out, verdict=verdict)
-        if options.json:
-            from caseflip._report.as_json import report_json
+    verdict = comparison.verdict(**limits)
+    if out:
+        comparison.write(out, verdict=verdict)
+    if as_json:
+        from caseflip._report.as_json import report_json
 
-            print(report_json(comparison, verdict), end="")
-        else:
-            print(summary(comparison, verdict))
+        print(report_json(comparison, verdict), end="")
+    else:
+        print(summary(comparison, verdict))
     return EXIT_CODES[verdict.status]
-
-
-def _limit(text: str) -> tuple[str, float]:
-    counter, _, fraction = text.partition("=")
-    try:
-        return counter, float(fraction)
-    except ValueError:
-        raise EvalError(f'--max-cost-increase takes COUNTER=FRACTION, such as tokens=0.1; got "{text}".') from None

@@ -3,15 +3,23 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
+from typing import Any
 
 from caseflip._base.errors import EvalError, warn
 from caseflip._base.files import StrPath
 from caseflip._base.memory import collector_paused
 from caseflip._compare import stats
+from caseflip._compare.aspects import Aspect
 from caseflip._compare.causes import Cause, find_causes
-from caseflip._compare.pairs import COUNTERS, SHARED, UNSHARED, Count, Pair, changed_path, cost_of, pair_up
-from caseflip._compare.verdict import Gate, Verdict, decide
-from caseflip._model.mismatch import pin_differences, scorer_differences
+from caseflip._compare.confirming import Flip, confirm
+from caseflip._compare.gate import Gate
+from caseflip._compare.movement import settle
+from caseflip._compare.pairs import COUNTERS, SHARED, UNSHARED, Count, Pair, cache_hits, changed_path, cost_of, pair_up
+from caseflip._compare.scores import PairedValues, ScoreChange, paired_scores
+from caseflip._compare.verdict import Verdict, decide
+from caseflip._model.mismatch import pin_differences, scorer_differences, user_differences
+from caseflip._model.result import Result
 from caseflip._model.run import Run
 
 
@@ -20,14 +28,34 @@ class PathChange:
     id: str
     old: list[str]
     new: list[str]
+    # In a conversation, the first turn that took another path, from 0.
+    turn: int | None = None
+
+
+@dataclass(frozen=True)
+class Worsened:
+    """A case that got worse without being newly broken."""
+
+    id: str
+    how: str
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """An edit without which the cases in `ids` pass again. `lines` are its first and last in the working tree."""
+
+    file: str
+    lines: tuple[int, int]
+    patch: str
+    ids: list[str]
 
 
 def compare(old: Run, new: Run) -> "Comparison":
-    """What happened to each case between two runs that had the same scorers and pinned files."""
+    """What happened to each case between two runs that had the same scorers, user and pinned files."""
     for run in (old, new):
         if not isinstance(run, Run):
             raise EvalError(f"compare takes two Runs, not {type(run).__name__}. Read a stored one with Run.load(path).")
-    if differences := pin_differences(old._header, new._header):
+    if differences := pin_differences(old._header, new._header) + user_differences(old._header, new._header):
         raise EvalError(f"These runs cannot be compared: {'; '.join(differences)}. Run the old version again.")
     if differences := scorer_differences(old._header, new._header):
         raise EvalError(
@@ -50,12 +78,19 @@ class Comparison:
     def __init__(self, old: Run, new: Run) -> None:
         self.old = old
         self.new = new
+        self._investigation = _investigation_of(old, new)
+        self._confirming = self._investigation is not None and self._investigation.get("confirm", True)
+        self._flips: list[Flip] = []
         with collector_paused():
             self._pairs = pair_up(old, new)
+            self._shared = [pair for pair in self._pairs if not pair.outcome]
+            settle(self._shared)
+        if self._confirming:
+            _add_reruns(self._shared, old, new)
+            self._flips = confirm(self._shared)
         self._by_outcome: dict[str, list[Pair]] = {outcome: [] for outcome in SHARED + UNSHARED}
         for pair in self._pairs:
             self._by_outcome[pair.outcome].append(pair)
-        self._shared = [pair for pair in self._pairs if pair.outcome in SHARED]
         self._repeated = old._header.repeats > 1 or new._header.repeats > 1
 
         self.newly_broken = self._ids("newly_broken")
@@ -68,6 +103,9 @@ class Comparison:
         self.missing = self._ids("missing")
         self.changed = self._ids("changed")
         self.unmeasured = self._ids("unmeasured")
+
+        self._worsened_pairs = [pair for pair in self._shared if pair.lost and pair.outcome != "newly_broken"]
+        self.worsened = [Worsened(pair.id, pair.how) for pair in self._worsened_pairs]
 
         shared = len(self._shared)
         self.old_accuracy = sum(pair.old_rate for pair in self._shared) / shared if shared else None
@@ -86,24 +124,39 @@ class Comparison:
     @cached_property
     def p_value(self) -> float:
         if self._repeated:
-            return stats.sign_flip_test(self._changes)
-        return stats.mcnemar_exact(len(self.newly_broken), len(self.newly_fixed))
+            return stats.sign_flip_test(self._rates.changes)
+        return stats.mcnemar_exact(self._rates.changes.count(-1), self._rates.changes.count(1))
 
     @cached_property
     def interval(self) -> tuple[float, float]:
         """For new accuracy minus old."""
-        return self._interval_with(len(self._shared)) if self._shared else (-1.0, 1.0)
-
-    def _interval_with(self, cases: int) -> tuple[float, float]:
-        """The interval that a set of this size would give, at the rates seen."""
-        if self._repeated:
-            return stats.paired_t_interval(self._changes, cases)
-        table = (self.still_passing, self.newly_broken, self.newly_fixed, self.still_failing)
-        return stats.newcombe_interval(*(len(ids) * cases / len(self._shared) for ids in table))
+        return self._rates.interval() if self._shared else (-1.0, 1.0)
 
     @cached_property
-    def _changes(self) -> list[float]:
-        return [pair.new_rate - pair.old_rate for pair in self._shared]
+    def _rates(self) -> PairedValues:
+        old, new = [pair.old_rate for pair in self._shared], [pair.new_rate for pair in self._shared]
+        return PairedValues(old, new, shares=True, repeated=self._repeated)
+
+    @cached_property
+    def scores(self) -> dict[str, ScoreChange]:
+        """For each scorer, `old`, `new`, `delta` and the 95% `interval` of its mean value."""
+        return {name: values.summary() for name, values in self._paired_scores.items()}
+
+    @cached_property
+    def _paired_scores(self) -> dict[str, PairedValues]:
+        with collector_paused():
+            return paired_scores(self._shared, self._repeated)
+
+    @cached_property
+    def culprits(self) -> list[Culprit]:
+        """The edits at fault. Empty unless an investigation found them."""
+        found = (self._investigation or {}).get("culprits", ())
+        return [Culprit(one["file"], tuple(one["lines"]), one["patch"], list(one["ids"])) for one in found]
+
+    @property
+    def _regressions(self) -> dict[str, Aspect]:
+        """For each broken or worsened case, the chief aspect that it lost."""
+        return {pair.id: pair.lost[0] for pair in self._shared if pair.lost}
 
     @cached_property
     def cost(self) -> dict[str, dict[str, Count]]:
@@ -115,7 +168,7 @@ class Comparison:
     def path_changes(self) -> list[PathChange]:
         with collector_paused():
             found = ((pair.id, changed_path(pair)) for pair in self._shared)
-            return [PathChange(id, shown[0].path, shown[1].path) for id, shown in found if shown]
+            return [_path_change(id, *shown) for id, shown in found if shown]
 
     @cached_property
     def causes(self) -> list[Cause]:
@@ -127,12 +180,23 @@ class Comparison:
     def _names(self) -> tuple[str, str]:
         return (self.old.name, self.new.name) if self.old.name != self.new.name else ("old", "new")
 
-    @property
+    @cached_property
     def _warnings(self) -> list[str]:
         old, new = (run._header.versions.get("langgraph") for run in (self.old, self.new))
-        if old == new:
-            return []
-        return [f"The runs were made on langgraph {old} and {new}, which can count calls differently."]
+        found = [f"The runs were made on langgraph {old} and {new}, which can count calls differently."] * (old != new)
+        for name, run in zip(self._names, (self.old, self.new), strict=True):
+            if run._header.repeats > 1 and any(map(cache_hits, run.results)):
+                found.append(
+                    f'LangChain\'s LLM cache answered in the run "{name}", so its repeats are copies of each other. '
+                    "Turn the cache off, and run it again."
+                )
+        return found
+
+    def case(self, id: str, *, repeat: int | None = None) -> Any:
+        """One case in both versions, side by side. It shows itself in a notebook, and prints as text."""
+        from caseflip._report import case_of
+
+        return case_of(self, id, repeat)
 
     def verdict(
         self,
@@ -142,14 +206,16 @@ class Comparison:
         protect: Iterable[str] = (),
         max_cost_increase: Mapping[str, float] | None = None,
         same_paths: bool = False,
+        max_score_drop: Mapping[str, float] | None = None,
     ) -> Verdict:
         """`pass`, `fail` or `undecided`, with the reasons.
 
-        By default any newly broken case outside `allow_broken` fails. With `max_drop`, a fraction, the interval
-        judges instead. A case with a tag or an expected label in `protect` fails whenever it did worse.
-        `max_cost_increase` maps a counter to the fraction that it may grow by.
+        By default any newly broken or worsened case outside `allow_broken` fails. With `max_drop`, a fraction, the
+        interval judges instead. A case with a tag or an expected label in `protect` fails whenever it did worse.
+        `max_cost_increase` maps a counter, or `money`, to the fraction that it may grow by. `max_score_drop` maps a
+        scorer to how far its mean may fall, in the score's own unit.
         """
-        return decide(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths))
+        return decide(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths, max_score_drop))
 
     def check(
         self,
@@ -159,15 +225,16 @@ class Comparison:
         protect: Iterable[str] = (),
         max_cost_increase: Mapping[str, float] | None = None,
         same_paths: bool = False,
+        max_score_drop: Mapping[str, float] | None = None,
     ) -> None:
         """Raise an AssertionError that names the cases, unless the verdict is `pass`."""
         __tracebackhide__ = True
-        verdict = decide(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths))
+        verdict = decide(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths, max_score_drop))
         if verdict.status != "pass":
             raise AssertionError(self._summary(verdict))
 
     def write(self, directory: StrPath, *, verdict: Verdict | None = None) -> None:
-        """Write eval_report.json, .md and .html, cases.csv and junit.xml, under `verdict` or the default one."""
+        """Write eval_report.json, .md and .html, explore.html, cases.csv and junit.xml, under `verdict` if given."""
         from caseflip._report import write_reports
 
         write_reports(self, verdict or self.verdict(), directory)
@@ -188,3 +255,24 @@ class Comparison:
         from caseflip._report.html import comparison_html
 
         return comparison_html(self, self.verdict())
+
+
+def _investigation_of(old: Run, new: Run) -> dict[str, Any] | None:
+    """Only of two runs that one investigation made: beside any other run, its reruns answer another question."""
+    before, now = old._header.investigation, new._header.investigation
+    return now if before is not None and now is not None and before.get("id") == now.get("id") else None
+
+
+def _add_reruns(shared: list[Pair], old: Run, new: Run) -> None:
+    pairs = {pair.id: pair for pair in shared}
+    for side, run in (("old_reruns", old), ("new_reruns", new)):
+        for result in run._reruns:
+            if pair := pairs.get(result.id):
+                setattr(pair, side, (*getattr(pair, side), result))
+
+
+def _path_change(id: str, old: Result, new: Result) -> PathChange:
+    if not new._is_conversation:
+        return PathChange(id, old.path, new.path)
+    paths = zip_longest(*([turn.path for turn in result.turns] for result in (old, new)))
+    return PathChange(id, old.path, new.path, next((turn for turn, (a, b) in enumerate(paths) if a != b), None))

@@ -1,9 +1,11 @@
-"""Each case in two runs side by side, and the one place that decides what happened to it."""
+"""Each case in two runs side by side, and whether it can be compared."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from caseflip._compare.stats import fisher_exact
+from caseflip._base.errors import listing
+from caseflip._compare.aspects import PASSING, Aspect, Counts, describe
 from caseflip._model.case import Case
 from caseflip._model.result import Result
 from caseflip._model.run import Run
@@ -12,8 +14,6 @@ from caseflip._model.run import Run
 SHARED = ("newly_broken", "newly_fixed", "flaky", "still_failing", "still_passing")
 UNSHARED = ("unmeasured", "changed", "missing", "added", "retired")
 COUNTERS = ("calls", "model_calls", "tool_calls", "tokens")
-
-_CLEAR_BELOW = 0.01
 
 Count = int | float | None
 
@@ -28,6 +28,39 @@ class Pair:
     outcome: str = ""
     old_rate: float = 0.0
     new_rate: float = 0.0
+    # The aspects in which it got worse.
+    lost: tuple[Aspect, ...] = ()
+    # For a `changed` case whose own fields do not show why.
+    why_changed: str = ""
+    # An investigation's further results. They count in no rate and no cost.
+    old_reruns: Sequence[Result] = ()
+    new_reruns: Sequence[Result] = ()
+    # It flipped, and the reruns did not settle whether by chance.
+    open: bool = False
+
+    @property
+    def rounds(self) -> list[tuple[Result, Result]]:
+        """The reruns that are evidence: measured on both versions, and fresh samples."""
+        rounds = zip(self.old_reruns, self.new_reruns, strict=False)
+        return [both for both in rounds if not any(result.unmeasured or cache_hits(result) for result in both)]
+
+    def _with_rounds(self) -> tuple[list[Result], list[Result]]:
+        rounds = self.rounds
+        return self.old + [old for old, _ in rounds], self.new + [new for _, new in rounds]
+
+    @property
+    def counts(self) -> Counts:
+        """Its passes, reruns included."""
+        return PASSING.counts(*self._with_rounds())
+
+    @property
+    def repeated(self) -> bool:
+        return len(self.old) > 1 or len(self.new) > 1 or bool(self.new_reruns)
+
+    @property
+    def how(self) -> str:
+        """How it got worse without being newly broken, or nothing."""
+        return describe(self.lost, *self._with_rounds()) if self.lost and self.outcome != "newly_broken" else ""
 
     @property
     def case(self) -> Case | None:
@@ -39,6 +72,8 @@ class Pair:
         """For a case in both runs, the repeat of each that shows the outcome best."""
         if len(self.old) == len(self.new) == 1:
             return self.old[0], self.new[0]
+        if self.lost:
+            return max(self.old, key=self.lost[0].holds), min(self.new, key=self.lost[0].holds)
         if self.new_rate < self.old_rate:
             return max(self.old, key=_passed), min(self.new, key=_passed)
         if self.new_rate > self.old_rate:
@@ -55,8 +90,12 @@ def _passed(result: Result) -> bool:
     return result.passed
 
 
+def cache_hits(result: Result) -> int:
+    return sum(usage._cache_hits for step in result._outlines for usage in step.models.values())
+
+
 def pair_up(old: Run, new: Run) -> list[Pair]:
-    """One pair for every id that either run knows, sorted by id."""
+    """One pair for every id that either run knows, sorted by id. The shared ones have no outcome yet."""
     pairs = {id: Pair(id, [], []) for run in (old, new) for id in run._header.retired}
     for side, run in (("old", old), ("new", new)):
         for result in run.results:
@@ -66,7 +105,9 @@ def pair_up(old: Run, new: Run) -> list[Pair]:
     reads_extra = new._header.reads_extra
     for pair in pairs.values():
         pair.old_rate, pair.new_rate = _rate(pair.old), _rate(pair.new)
-        pair.outcome = _outcome(pair, pair.id in retired, reads_extra)
+        pair.outcome = _unshared_outcome(pair, pair.id in retired, reads_extra)
+        if not pair.outcome and (why := _hidden_change(pair.old[0], pair.new[0])):
+            pair.outcome, pair.why_changed = "changed", why
     return [pairs[id] for id in sorted(pairs)]
 
 
@@ -76,7 +117,7 @@ def _rate(results: list[Result]) -> float:
     return sum(map(_passed, results)) / len(results) if results else 0.0
 
 
-def _outcome(pair: Pair, retired: bool, reads_extra: bool) -> str:
+def _unshared_outcome(pair: Pair, retired: bool, reads_extra: bool) -> str:
     if not pair.new:
         return "retired" if retired or not pair.old else "missing"
     for result in pair.new:
@@ -91,23 +132,31 @@ def _outcome(pair: Pair, retired: bool, reads_extra: bool) -> str:
     for result in pair.old:
         if result.unmeasured:
             return "unmeasured"
-    return _movement(pair)
+    return ""
 
 
-def _movement(pair: Pair) -> str:
-    before, now = pair.old_rate, pair.new_rate
-    if before == now == 1:
-        return "still_passing"
-    if before == now == 0:
-        return "still_failing"
-    if abs(now - before) == 1 or (now != before and _is_clear(pair)):
-        return "newly_fixed" if now > before else "newly_broken"
-    return "flaky"
+def _hidden_change(old: Result, new: Result) -> str:
+    if edited := _edited_fields(old, new):
+        return f"The Target reads the case's field {listing(edited)}, which was edited."
+    if not old._is_logged and new.tool_calls and _scored_by_another_rule(old, new):
+        return "It did the same in both runs, but the old one was scored as if failed and nested tool calls counted."
+    return ""
 
 
-def _is_clear(pair: Pair) -> bool:
-    old_passes, new_passes = sum(map(_passed, pair.old)), sum(map(_passed, pair.new))
-    return fisher_exact(old_passes, len(pair.old), new_passes, len(pair.new)) < _CLEAR_BELOW
+def _edited_fields(old: Result, new: Result) -> list[str]:
+    if not (read := {*old._extra_read, *new._extra_read}):
+        return []
+    before, now = old.case.extra, new.case.extra
+    return sorted(key for key in read if before.get(key, ...) != now.get(key, ...))
+
+
+def _scored_by_another_rule(old: Result, new: Result) -> bool:
+    """The first release could not tell failed and nested tool calls from others."""
+    if not any(use.status == "error" or use.nested for use in new.tool_log or ()):
+        return False
+    old_marks, new_marks = ({name: score.passed for name, score in result.scores.items()} for result in (old, new))
+    same_deeds = all(getattr(old, part) == getattr(new, part) for part in ("status", "answer", "tools", "state"))
+    return same_deeds and old_marks != new_marks
 
 
 def cost_of(pairs: list[Pair], counter: str) -> dict[str, Count]:

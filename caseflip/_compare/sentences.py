@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json
+from caseflip._base.text import Quoted, Sentence
 from caseflip._compare.causes import Cause
 from caseflip._compare.pairs import Count, Pair
 from caseflip._model.result import Result
@@ -28,6 +29,25 @@ def accuracy_sentence(comparison: "Comparison") -> str:
         f"{(comparison.new_accuracy - comparison.old_accuracy) * 100:+.1f} points, "
         f"between {low * 100:+.1f} and {high * 100:+.1f}, {p_value}. Method: {comparison.method}."
     )
+
+
+def score_sentences(comparison: "Comparison") -> list[Sentence]:
+    """One for each scorer whose mean moved, unless accuracy says the same."""
+    accuracy = (comparison.old_accuracy, comparison.new_accuracy)
+    return [
+        Sentence(
+            "Score ",
+            Quoted(f'"{name}"'),
+            f" {score['old']:.4g} → {score['new']:.4g}: {score['delta']:+.3g}, "
+            f"between {score['interval'][0]:+.3g} and {score['interval'][1]:+.3g}.",
+        )
+        for name, score in comparison.scores.items()
+        if round(score["delta"], 12) and not all(map(_is_close, (score["old"], score["new"]), accuracy))
+    ]
+
+
+def _is_close(mean: float, accuracy: float | None) -> bool:
+    return not round(mean - (accuracy or 0), 12)
 
 
 def repeats_sentence(comparison: "Comparison") -> str:
@@ -92,7 +112,7 @@ def cause_values(cause: Cause) -> tuple[Json, Json]:
 
 def pass_counts(pair: Pair) -> str:
     """`3/3 → 1/3`"""
-    return " → ".join(f"{sum(result.passed for result in side)}/{len(side)}" for side in (pair.old, pair.new))
+    return str(pair.counts)
 
 
 def why_it_failed(result: Result) -> str:

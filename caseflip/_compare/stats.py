@@ -2,13 +2,19 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 Interval = tuple[float, float]
 
 _UPPER_TAIL = 0.975
-_SIGN_FLIPS = 20_000
+_DRAWS = 20_000
+# A drop counts as this power of its size, so that a few large drops outweigh many small ones.
+_DROP_POWER = 4
+# Beta priors on a pass rate. After a real drop, the old rate is high and the new one is mostly, not always, near 0.
+_OLD_RATE = (5.0, 0.7)
+_NEW_RATES = ((0.8, (0.2, 10.0)), (0.2, (2.0, 4.0)))
+_ONE_RATE = (1.0, 1.0)
 
 
 @cache
@@ -68,21 +74,68 @@ def sign_flip_test(changes: Sequence[float]) -> float:
     # Changes come in a few sizes, so one binomial draw per size stands for flipping every case of that size.
     sizes = sorted(Counter(round(abs(change), 12) for change in changes if change).items())
     generator = np.random.default_rng(0)
-    sums = np.zeros(_SIGN_FLIPS)
+    sums = np.zeros(_DRAWS)
     for size, count in sizes:
-        sums += size * (2 * generator.binomial(count, 0.5, _SIGN_FLIPS) - count)
+        sums += size * (2 * generator.binomial(count, 0.5, _DRAWS) - count)
     as_far = np.count_nonzero(np.abs(sums) >= abs(math.fsum(changes)) - 1e-6)
-    return (int(as_far) + 1) / (_SIGN_FLIPS + 1)
+    return (int(as_far) + 1) / (_DRAWS + 1)
 
 
-def paired_t_interval(changes: Sequence[float], cases: int | None = None) -> Interval:
-    """95% interval for the mean change. With `cases`, the one that a set of that size would give."""
+def large_drops_test(cases: Iterable[tuple[int, int, int, int]]) -> float:
+    """One-sided, seeded: how often dealing each case's passes to the runs at random gives drops this large.
+
+    A case is its old passes and results, then its new ones.
+    """
+    import numpy as np
+
+    generator = np.random.default_rng(0)
+    seen, sums = 0.0, np.zeros(_DRAWS)
+    alike: Counter[tuple[int, int, int]] = Counter()
+    for old_hits, old_total, new_hits, new_total in cases:
+        seen += _weight(old_hits, old_total, new_hits, new_total)
+        alike[old_hits + new_hits, old_total, new_total] += 1
+    for (hits, old_total, new_total), count in sorted(alike.items()):
+        deals = range(max(hits - new_total, 0), min(hits, old_total) + 1)
+        ways = [math.comb(old_total, old) * math.comb(new_total, hits - old) for old in deals]
+        weights = [_weight(old, old_total, hits - old, new_total) for old in deals]
+        sums += generator.multinomial(count, [way / sum(ways) for way in ways], _DRAWS) @ weights
+    return (int(np.count_nonzero(sums >= seen - 1e-12)) + 1) / (_DRAWS + 1)
+
+
+def _weight(old_hits: int, old_total: int, new_hits: int, new_total: int) -> float:
+    return max(old_hits / old_total - new_hits / new_total, 0.0) ** _DROP_POWER
+
+
+@cache
+def bayes_factor(old_hits: int, old_total: int, new_hits: int, new_total: int) -> float:
+    """How much likelier these results are after a real drop than with one pass rate for both versions."""
+    new = sum(share * _likelihood(new_hits, new_total, *prior) for share, prior in _NEW_RATES)
+    alike = _likelihood(old_hits + new_hits, old_total + new_total, *_ONE_RATE)
+    return _likelihood(old_hits, old_total, *_OLD_RATE) * new / alike
+
+
+def _likelihood(hits: int, total: int, a: float, b: float) -> float:
+    """Of one sequence of results, where the rate has a Beta(a, b) prior."""
+    return math.exp(_log_beta(a + hits, b + total - hits) - _log_beta(a, b))
+
+
+def _log_beta(a: float, b: float) -> float:
+    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+
+
+def mean_change_interval(changes: Sequence[float], cases: int, scale: float) -> Interval:
+    """95% paired t interval for the mean change, as a set of `cases` would give it.
+
+    Equal changes have no variance, yet a few of them prove little. So it reaches at least as far as Wilson's
+    interval for a change of `scale` that no case showed, times the share of the cases that changed alike.
+    """
     from scipy.special import stdtrit
 
-    if len(changes) < 2:
-        return -1.0, 1.0
-    cases = cases or len(changes)
     mean = math.fsum(changes) / len(changes)
+    if len(changes) < 2:
+        return mean - scale, mean + scale
     variance = math.fsum((change - mean) ** 2 for change in changes) / (len(changes) - 1)
-    reach = float(stdtrit(cases - 1, _UPPER_TAIL)) * math.sqrt(variance / cases)
-    return max(mean - reach, -1.0), min(mean + reach, 1.0)
+    alike = max(Counter(round(change, 12) for change in changes).values()) / len(changes)
+    least = scale * alike * _wilson(0, cases)[1]
+    reach = max(float(stdtrit(cases - 1, _UPPER_TAIL)) * math.sqrt(variance / cases), least)
+    return mean - reach, mean + reach

@@ -31,6 +31,12 @@ def pin_differences(old: Header, new: Header) -> list[str]:
     return named_differences("pinned files", old.pins, new.pins)
 
 
+def user_differences(old: Header, new: Header) -> list[str]:
+    if old.user == new.user:
+        return []
+    return ["the user changed" if old.user and new.user else f"only the {'old' if old.user else 'new'} run has a user"]
+
+
 def shape_differences(old: Header, new: Header) -> list[str]:
     old_edges, new_edges = (
         {f"{source} → {target}": chosen for source, target, chosen in header.graph.edges} for header in (old, new)

@@ -153,9 +153,9 @@ def test_parallel_to_sequence_is_a_path_change():
 def test_counts_beside_a_failed_parallel_branch_do_not_reach_the_verdict():
     nodes = {"a": lambda state: 1 / 0, "b": lambda state: None}
     found = cf.compare(run_of(in_parallel(**nodes)), run_of(in_parallel(**nodes, c=nodes["b"], d=nodes["b"])))
-    assert found.verdict(same_paths=True, max_cost_increase={"calls": 0}).status == "pass"
-    assert "No case passes in the old run" in str(found)
-    assert 'left out of the limits on cost and paths: "a"' in found.verdict(same_paths=True).reasons[-1]
+    verdict = found.verdict(same_paths=True, max_cost_increase={"calls": 0})
+    assert verdict.status == "undecided"
+    assert 'left out of the limits on cost and paths: "a"' in verdict.reasons[0]
 
 
 def test_a_case_that_handled_its_error_still_meets_the_limits():

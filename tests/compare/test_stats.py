@@ -33,4 +33,4 @@ def test_the_sign_flip_test_matches_trying_every_sign(changes):
 @given(changes.filter(lambda changes: len(set(changes)) > 1))
 def test_the_t_interval_matches_scipy(changes):
     low, high = ttest_1samp(changes, 0).confidence_interval()
-    assert stats.paired_t_interval(changes) == pytest.approx((max(low, -1), min(high, 1)))
+    assert stats.mean_change_interval(changes, len(changes), scale=0) == pytest.approx((low, high))

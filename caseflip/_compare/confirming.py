@@ -1,0 +1,143 @@
+"""Telling real flips from noise, by rerunning both versions on the cases that flipped.
+
+The first flip chose the case, so only the reruns are evidence. All here is a function of the two stored runs.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from caseflip._compare import stats
+from caseflip._compare.aspects import PASSING, Aspect, Counts
+from caseflip._compare.pairs import Pair
+from caseflip._model.run import Run
+
+if TYPE_CHECKING:
+    from caseflip._compare.comparison import Comparison
+
+_LEAST_BUDGET = 200
+# A flip that this many rounds have not confirmed is too small a change to be named.
+_MOST_ROUNDS = 20
+# After this many rounds that were no evidence, as in an outage, more would be wasted.
+_MOST_LOST_ROUNDS = 3
+# The Bayes factor that confirms a flip: this much, and as much again for each flip that noise is expected to make.
+_CONFIRMS = 35
+# The Bayes factor that dismisses one. Where little noise is expected, a flip gets a longer look.
+_DISMISSES, _DISMISSES_AT_MOST = 0.08, 0.4
+# A fix that is wrongly dismissed lets no regression through, so it gets the shortest look.
+_DISMISSES_A_FIX = 1.0
+
+
+@dataclass(frozen=True)
+class Flip:
+    """One aspect of one case that moved in the first pass, and what the reruns say of it."""
+
+    pair: Pair
+    aspect: Aspect
+    is_fix: bool
+    status: Literal["confirmed", "dismissed", "open"]
+    # The rounds that would confirm it, if it flipped again in each.
+    rounds_to_go: int = 0
+
+
+def default_budget(old: Run, new: Run) -> int:
+    return max(len(old.results) + len(new.results), _LEAST_BUDGET)
+
+
+def next_round(comparison: "Comparison", runs_left: int) -> list[str]:
+    """The ids to run once more on both versions. Empty when all is settled, or the runs are spent.
+
+    Only as many are taken as the runs left could confirm: one confirmed case decides, and many half done do not.
+    """
+    waiting = [flip for flip in comparison._flips if flip.status == "open" and _is_worth_a_round(flip)]
+    ids: dict[str, None] = {}
+    rounds_left = runs_left // 2
+    for flip in sorted(waiting, key=lambda flip: (flip.is_fix, flip.rounds_to_go, flip.pair.id)):
+        if rounds_left <= 0 or (ids and flip.rounds_to_go > rounds_left):
+            break
+        if flip.pair.id not in ids:
+            ids[flip.pair.id] = None
+            rounds_left -= flip.rounds_to_go
+    return list(ids)
+
+
+def _is_worth_a_round(flip: Flip) -> bool:
+    pair = flip.pair
+    lost_rounds = min(len(pair.old_reruns), len(pair.new_reruns)) - len(pair.rounds)
+    return pair.outcome != "newly_broken" and lost_rounds < _MOST_LOST_ROUNDS
+
+
+def confirm(shared: list[Pair]) -> list[Flip]:
+    """Correct each pair's `outcome`, `lost` and `open`, which tell of the first pass, by its reruns."""
+    noise = _expected_noise(shared)
+    flips: list[Flip] = []
+    for pair in shared:
+        own = [_weigh(pair, aspect, False, noise) for aspect in pair.lost]
+        if pair.outcome == "newly_fixed":
+            own.append(_weigh(pair, PASSING, True, noise))
+        if own:
+            _correct(pair, own)
+            flips += own
+    return flips
+
+
+def _expected_noise(shared: list[Pair]) -> int:
+    """Noise flips as many cases up as down, so the rarer direction tells how many of each it made."""
+    down = sum(bool(pair.lost) for pair in shared)
+    up = sum(pair.new_rate > pair.old_rate or _scorer_gained(pair) for pair in shared)
+    return min(down, up)
+
+
+def _scorer_gained(pair: Pair) -> bool:
+    old, new = pair.telling()
+    return not old.passed and any(score.passed > old.scores[name].passed for name, score in new.scores.items())
+
+
+def _correct(pair: Pair, flips: list[Flip]) -> None:
+    pair.lost = tuple(flip.aspect for flip in flips if flip.status == "confirmed" and not flip.is_fix)
+    unconfirmed = any(flip.aspect == PASSING and flip.status != "confirmed" for flip in flips)
+    # A scorer that flipped by chance does not make a case flaky that never passes.
+    if unconfirmed or (pair.outcome.startswith("still") and pair.counts.mixed):
+        pair.outcome = "flaky"
+    pair.open = not pair.lost and any(flip.status == "open" for flip in flips)
+
+
+def _weigh(pair: Pair, aspect: Aspect, is_fix: bool, noise: int) -> Flip:
+    """The first round that settles a flip stands, whatever later rounds were run for another aspect."""
+    confirms = _CONFIRMS * (1 + noise)
+    dismisses = _DISMISSES_A_FIX if is_fix and noise else min(_DISMISSES * (1 + noise), _DISMISSES_AT_MOST)
+    counts = Counts(0, 0, 0, 0)
+    for counts in _running_counts(pair, aspect, is_fix):
+        factor = stats.bayes_factor(*counts)
+        if factor >= confirms:
+            return Flip(pair, aspect, is_fix, "confirmed")
+        if factor <= dismisses or counts.old_total >= _MOST_ROUNDS:
+            return Flip(pair, aspect, is_fix, "dismissed")
+    return Flip(pair, aspect, is_fix, "open", _rounds_to_go(counts, confirms))
+
+
+def _running_counts(pair: Pair, aspect: Aspect, is_fix: bool) -> Iterator[Counts]:
+    """After each round. For a fix the versions change places, so that it reads as a drop."""
+    old_held = new_held = 0
+    for total, (old, new) in enumerate(pair.rounds, start=1):
+        old_held, new_held = old_held + aspect.holds(old), new_held + aspect.holds(new)
+        counts = Counts(old_held, total, new_held, total)
+        yield counts.swapped if is_fix else counts
+
+
+def _rounds_to_go(counts: Counts, confirms: float) -> int:
+    old_held, total, new_held, _ = counts
+    more = 1
+    while stats.bayes_factor(old_held + more, total + more, new_held, total + more) < confirms:
+        more += 1
+    return more
+
+
+def pooled_flips(pairs: list[Pair]) -> tuple[int, int, float]:
+    """Over the first pass and all reruns: the flips down, the flips up, and the chance of so many down.
+
+    Were the versions alike, each flip would be as likely up as down, whichever cases were rerun.
+    """
+    rounds = [both for pair in pairs for both in (*zip(pair.old, pair.new, strict=False), *pair.rounds)]
+    down, up = (sum(new.passed - old.passed == sign for old, new in rounds) for sign in (-1, 1))
+    return down, up, stats.mcnemar_exact(down, up) / 2 if down > up else 1.0

@@ -1,0 +1,117 @@
+"""Judging the whole set: its accuracy, and the mean of each score."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from caseflip._base.errors import EvalError, counted, listing, suggestion
+from caseflip._compare import stats
+from caseflip._compare.confirming import pooled_flips
+from caseflip._compare.findings import Finding, Status, finding, named
+from caseflip._compare.gate import Gate
+from caseflip._compare.pairs import Pair
+from caseflip._compare.scores import PairedValues
+
+if TYPE_CHECKING:
+    from caseflip._compare.comparison import Comparison
+
+_LARGEST_SET = 10_000_000
+# Two-sided, as the interval is.
+_SIGNIFICANT = 0.05
+# One-sided. The confirmed cases take the rest of the 5% of false alarms that an investigation may have.
+_POOLED_BELOW = 0.02
+
+
+def by_accuracy(comparison: "Comparison", gate: Gate) -> Iterator[Finding]:
+    if not comparison._shared:
+        return
+    judged = [pair for pair in comparison._shared if pair.id not in gate.allow_broken]
+    if gate.max_drop is not None:
+        yield _against_max_drop(comparison, gate.max_drop, [pair.id for pair in judged if pair.lost])
+    elif comparison._confirming:
+        yield from _pooled_drop([pair for pair in judged if pair.outcome not in ("newly_broken", "newly_fixed")])
+    elif comparison._repeated and judged:
+        yield from _spread_drop(judged, "" if len(judged) == len(comparison._shared) else " outside allow_broken")
+
+
+def _against_max_drop(comparison: "Comparison", max_drop: float, worse: list[str]) -> Finding:
+    old, new = zip(*map(_rates_that_count, comparison._shared), strict=True)
+    values = PairedValues(old, new, shares=True, repeated=comparison._repeated)
+    status, low, high, ending = _judge(values, max_drop, lambda limit: f"{limit * 100:g}")
+    counting = f", counting {counted(len(comparison.worsened), 'case')} that got worse," if comparison.worsened else ""
+    told = f"The change in accuracy{counting} lies between {low * 100:+.1f} and {high * 100:+.1f} points, {ending}"
+    return finding(status, told, blamed=worse if status == "fail" else ())
+
+
+def _rates_that_count(pair: Pair) -> tuple[float, float]:
+    """For a case that got worse, those of the aspect that fell furthest."""
+    if not pair.how:
+        return pair.old_rate, pair.new_rate
+    counts = max((aspect.counts(pair.old, pair.new) for aspect in pair.lost), key=lambda counts: counts.drop)
+    return counts.old_held / counts.old_total, counts.new_held / counts.new_total
+
+
+def _spread_drop(pairs: list[Pair], where: str) -> Iterator[Finding]:
+    values = PairedValues([p.old_rate for p in pairs], [p.new_rate for p in pairs], shares=True, repeated=True)
+    low, high = values.interval()
+    mean = math.fsum(values.changes) / len(pairs)
+    if high < 0:
+        span = f"between {low * 100:+.1f} and {high * 100:+.1f} points"
+        yield finding("fail", f"The change in accuracy{where} lies {span}, wholly below zero.")
+    # The interval leaves room for cases that the set lacks, and so hides a small drop in a steady agent.
+    elif mean < 0 and stats.sign_flip_test(values.changes) < _SIGNIFICANT:
+        yield finding("fail", f"Accuracy{where} fell by {-mean * 100:.1f} points, which is more than chance explains.")
+
+
+def _pooled_drop(unconfirmed: list[Pair]) -> Iterator[Finding]:
+    down, up, p_value = pooled_flips(unconfirmed)
+    if p_value < _POOLED_BELOW:
+        yield finding(
+            "fail",
+            f"A drop is spread over many cases. Leaving out the confirmed ones, a pass became a failure {down:,} "
+            f"times, and the reverse happened {counted(up, 'time')}. That is more than chance explains.",
+        )
+
+
+def by_score(comparison: "Comparison", limits: Mapping[str, float]) -> Iterator[Finding]:
+    known = comparison.new._header.scorers
+    for name, limit in sorted(limits.items()):
+        if name not in known:
+            raise EvalError(f'There is no scorer "{name}". The scorers are {listing(known)}.{suggestion(name, known)}')
+        if comparison._shared:
+            status, low, high, ending = _judge(comparison._paired_scores[name], limit, "{:g}".format)
+            change = comparison.scores[name]
+            went = f" went from {change['old']:.4g} to {change['new']:.4g}."
+            yield finding(
+                status,
+                "The score ",
+                named(name),
+                f"{went} The change lies between {low:+.3g} and {high:+.3g}, {ending}",
+            )
+
+
+def _judge(values: PairedValues, limit: float, shown: Callable[[float], str]) -> tuple[Status, float, float, str]:
+    low, high = values.interval()
+    allowed = f"the allowed drop of {shown(limit)}"
+    status = _side(low, high, limit)
+    if status == "undecided":
+        return status, low, high, f"on both sides of {allowed}. {_cases_to_decide(values, limit)}"
+    return status, low, high, f"{'within' if status == 'pass' else 'beyond'} {allowed}."
+
+
+def _side(low: float, high: float, limit: float) -> Status:
+    # Rounded, since 0.9 - 0.95 is a little less than -0.05.
+    low, high = round(low, 12), round(high, 12)
+    return "pass" if low >= -limit else "fail" if high < -limit else "undecided"
+
+
+def _cases_to_decide(values: PairedValues, limit: float) -> str:
+    def decides(cases: int) -> bool:
+        return _side(*values.interval(cases), limit) != "undecided"
+
+    needed = bisect_left(range(_LARGEST_SET), True, lo=min(len(values.changes) + 1, _LARGEST_SET), key=decides)
+    if needed == _LARGEST_SET:
+        return "The change is so near the limit that no likely number of cases would decide."
+    unit = 10 ** max(len(str(needed)) - 2, 0)
+    return f"At these rates, about {math.ceil(needed / unit) * unit:,} cases would decide."

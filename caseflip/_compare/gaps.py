@@ -1,0 +1,126 @@
+"""What keeps a comparison from being evidence. A pass needs none of these."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from caseflip._base.errors import listing
+from caseflip._compare.findings import Finding, about, finding, named
+from caseflip._compare.pairs import Pair
+from caseflip._model.result import Result
+from caseflip._model.run import Run
+
+if TYPE_CHECKING:
+    from caseflip._compare.comparison import Comparison
+
+_CRASHES = ("error", "timeout")
+# Fewer failures than this, of one tool or at one node, may well be chance.
+_SEVERAL = 3
+
+
+def gaps(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Finding]:
+    for name, run in zip(comparison._names, (comparison.old, comparison.new), strict=True):
+        flaws = _flaws(run, is_judged=run is comparison.new)
+        yield from (finding("undecided", "The run ", named(name), f" {flaw}") for flaw in flaws)
+    yield from _uncompared(comparison)
+    yield from _no_baseline(comparison, allowed)
+    yield from _left_open(comparison, allowed)
+    judged = [pair for pair in comparison._shared if pair.id not in allowed and pair.outcome != "newly_broken"]
+    yield from _dead_models(judged)
+    yield from _dead_tools(judged)
+    if (comparison.old._header.checkpointer, comparison.new._header.checkpointer) == ("own", "added"):
+        yield finding(
+            "undecided",
+            "The old version had a checkpointer of its own, and the new one has none. caseflip added one, so these "
+            "results do not show whether the agent remembers. Restore it, or make a new baseline.",
+        )
+    for outcome in ("retired", "added", "flaky"):
+        yield from about("pass", getattr(comparison, outcome), outcome)
+
+
+def _flaws(run: Run, is_judged: bool) -> Iterator[str]:
+    if not run._finished:
+        yield "is unfinished. Resume it."
+    if run._newer_partial:
+        yield "is out of date: a newer, unfinished .partial file lies beside it. Resume that run, or delete the file."
+    if edited := run._edited_meanwhile:
+        yield f"mixes two versions: it was resumed after an edit to {listing(edited, 5)}. Run it afresh."
+    if is_judged and (edited := run._header.edited_since or []):
+        yield f"was made before an edit to {listing(edited, 5)}, and resuming it ran nothing. Run it afresh."
+
+
+def _uncompared(comparison: "Comparison") -> Iterator[Finding]:
+    outage = any(result._outage for pair in comparison._by_outcome["unmeasured"] for result in (*pair.old, *pair.new))
+    advice = 'A provider was out of reach. To retry, use resume="errors" or --retry-errors.' if outage else ""
+    yield from about("undecided", comparison.unmeasured, "could not be measured", advice)
+    advice = "Rescore the old run for a new expectation, or run it again for a new input."
+    if any(pair.why_changed for pair in comparison._by_outcome["changed"]):
+        advice = "Run the old version again for a new baseline."
+    yield from about("undecided", comparison.changed, "changed between the runs", advice)
+    advice = "A case that should go is retired, not deleted." if comparison.new._finished else ""
+    yield from about("undecided", comparison.missing, "missing from the new run", advice)
+
+
+def _no_baseline(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Finding]:
+    shared, added = comparison._shared, comparison._by_outcome["added"]
+    if not shared:
+        yield finding("undecided", "The runs share no case that is unchanged and measured.")
+    elif all(result.status in _CRASHES for pair in shared for result in pair.old):
+        why = "Every shared case ended in an error or a timeout in the old run, so none could break."
+        yield finding("undecided", f"{why} Fix that, and make a new baseline.")
+    elif comparison.old_accuracy == comparison.new_accuracy == 0:
+        why = "No case passes in the old run or in the new, so none could break."
+        yield finding("undecided", f"{why} Check the errors, the answer key and the scorers.")
+    if 0 < len(shared) < len(added):
+        why = f"The old run has only {len(shared):,} of the cases, and lacks {len(added):,}."
+        yield finding("undecided", f"{why} Run the old version on the whole set.")
+    crashed = [pair.id for pair in added if pair.id not in allowed and any(r.status in _CRASHES for r in pair.new)]
+    advice = "Run the old version on the whole set, or accept this with allow_broken."
+    yield from about("undecided", crashed, "ended in an error or a timeout", advice, noun="added case")
+
+
+def _left_open(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Finding]:
+    waiting = [flip for flip in comparison._flips if flip.status == "open" and flip.pair.open]
+    worse = {flip.pair.id: flip.pair for flip in waiting if not flip.is_fix and flip.pair.id not in allowed}
+    advice = "Allow more with max_runs or --max-runs."
+    if any(len(pair.rounds) < len(pair.new_reruns) for pair in worse.values()):
+        advice = "Some reruns could not be measured, or LangChain's LLM cache answered them. Fix that, and try again."
+    yield from about("undecided", list(worse), "did worse, and the reruns did not settle why", advice)
+    yield from about("pass", [flip.pair.id for flip in waiting if flip.is_fix], "may be fixed, but is not confirmed")
+
+
+def _dead_models(pairs: list[Pair]) -> Iterator[Finding]:
+    """A fallback can keep every case passing while the model that is meant to answer never does."""
+    dead = _never_answered(result for pair in pairs for result in pair.new)
+    if dead and (dead := dead - _never_answered(result for pair in pairs for result in pair.old)):
+        advice = "Something else answered in its place. Check the model's name and settings, and its provider."
+        yield finding("undecided", "Every call to ", named(*sorted(dead)), f" failed in the new run. {advice}")
+
+
+def _never_answered(results: Iterable[Result]) -> set[str]:
+    """The models that failed every call, or every one of several calls at one node."""
+    failed: Counter[tuple[str, str]] = Counter()
+    answered: set[tuple[str, str]] = set()
+    for step in (step for result in results if result.model_calls for step in result._outlines):
+        for model, usage in step.models.items():
+            failed[model, step.node] += usage._failed
+            if usage.calls > usage._failed or usage._cache_hits:
+                answered.add((model, step.node))
+    working = {model for model, _ in answered}
+    silent = {place: calls for place, calls in failed.items() if calls and place not in answered}
+    return {model for (model, _), calls in silent.items() if model not in working or calls >= _SEVERAL}
+
+
+def _dead_tools(pairs: list[Pair]) -> Iterator[Finding]:
+    """An agent can talk its way around a tool that no longer works, and no scorer may notice."""
+    failing = {pair.id: _tools(pair.new, "error") for pair in pairs}
+    lost = Counter(name for pair in pairs if failing[pair.id] for name in failing[pair.id] & _tools(pair.old, "ok"))
+    if dead := {name for name, cases in lost.items() if cases >= _SEVERAL}:
+        dead -= _tools([result for pair in pairs for result in pair.new], "ok")
+    if dead:
+        advice = "It worked in the old run. Check the tool, and the service behind it."
+        yield finding("undecided", "Every call to the tool ", named(*sorted(dead)), f" failed in the new run. {advice}")
+
+
+def _tools(results: list[Result], status: str) -> set[str]:
+    return {use.name for result in results for use in result.tool_log or () if use.status == status}
