@@ -152,7 +152,10 @@ class _Evaluation:
             header = self._header(session)
             if journal:
                 header = self._start_journal(journal, header, session)
-            self._runner = self._dispatcher.sharing(sampler.built) if self._dispatcher else sampler.new_runner()
+            if self._dispatcher:
+                self._runner = self._dispatcher.sharing(sampler.built, session and session.for_workers())
+            else:
+                self._runner = sampler.new_runner()
             self._run_missing(header.name, session)
             run = Run(header, (self._results[key] for key in self._everything()))
             sampler.check_answers_found(run.results, _RESUME_WITH_RIGHT_KEY if journal else "")

@@ -14,7 +14,7 @@ from caseflip._model.header import KIND, Header
 from caseflip._model.result import Result
 from caseflip._model.run import Run
 from caseflip._model.run_file import PARTIAL, Lines
-from caseflip._run.resuming import Resume, has_no_answers, reuse  # noqa: F401
+from caseflip._run.resuming import Resume, reuse
 from caseflip._usercode.version import code_version
 
 _HOW_TO_RESUME = "resume=True, or --resume"
@@ -50,9 +50,6 @@ class Journal:
                 if self._file:
                     with suppress(OSError):
                         self._file.close()
-
-    def earlier_results(self, header: Header, fingerprints: Mapping[str, str], resume: Resume) -> list[Result]:
-        return self.reuse(header, [], fingerprints, resume)[1]
 
     def reuse(
         self, header: Header, code: Iterable[object], fingerprints: Mapping[str, str], resume: Resume

@@ -8,18 +8,23 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.jsonform import describe_error
 from caseflip._base.ownership import own_modules
-from caseflip._graph.driver import BuiltTarget
+from caseflip._graph.built import BuiltTarget
 from caseflip._graph.tracing import tracing_allowed
+from caseflip._run.building import built_for_good
 from caseflip._run.execute import Job, Plan, Runner
 from caseflip._run.spool import Finished, spooling
-from caseflip._usercode.loading import loaded_files
+from caseflip._usercode.loading import SourceFile, loaded_files
+
+if TYPE_CHECKING:
+    from caseflip._replay.recordings import Embedder
 
 # A chunk is sized by the cases before it. Where its own prove slower, the rest goes back to be shared out.
 _LAST_START_SECONDS = 0.5
@@ -40,10 +45,10 @@ class Done:
     seconds: float
 
 
-def share(token: str, plan: Plan, built: BuiltTarget, packed_plan: bytes) -> bytes:
+def share(token: str, plan: Plan, built: BuiltTarget, packed_plan: bytes, embedder: "Embedder | None") -> bytes:
     """Let this process's own threads use its graph, and return what any other process needs to build one."""
     _prepared[token, os.getpid()] = plan, built
-    return pickle.dumps((list(loaded_files.values()), _own_sources(), packed_plan))
+    return pickle.dumps((list(loaded_files.values()), _own_sources(), packed_plan, embedder))
 
 
 def stop_sharing(token: str) -> None:
@@ -79,8 +84,21 @@ def _while_early(jobs: list[Job], lanes: int, started: float) -> Iterator[Job]:
 
 
 def _prepare(packed_plan: bytes) -> tuple[Plan, BuiltTarget]:
+    files, sources, packed, embedder = pickle.loads(packed_plan)
+    # An import or a builder may fill a vector store.
+    with embedder.building() if embedder else nullcontext():
+        plan = _load(files, packed)
+        with tracing_allowed(plan.tracing):
+            built = built_for_good(plan.target)
+    here = _own_sources()
+    sent = {file.module for file in files}
+    if stale := sorted(name for name in here.keys() & sources.keys() - sent if here[name] != sources[name]):
+        raise EvalError(f"A worker has another version of {listing(stale)}. Put the same files on every worker.")
+    return plan, built
+
+
+def _load(files: list[SourceFile], packed: bytes) -> Plan:
     try:
-        files, sources, packed = pickle.loads(packed_plan)
         _forget_own_modules()
         for file in files:
             file.load()
@@ -90,13 +108,7 @@ def _prepare(packed_plan: bytes) -> tuple[Plan, BuiltTarget]:
             f"A worker cannot load the builder or the scorers: {describe_error(error)}. "
             "Install the same packages and modules on every worker."
         ) from error
-    with tracing_allowed(plan.tracing):
-        built = BuiltTarget(plan.target)
-    here = _own_sources()
-    sent = {file.module for file in files}
-    if stale := sorted(name for name in here.keys() & sources.keys() - sent if here[name] != sources[name]):
-        raise EvalError(f"A worker has another version of {listing(stale)}. Put the same files on every worker.")
-    return plan, built
+    return plan
 
 
 def _forget_own_modules() -> None:

@@ -5,14 +5,14 @@ import traceback
 import uuid
 from collections.abc import Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 from langgraph.pregel import Pregel
 
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import describe_error
-from caseflip._graph.driver import BuiltTarget
+from caseflip._graph.built import BuiltTarget
 from caseflip._model.active import ActiveCase
 from caseflip._model.draft import Draft
 from caseflip._model.result import Result
@@ -21,6 +21,9 @@ from caseflip._run.backlog import Backlog
 from caseflip._run.execute import STOP_CHECK_SECONDS, Deliver, Job, Plan
 from caseflip._run.scoring import score
 from caseflip._run.spool import Finished, drain
+
+if TYPE_CHECKING:
+    from caseflip._replay.recordings import Embedder
 
 # Long enough to hide the cost of sending, short enough that a crash loses nothing that was dear.
 _CHUNK_SECONDS = 0.25
@@ -51,9 +54,9 @@ class Dispatcher:
         self._awaited: dict[tuple[str, int], Job] = {}
         self._stopped = False
 
-    def sharing(self, built: BuiltTarget) -> "Dispatcher":
+    def sharing(self, built: BuiltTarget, embedder: "Embedder | None") -> "Dispatcher":
         """Let an executor's threads use the graph that this process has already built."""
-        self._packed = worker.share(self._token, self._plan, built, self._packed_plan)
+        self._packed = worker.share(self._token, self._plan, built, self._packed_plan, embedder)
         return self
 
     def stop(self) -> None:

@@ -1,5 +1,6 @@
 """Other processes: loky, the standard pools, and a real Dask cluster on loopback."""
 
+import copyreg
 import multiprocessing
 import os
 import subprocess
@@ -8,7 +9,9 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import PosixPath, WindowsPath
 
+import loky
 import pytest
 from command_line import caseflip, wait_for, write_project
 from hypothesis import given, settings
@@ -243,3 +246,12 @@ assert run.accuracy == 1
     command = [sys.executable, "-m", "nbconvert", "--execute", "--to", "notebook", "n.ipynb"]
     done = subprocess.run(command, cwd=tmp_path, env=jupyter_env, capture_output=True, text=True, timeout=180)
     assert done.returncode == 0, done.stderr
+
+
+def test_no_path_object_is_sent_since_another_system_could_not_unpickle_it(tmp_path, monkeypatch):
+    write_project(tmp_path, TEXTS[:3])
+    with loky.ProcessPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        monkeypatch.setitem(copyreg.dispatch_table, PosixPath, lambda path: (WindowsPath, path.parts))
+        run = cf.evaluate(target_in(tmp_path), cf.EvalSet.load(tmp_path / "set.csv"), executor=pool)
+    assert [result.passed for result in run.results] == [False, True, True]
