@@ -8,7 +8,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 # Without this, where it is set, every process would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: report lab quick test lint test-current test-old test-versions bench
+.PHONY: report lab quick test lint test-current test-old test-versions bench reference
 
 report: .venv/.report
 	$(BIN)/jupyter nbconvert --execute --to notebook --inplace \
@@ -62,6 +62,9 @@ test-on-%: $(VERSIONS)/%/.installed
 
 bench: .venv/.bench
 	$(BIN)/python tests/bench/run.py
+
+reference: .venv/.dev
+	$(BIN)/python tests/helpers/reference.py
 
 .PRECIOUS: %/.made $(VERSIONS)/langgraph-%/.installed
 %/.made:

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import reference
 
 from caseflip._cli import _parser, main
 
@@ -28,6 +29,7 @@ def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
+@pytest.mark.slow
 @each([page for page in PAGES if blocks(page, "python")])
 def test_python_examples_run(page, tmp_path, jupyter_env):
     assert main(["init", str(tmp_path)]) == 0
@@ -56,3 +58,7 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_is_that_of_the_code():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "Run `make reference`."
