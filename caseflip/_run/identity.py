@@ -22,12 +22,14 @@ def remember_wear(scorers: Mapping[str, Scorer], identities: Mapping[str, Json])
     for name, scorer in scorers.items():
         if not isinstance(scorer, Builtin):
             _before_its_run.setdefault(digest(_identify_now(scorer)), identities[name])
+        elif scorer.inner:
+            remember_wear({name: scorer.inner}, {name: identities[name]["inner"]})
 
 
 def _identify_now(scorer: Scorer) -> dict[str, Json]:
     if isinstance(scorer, Builtin):
         arguments = {name: digest(exact_json_form(value)) for name, value in scorer.arguments.items()}
-        return {"builtin": scorer.name, "revision": scorer.revision, "arguments": arguments}
+        return {"builtin": scorer.name, "revision": scorer.revision, "arguments": arguments} | _of_inner(scorer)
     reader = _Reader(scorer)
     if isinstance(scorer, FunctionType):
         body, reads = reader.read_function(scorer)
@@ -35,6 +37,13 @@ def _identify_now(scorer: Scorer) -> dict[str, Json]:
     else:
         identity = {"source": digest(reader.describe(scorer))}
     return identity | ({"reads_extra": True} if "extra" in reader.names else {})
+
+
+def _of_inner(scorer: Builtin) -> dict[str, Json]:
+    if scorer.inner is None:
+        return {}
+    inner = identify(scorer.inner)
+    return {"inner": inner} | ({"reads_extra": True} if inner.get("reads_extra") else {})
 
 
 class _Reader(CodeReader):

@@ -76,6 +76,20 @@ def test_the_inner_scorer_is_part_of_the_identity():
     assert len({str(identify(scorers.each_turn(scorer))) for scorer in inner}) == 4
 
 
+def test_an_inner_scorer_may_keep_count_and_read_extra_fields():
+    seen = []
+
+    def polite(case, result):
+        seen.append(result.answer)
+        return result.answer != case.extra["rude"]
+
+    def run(rude):
+        return cf.evaluate(TARGET, [cf.Case("a", ["a"], ["A"], extra={"rude": rude})], scorers.each_turn(polite))
+
+    diff = cf.compare(run("B"), run("A"))
+    assert (diff.changed, diff.newly_broken) == (["a"], [])
+
+
 def test_pauses_are_counted_for_the_case_or_for_each_turn():
     assert result(scorers.pauses(), ["hi", "refund"]).passed
     assert result(scorers.pauses(), ["hi"]).scores["it"].note == "paused 0 times, not 1"

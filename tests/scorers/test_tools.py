@@ -9,7 +9,6 @@ from langchain.agents import create_agent
 from langchain_core.tools import tool
 
 import caseflip as cf
-from caseflip._compare.old_tools import scored_by_older_rule
 from caseflip._model.result import Result
 from caseflip.scorers import tools
 
@@ -109,12 +108,11 @@ def test_a_misspelt_key_is_named():
 
 
 def test_a_result_with_no_tool_log_is_not_held_to_the_new_rule():
-    def as_first_released(result):
-        kept = {key: value for key, value in result._stored.items() if key not in ("logged", "tool_log")}
-        return Result(kept | {"passed": True, "scores": {"tools": {"value": 1.0, "passed": True}}})
+    def as_first_released(run):
+        kept = {key: value for key, value in run.results[0]._stored.items() if key not in ("logged", "tool_log")}
+        return cf.Run(run._header, [Result(kept | {"passed": True, "scores": {"tools": {"value": 1, "passed": True}}})])
 
     worked, rejected = (run(tools(), ["refund"], call) for call in (REFUND, REJECTED))
-    new, scorers = list(rejected.results), rejected._header.scorers
-    assert scored_by_older_rule([as_first_released(new[0])], new, scorers)
-    assert not scored_by_older_rule([as_first_released(worked.results[0])], new, scorers)
-    assert not scored_by_older_rule(list(worked.results), new, scorers)
+    assert not rejected.results[0].passed
+    assert cf.compare(as_first_released(rejected), rejected).changed == ["a"]
+    assert cf.compare(as_first_released(worked), worked).still_passing == ["a"]
