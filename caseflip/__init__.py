@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from caseflip._compare.comparison import Comparison, compare
     from caseflip._compare.verdict import Verdict
     from caseflip._graph.target import Target
+    from caseflip._investigate.investigation import investigate
     from caseflip._llm.scripted import ScriptedModel
     from caseflip._model.case import Case
     from caseflip._model.result import Result, Score
@@ -34,6 +35,7 @@ __all__ = [
     "aevaluate",
     "compare",
     "evaluate",
+    "investigate",
     "notebook",
     "rescore",
     "scorers",
@@ -58,6 +60,7 @@ _HOMES = {
     "aevaluate": "_run.evaluate",
     "compare": "_compare.comparison",
     "evaluate": "_run.evaluate",
+    "investigate": "_investigate.investigation",
     "rescore": "_run.rescore",
 }
 

@@ -87,6 +87,9 @@ class Repository:
                 files.append(path)
         return files
 
+    def tracked(self) -> list[str]:
+        return self._listed("--cached")
+
     def ignored(self) -> list[str]:
         """The ignored files. A folder that holds nothing else stands for all of its files."""
         found = self._listed("--others", "--ignored", "--directory")

@@ -1,0 +1,78 @@
+"""`caseflip investigate`"""
+
+import argparse
+import os
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+from caseflip._cli.compare import add_verdict_arguments, limits_of, show
+from caseflip._cli.run_options import add_scoring_options, load_cassette, load_scorers
+from caseflip._cli.set_options import add_set_options, load_set, say_fields
+from caseflip._cli.target_options import _json_object, _load_user, add_target_options
+
+if TYPE_CHECKING:
+    from caseflip._investigate.processes import ChildVersion
+    from caseflip._investigate.recipe import Recipe
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Reruns call real models and tools. "
+        "Exits 0 for pass, 1 for fail, 3 for undecided, and 2 for a mistake in the command or a file."
+    )
+    parser.add_argument(
+        "--against", required=True, metavar="REVISION", help="the old version; a branch means its merge base with HEAD"
+    )
+    parser.add_argument(
+        "-o", "--out", metavar="DIR", help="keep both runs and the reports here, and go on after an interruption"
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument(
+        "--max-runs", type=int, metavar="N", help="the most reruns (default: as many as the first pass, at least 200)"
+    )
+    parser.add_argument("--no-bisect", action="store_true", help="do not look for the edit at fault")
+    add_target_options(parser)
+    add_scoring_options(parser)
+    parser.add_argument("--concurrency", type=int, default=1, metavar="N", help="cases at once")
+    parser.add_argument("--timeout", type=float, metavar="S", help="fail a case that takes more than S seconds")
+    add_verdict_arguments(parser)
+    add_set_options(parser)
+
+
+def main(options: argparse.Namespace) -> int:
+    from caseflip._investigate.investigation import Investigation, Options
+
+    def scorers_beside(today: "ChildVersion") -> Any:
+        # As under `caseflip run`, where loading the graph has found the project's packages and its keys.
+        os.environ.update(today.environment)
+        sys.path[:] = today.search_path
+        return load_scorers(options)
+
+    limits, recipe = limits_of(options), _recipe(options)
+    cassette = load_cassette(options)
+    given = Options(
+        options.out, options.max_runs, not options.no_bisect, options.concurrency, options.timeout, cassette
+    )
+    evalset = load_set(options.set, options)
+    say_fields(evalset, sys.stderr)
+    # What a scorer prints is no result.
+    with redirect_stdout(sys.stderr):
+        comparison = Investigation(evalset, given).of_revision(recipe, options.against, scorers_beside)
+    return show(comparison, limits, as_json=options.json, out=options.out)
+
+
+def _recipe(options: argparse.Namespace) -> "Recipe":
+    from caseflip._investigate.recipe import Recipe
+
+    settings = {
+        "input": options.input,
+        "answer": options.answer,
+        "context": _json_object("--context", options.context),
+        "config": _json_object("--config", options.config),
+    }
+    named = {"user": options.user, "setup": options.setup}
+    if options.user and ":" not in options.user:
+        settings["user"] = _load_user(named.pop("user"))
+    given = {name: value for name, value in settings.items() if value is not None}
+    return Recipe(options.graph, given, {part: reference for part, reference in named.items() if reference})

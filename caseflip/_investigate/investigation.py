@@ -1,0 +1,258 @@
+"""Running two versions, rerunning what flipped until it is settled, and then looking for the edit at fault."""
+
+import sys
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from caseflip._base.errors import EvalError, counted, listing
+from caseflip._base.files import StrPath
+from caseflip._base.jsonform import JsonObject
+from caseflip._base.text import visible
+from caseflip._compare.comparison import Comparison, compare
+from caseflip._compare.confirming import default_budget, next_round
+from caseflip._graph.tracing import tracing_allowed
+from caseflip._investigate.blaming import Blame, blame
+from caseflip._investigate.edits import ChangedFile
+from caseflip._investigate.from_git import FromGit
+from caseflip._investigate.in_memory import InMemory
+from caseflip._investigate.ledger import LEDGER, Ledger, Mark
+from caseflip._investigate.recipe import Recipe
+from caseflip._investigate.samples import Samples, Source
+from caseflip._investigate.version import Conditions, Deliver, Version, Wanted
+from caseflip._investigate.workspace import file_digest
+from caseflip._model.case import Case, fingerprint
+from caseflip._model.header import Header
+from caseflip._model.result import Result
+from caseflip._model.run import Run
+from caseflip._replay import Cassette
+from caseflip._run.arguments import active_cases, open_cassette
+from caseflip._run.header import set_fields
+from caseflip._run.identity import remember_wear
+from caseflip._run.journal import check_replaceable
+from caseflip._run.progress import EarlyWarning
+from caseflip._run.scoring import Scorers, check_cases, name_scorers
+from caseflip._sets.evalset import EvalSet
+
+_SIDES = ("old", "new")
+_REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "explore.html", "cases.csv", "junit.xml")
+
+
+def investigate(
+    target: Any,
+    evalset: EvalSet | Iterable[Case],
+    scorers: Scorers = None,
+    *,
+    against: Any,
+    out: StrPath | None = None,
+    max_runs: int | None = None,
+    bisect: bool = True,
+    concurrency: int = 1,
+    timeout: float | None = None,
+    cassette: Cassette | None = None,
+) -> Comparison:
+    """Run two versions, rerun the cases that flipped until it is clear which are real, and find the edit at fault.
+
+    `target` is a graph, a builder, a Target or the text `FILE.py:NAME`. `against` is another graph, builder or
+    Target, or a git revision. Only a revision can be bisected. `max_runs` limits the reruns, which call real models
+    and tools. The folder `out` gets both runs and the reports, and lets an interrupted investigation go on.
+    """
+    options = Options(out, max_runs, bisect, concurrency, timeout, cassette)
+    if not isinstance(against, str):
+        comparison = Investigation(evalset, options).of_graphs(target, against, scorers)
+    else:
+        comparison = Investigation(evalset, options).of_revision(Recipe.of(target), against, lambda today: scorers)
+    if out is not None:
+        comparison.write(out)
+    return comparison
+
+
+@dataclass(frozen=True)
+class Options:
+    out: StrPath | None
+    max_runs: int | None
+    bisect: bool
+    concurrency: int
+    timeout: float | None
+    cassette: Cassette | None
+
+    def __post_init__(self) -> None:
+        if self.max_runs is not None and not (isinstance(self.max_runs, Integral) and self.max_runs >= 0):
+            raise EvalError(f"max_runs must be a whole number, 0 or more, not {self.max_runs!r}.")
+        if self.cassette is not None and not isinstance(self.cassette, Cassette):
+            raise EvalError(f"cassette must be a Cassette, not {type(self.cassette).__name__}. Use Cassette(path).")
+        if self.cassette and self.cassette.mode not in ("replay", "update"):
+            raise EvalError(
+                f'An investigation cannot use a cassette in the mode "{self.cassette.mode}": each version would '
+                'erase the recordings of the other. Use mode="update", or --update.'
+            )
+
+
+class Investigation:
+    _versions: FromGit | InMemory
+    _samples: Samples
+    _headers: dict[str, Header]
+
+    def __init__(self, evalset: Any, options: Options) -> None:
+        self._options = options
+        self._evalset, cases = active_cases(evalset)
+        self._conditions = Conditions(cases, options.concurrency, options.timeout)
+        # Resolved now, since each version has a working folder of its own.
+        self._out = None if options.out is None else Path(options.out).expanduser().resolve()
+        self._cassette = options.cassette and _resolved(options.cassette)
+        self._replays = self._cassette is not None and self._cassette.mode == "replay"
+        self._ledger = Ledger(self._out and self._out / LEDGER)
+        self._stack = ExitStack()
+        self._opened: dict[str, Version] = {}
+        self._replayed: dict[str, Cassette | None] = {}
+        self._results: dict[str, list[Result]] = {}
+        self._reruns: dict[str, list[Result]] = {side: [] for side in _SIDES}
+        self._record: JsonObject = {"id": uuid.uuid4().hex, "confirm": not self._replays}
+
+    def of_graphs(self, target: Any, against: Any, scorers: Scorers) -> Comparison:
+        with self._stack:
+            self._begin()
+            named = name_scorers(scorers)
+            self._versions = InMemory(target, against, self._conditions, named)
+            self._open()
+            self._prepare(named)
+            return self._finish(self._confirmed(), None)
+
+    def of_revision(self, recipe: Recipe, revision: str, scorers: Callable[[Any], Scorers]) -> Comparison:
+        """`scorers` is given today's version once that has loaded."""
+        with self._stack:
+            self._begin()
+            self._versions = versions = FromGit(recipe, revision, self._conditions, self._outputs(), self._stack)
+            self._record |= {"against": revision, "commit": versions.commit}
+            self._open()
+            # Set aside before any case runs, since the user may go on editing.
+            files = versions.workspace.changed_files() if self._options.bisect else []
+            self._prepare(scorers(versions.today))
+            if versions.workspace.is_unchanged:
+                _say(f'The working tree has the same files as "{revision}", so only noise can differ.')
+            comparison = self._confirmed()
+            self._closing_versions.close()
+            return self._finish(comparison, self._blame(comparison, versions, files))
+
+    def _begin(self) -> None:
+        if self._out:
+            for side in _SIDES:
+                check_replaceable(self._out / f"{side}.jsonl")
+        self._stack.enter_context(self._ledger.held())
+        self._stack.enter_context(tracing_allowed(False))
+
+    def _outputs(self) -> list[Path]:
+        names = [*(f"{side}.jsonl" for side in _SIDES), *_REPORTS]
+        return ([self._out / name for name in names] if self._out else []) + (
+            [self._cassette.path] if self._cassette else []
+        )
+
+    def _open(self) -> None:
+        """Both must load before either is paid for."""
+        self._closing_versions = self._stack.enter_context(ExitStack())
+        for side in reversed(_SIDES):
+            cassette = self._versions.replayed(side, self._cassette) if self._cassette and self._replays else None
+            self._replayed[side] = cassette
+            self._opened[side] = self._closing_versions.enter_context(self._versions.open(side, cassette))
+
+    def _prepare(self, scorers: Scorers) -> None:
+        named, cases = name_scorers(scorers), self._conditions.cases
+        check_cases(named, cases)
+        stored = {case.id: case._stored() for case in cases}
+        today = set_fields(self._evalset, {id: fingerprint(case) for id, case in stored.items()}, named)
+        self._stack.callback(remember_wear, named, today["scorers"])
+        names = self._versions.names
+        self._headers = {side: replace(self._opened[side].header, name=names[side], **today) for side in _SIDES}
+        # This refuses two Targets with different users.
+        compare(*(Run(self._headers[side], []) for side in _SIDES))
+        if edited := self._ledger.start({side: self._mark(side) for side in _SIDES}, stored):
+            _say(f"Some earlier results are made again, since they were made before a change to {listing(edited, 5)}.")
+        if self._ledger.entries:
+            _say(f"Going on from {counted(len(self._ledger.entries), 'result')} in {self._ledger.path}.")
+        for side in _SIDES if self._out else ():
+            # An interrupted investigation must not leave an earlier one's verdict to be read as its own.
+            Path(str(self._out), f"{side}.jsonl").unlink(missing_ok=True)
+        self._samples = Samples(self._ledger, self._conditions, named, today["scorers"])
+
+    def _mark(self, side: str) -> Mark:
+        own, header, cassette = self._versions.mark(side, self._opened[side]), self._headers[side], self._cassette
+        shared = {"the timeout": self._conditions.timeout, "the pinned files": header.pins, **header.versions}
+        shared["the cassette"] = cassette and (file_digest(cassette.path) if self._replays else cassette.mode)
+        return Mark(own.parts | shared, own.loose)
+
+    def _confirmed(self) -> Comparison:
+        for side in reversed(_SIDES):
+            self._first_pass(side)
+        comparison = self._comparison()
+        wanted = self._options.max_runs
+        left = self._record["max_runs"] = (
+            default_budget(comparison.old, comparison.new) if wanted is None else int(wanted)
+        )
+        if not (ids := next_round(comparison, left)):
+            return comparison
+        rounds: Counter[str] = Counter()
+        with self._samples.stage("confirming", "rerunning what flipped", 2 * len(ids)):
+            while ids:
+                rounds.update(ids)
+                for side in _SIDES:
+                    self._reruns[side] += self._samples.get(self._source(side), [(id, rounds[id]) for id in ids])
+                left -= 2 * len(ids)
+                ids = next_round(comparison := self._comparison(), left)
+        return comparison
+
+    def _first_pass(self, side: str) -> None:
+        header, source = self._headers[side], self._source(side)
+        if self._cassette and not self._replays:
+            source = replace(source, run=lambda *asked: self._record_calls(side, *asked), cassette=self._cassette)
+        wanted = [(case.id, 0) for case in self._conditions.cases]
+        watch = EarlyWarning(len(wanted), header.target["answer"]).see
+        with self._samples.stage("first_pass", header.name, len(wanted)):
+            self._results[side] = self._samples.get(source, wanted, watch)
+
+    def _record_calls(self, side: str, wanted: Wanted, deliver: Deliver) -> None:
+        """A cassette has one writer at a time, so the version is opened for this alone."""
+        with self._versions.open(side, self._cassette) as version:
+            self._headers[side] = replace(self._headers[side], replayed_tools=version.header.replayed_tools)
+            version.run(wanted, deliver)
+
+    def _source(self, side: str) -> Source:
+        return Source(side, self._opened[side].run, self._versions.scores, self._replayed[side])
+
+    def _blame(self, comparison: Comparison, versions: FromGit, files: list[ChangedFile]) -> Blame | None:
+        if not (self._options.bisect and comparison._regressions):
+            return None
+        with self._samples.stage("bisecting", "looking for the edit", 1), open_cassette(self._replayed["old"]):
+            return blame(comparison, versions, files, self._samples, self._replayed["old"])
+
+    def _comparison(self) -> Comparison:
+        return Comparison(*self._runs())
+
+    def _runs(self) -> list[Run]:
+        first_passes = {side: Run(self._headers[side], self._results[side]) for side in _SIDES}
+        return [run._with_reruns(self._reruns[side], dict(self._record)) for side, run in first_passes.items()]
+
+    def _finish(self, confirmed: Comparison, found: Blame | None) -> Comparison:
+        spend = {stage: self._samples.spent(stage) for stage in ("first_pass", "confirming", "bisecting")}
+        spend["bisecting"]["versions"] = found.versions if found else 0
+        self._record |= {"spend": spend, "reused": self._samples.reused}
+        self._record |= {"culprits": found.culprits, "not_isolated": found.not_isolated} if found else {}
+        runs = self._runs()
+        for side, run in zip(_SIDES, runs, strict=True) if self._out else ():
+            run.save(Path(str(self._out), f"{side}.jsonl"))
+        # What more runs or a provider's return could settle is still unfinished.
+        if not (self._samples.met_an_outage or any(pair.open and not pair.new_rate for pair in confirmed._shared)):
+            self._ledger.remove()
+        return compare(*runs)
+
+
+def _resolved(cassette: Cassette) -> Cassette:
+    return Cassette(cassette.path.resolve(), cassette.mode, tools=cassette.tools, ignore=cassette.ignore)
+
+
+def _say(message: str) -> None:
+    print(visible(message), file=sys.stderr)

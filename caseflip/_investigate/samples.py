@@ -1,0 +1,119 @@
+"""Getting scored results of a version: from the ledger where they were paid for before, or else by running it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import Any
+
+from caseflip._base.jsonform import JsonObject, digest
+from caseflip._investigate.ledger import Entry, Key, Ledger
+from caseflip._investigate.version import Conditions, Deliver, Wanted
+from caseflip._model.draft import Draft
+from caseflip._model.header import Identity
+from caseflip._model.result import Result
+from caseflip._model.step import total
+from caseflip._replay import Cassette
+from caseflip._run.arguments import open_cassette
+from caseflip._run.progress import progress_bar
+from caseflip._run.rescore import score_again
+from caseflip._scorers.builtin import Scorer
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where results come from. `scores` says whether they come scored, and `cassette` serves the scorers if not."""
+
+    side: str
+    run: Callable[[Wanted, Deliver], None]
+    scores: bool
+    cassette: Cassette | None
+    undone: str = ""
+
+
+class Samples:
+    def __init__(
+        self, ledger: Ledger, conditions: Conditions, scorers: dict[str, Scorer], identities: dict[str, Identity]
+    ) -> None:
+        self._ledger = ledger
+        self._conditions = conditions
+        self._cases = {case.id: case for case in conditions.cases}
+        self._scorers = scorers
+        self._scorers_digest = digest(identities)
+        self._earlier = set(ledger.entries)
+        self._used: dict[Key, str] = {}
+        self._stage = ""
+        self._bar: Any = None
+
+    @contextmanager
+    def stage(self, name: str, label: str, runs: int) -> Iterator[None]:
+        """What is got inside is spent under `name`. The bar starts at `runs`, and grows if more are needed."""
+        self._stage = name
+        with progress_bar(label, runs, 0) as self._bar:
+            yield
+
+    def get(self, source: Source, wanted: Wanted, watch: Deliver | None = None) -> list[Result]:
+        """`watch` sees each result that had to be run, as it comes."""
+        keys = [Key(source.side, source.undone, *one) for one in wanted]
+        missing = [(key.id, key.repeat) for key in keys if key not in self._ledger.entries]
+        self._bar.total = max(self._bar.total, self._bar.n + len(keys))
+        self._bar.update(len(keys) - len(missing))
+
+        def keep(result: Result) -> None:
+            key = Key(source.side, source.undone, result.id, result.repeat)
+            self._ledger.add(key, Entry(result, self._scorers_digest if source.scores else ""))
+            self._used[key] = self._stage
+            self._bar.update()
+            if watch:
+                watch(result)
+
+        if missing:
+            source.run(missing, keep)
+        if unscored := [key for key in keys if self._ledger.entries[key].scorers != self._scorers_digest]:
+            self._score(unscored, source.cassette)
+        self._used |= dict.fromkeys(keys, self._stage)
+        return [self._ledger.entries[key].result for key in keys]
+
+    def _score(self, keys: list[Key], cassette: Cassette | None) -> None:
+        with open_cassette(cassette) as session:
+            for key, result in self._each_scored(keys, session):
+                self._ledger.add(key, Entry(result, self._scorers_digest))
+
+    def _each_scored(self, keys: list[Key], session: Any) -> Iterator[tuple[Key, Result]]:
+        def scored(key: Key) -> tuple[Key, Result]:
+            draft = Draft.of(self._ledger.entries[key].result)
+            score_again(draft, self._cases[key.id], self._scorers, session)
+            return key, draft.result
+
+        if self._conditions.concurrency == 1:
+            yield from map(scored, keys)
+            return
+        pool = ThreadPoolExecutor(self._conditions.concurrency)
+        try:
+            for done in as_completed([pool.submit(copy_context().run, scored, key) for key in keys]):
+                yield done.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    @property
+    def reused(self) -> int:
+        return len(self._earlier & self._used.keys())
+
+    @property
+    def met_an_outage(self) -> bool:
+        return any(result._outage for result in self._results(self._used))
+
+    def spent(self, stage: str) -> JsonObject:
+        results = self._results(key for key, its in self._used.items() if its == stage)
+        return {"runs": len(results), "tokens": _tokens(results)}
+
+    def _results(self, keys: Iterable[Key]) -> list[Result]:
+        return [self._ledger.entries[key].result for key in keys]
+
+
+def _tokens(results: Sequence[Result]) -> int | None:
+    """The agent's, the simulated user's and the judge's: all are on the bill. A refused call has none."""
+    sides = (models for result in results for models in (result._models, *result._side_usage.values()))
+    answered = [usage for models in sides for usage in models.values() if usage.calls > usage._failed]
+    return total([tokens for usage in answered for tokens in (usage.input_tokens, usage.output_tokens)])
