@@ -163,11 +163,11 @@ def _transplanted(source: Source, path: Path, target: Target, elsewhere: set[str
         bound, form = _bound(statement), ast.dump(statement)
         # A function looks its globals up when it is called, so it need not be made again when they are renewed.
         is_stale = not isinstance(statement, ast.FunctionDef) and not renewed.isdisjoint(_mentioned(statement))
+        is_due = (source.file, form) not in done and (is_stale or form not in unchanged)
+        is_the_evals = bool(bound & needed) and bound.isdisjoint(agents)
         if isinstance(statement, _IMPORTS):
             statement = _narrowed(statement, needed - agents)
-        elif (source.file, form) in done or not (is_stale or form not in unchanged):
-            continue
-        elif not (bound & needed and bound.isdisjoint(agents) or _fills(statement, renewed)):
+        elif not (is_due and (is_the_evals or _fills(statement, renewed))):
             continue
         before = {name: namespace.get(name) for name in bound}
         exec(_compiled(statement, today, label), namespace)

@@ -114,11 +114,14 @@ class Investigation:
         self._reruns: dict[str, list[Result]] = {side: [] for side in _SIDES}
         self._record: JsonObject = {"id": uuid.uuid4().hex, "confirm": not self._replays}
 
-    def of_graphs(self, target: Any, against: Any, scorers: Scorers) -> Comparison:
+    def of_graphs(
+        self, target: Any, against: Any, scorers: Scorers, kind: Callable[..., InMemory] = InMemory
+    ) -> Comparison:
+        """A notebook has a `kind` of its own, whose versions each have their modules and their working folder."""
         with self._stack:
             self._begin()
             named = name_scorers(scorers)
-            self._versions = InMemory(target, against, self._conditions, named)
+            self._versions = kind(target, against, self._conditions, named)
             self._open()
             self._prepare(named)
             return self._finish(self._confirmed(), None)

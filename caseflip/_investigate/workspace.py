@@ -137,7 +137,8 @@ class Workspace:
         if source.is_symlink() or not _is_small(source):
             # Windows lets few users make links.
             with suppress(OSError):
-                return target.symlink_to(source, target_is_directory=source.is_dir())
+                target.symlink_to(source, target_is_directory=source.is_dir())
+                return
         # What cannot be read here, the agent cannot read either.
         with suppress(OSError):
             if source.is_dir():
