@@ -29,8 +29,7 @@ _USES_NO_STORE = re.compile(
 class BuiltTarget:
     """Ready for any number of cases at once."""
 
-    def __init__(self, target: Target, graph: Graph = None) -> None:
-        graph = graph or target.graph()
+    def __init__(self, target: Target, graph: Graph) -> None:
         self.target, self.source_graph = target, graph
         settings = (target.input, target.config, target.context, target.replies, target.user, target.setup)
         self.sees_case = any(map(callable, settings))

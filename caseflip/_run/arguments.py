@@ -1,6 +1,8 @@
-"""The arguments that evaluating and rescoring have in common."""
+"""The arguments that evaluating, rescoring and investigating have in common."""
 
+import math
 from contextlib import AbstractContextManager, nullcontext
+from numbers import Integral, Real
 from typing import Any
 
 from caseflip._base.errors import EvalError
@@ -22,6 +24,17 @@ def active_cases(evalset: Any) -> tuple[EvalSet, list[Case]]:
         why = "every case is retired" if evalset.cases else "it is empty"
         raise EvalError(f"The set has no case to run: {why}.")
     return evalset, cases
+
+
+def check_count(name: str, count: Any) -> None:
+    if not isinstance(count, Integral) or count < 1:
+        raise EvalError(f"{name} must be a whole number, 1 or more, not {count!r}.")
+
+
+def check_limits(concurrency: Any, timeout: Any) -> None:
+    check_count("concurrency", concurrency)
+    if timeout is not None and not (isinstance(timeout, Real) and 0 < float(timeout) < math.inf):
+        raise EvalError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
 
 
 def open_cassette(cassette: Any) -> AbstractContextManager[Any]:

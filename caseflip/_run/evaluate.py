@@ -1,12 +1,10 @@
 """Running a graph on an eval set."""
 
 import asyncio
-import math
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +16,7 @@ from caseflip._model.draft import Draft
 from caseflip._model.header import Header
 from caseflip._model.result import Result
 from caseflip._model.run import Run
-from caseflip._run.arguments import open_cassette
+from caseflip._run.arguments import check_count, check_limits, open_cassette
 from caseflip._run.execute import Runner
 from caseflip._run.execution import find_answer
 from caseflip._run.extras import edited_extras
@@ -107,11 +105,8 @@ class _Options:
     tracing: bool
 
     def __post_init__(self) -> None:
-        for name, count in (("repeats", self.repeats), ("concurrency", self.concurrency)):
-            if not isinstance(count, Integral) or count < 1:
-                raise EvalError(f"{name} must be a whole number, 1 or more, not {count!r}.")
-        if self.timeout is not None and not (isinstance(self.timeout, Real) and 0 < self.timeout < math.inf):
-            raise EvalError(f"timeout must be a number of seconds above 0, not {self.timeout!r}.")
+        check_count("repeats", self.repeats)
+        check_limits(self.concurrency, self.timeout)
         if self.resume not in (False, True, "errors"):
             raise EvalError(f'resume must be False, True or "errors", not {self.resume!r}.')
         if self.resume and self.out is None:
@@ -196,7 +191,9 @@ class _Evaluation:
         for draft in drafts:
             if draft.result._no_answer:
                 find_answer(draft, self._sampler.built, None, [])
-                score_again(draft, self._sampler.cases[draft.result.id], self._plan.scorers, session)
+                score_again(
+                    draft, self._sampler.cases[draft.result.id], self._plan.scorers, session, self._plan.timeout
+                )
         return [draft.result for draft in drafts]
 
     def _everything(self) -> list[tuple[str, int]]:

@@ -66,23 +66,22 @@ def rescore(
     return Run(header, rescored, run._finished)
 
 
-def score_again(draft: Draft, case: Case, scorers: dict[str, Scorer], session: Any) -> None:
-    copy_context().run(
-        _score_as_active,
-        draft,
-        ActiveCase(case, draft.result.repeat, has_cassette=session is not None),
-        scorers,
-        session,
-    )
+def score_again(
+    draft: Draft, case: Case, scorers: dict[str, Scorer], session: Any, timeout: float | None = None
+) -> None:
+    active = ActiveCase(case, draft.result.repeat, has_cassette=session is not None)
+    copy_context().run(_score_as_active, draft, active, scorers, session, timeout)
 
 
-def _score_as_active(draft: Draft, active: ActiveCase, scorers: dict[str, Scorer], session: Any) -> None:
+def _score_as_active(
+    draft: Draft, active: ActiveCase, scorers: dict[str, Scorer], session: Any, timeout: float | None
+) -> None:
     active.unmeasured = draft.result.unmeasured if draft.result._untrusted else None
     draft.clear_scores()
     active_case.set(active)
     recordings = session.recordings(active.case.id, active.repeat, scoring_only=True) if session else None
     with recordings.playing() if recordings else nullcontext():
-        hide_echoed_keys(draft, score(draft, active, scorers))
+        hide_echoed_keys(draft, score(draft, active, scorers, timeout))
     if session:
         session.keep(recordings)
 
