@@ -494,7 +494,7 @@ def _on_next_steps(difference: _Difference) -> list[_Prose]:
         return [_Prose("먼저 `GOLDEN`에 정답이 달린 문의를 넣는다.", "First add labelled cases to `GOLDEN`.")]
     steps = []
     if broken := _names(difference.broken):
-        steps.append(_Prose(f"먼저 v2가 깨뜨린 문의({broken})부터 바로잡는다.", f"First mend {broken}."))
+        steps.append(_Prose(f"먼저 v2가 깨뜨린 문의({broken})부터 바로잡는다.", f"First fix {broken}."))
     if fixed := _names(difference.fixed):
         steps.append(_Prose(f"v2가 고친 문의({fixed})는 계속 통과하게 지킨다.", f"Keep {fixed} passing."))
     if failing := _names(difference.still_failing):

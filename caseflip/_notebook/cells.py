@@ -1,4 +1,4 @@
-"""Joins the saved notebook's prose with the recorded run, and refuses a run that is not whole."""
+"""Joins the saved notebook's prose with the outputs of this run, and refuses a run that is not whole."""
 
 import os
 import re

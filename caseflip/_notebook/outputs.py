@@ -46,7 +46,7 @@ class OutputLog:
             raise EvalError("notebook.start() works only in a Jupyter notebook. Run this code in one.")
         self._kernel = shell.kernel
         self._executions: dict[str, Execution] = {}
-        self._recording = False
+        self._listening = False
         # Where the kernel started, which is the notebook's folder even after a `%cd`.
         self.folder = Path(shell.starting_dir)
         self.earlier_sources: list[str] = shell.history_manager.input_hist_raw[1:-1]
@@ -55,11 +55,11 @@ class OutputLog:
         session = self._kernel.session
         self._usual_send = session.send
         session.send = self._send
-        self._recording = True
+        self._listening = True
         self._begin_cell()
 
     def stop(self) -> None:
-        self._recording = False
+        self._listening = False
         # Whoever hooked the session after us still calls our hook, which now only passes messages on.
         if self._kernel.session.send == self._send:
             self._kernel.session.send = self._usual_send
@@ -84,7 +84,7 @@ class OutputLog:
 
     def _send(self, *args: Any, **kwargs: Any) -> Any:
         message = self._usual_send(*args, **kwargs)
-        if message and self._recording:
+        if message and self._listening:
             self._keep(message)
         return message
 

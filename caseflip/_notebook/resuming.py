@@ -28,7 +28,7 @@ class SetAside(NamedTuple):
 
 
 class RunFile:
-    """Call `open`, evaluate with `resume` inside `recording`, and `close` once both versions have run."""
+    """Call `open`, evaluate with `resume` inside `running`, and `close` once both versions have run."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -79,7 +79,7 @@ class RunFile:
         return sum(self.resume != "errors" or result.status not in ("error", "timeout") for result in earlier.results)
 
     @contextmanager
-    def recording(self, files: Iterable[str]) -> Iterator[None]:
+    def running(self, files: Iterable[str]) -> Iterator[None]:
         """`files` is read again at the end, since a node may import more."""
         self._write(files)
         try:

@@ -83,7 +83,7 @@ def _run(version: Version, cases: Any, file: RunFile, base: Path, options: dict[
             f"The unfinished run is now {shown_path(aside.path, base)}."
         )
     earlier = file.earlier_results()
-    with file.recording(version.files):
+    with file.running(version.files):
         run = version.evaluate(cases, **options | {"out": file.path, "resume": file.resume})
     _say(_what_ran(shown, earlier, len(run.results), file.resume) + f" saved the run as {shown_path(file.path, base)}")
     return run

@@ -155,8 +155,10 @@ def on_flips(diff: Comparison) -> Shown:
         f"✗ Broken: {listed(broken)}" if broken else "",
         f"✓ Fixed: {listed(fixed)}" if fixed else "",
         f"Still failing: {listed(diff.still_failing)}" if diff.still_failing else "",
+        f"✗ Got worse: {listed(case.id for case in diff.worsened)}" if diff.worsened else "",
+        f"? Not measured: {listed(diff.unmeasured)}" if diff.unmeasured else "",
         _calls(diff),
-        tone=WORSE if broken else BETTER if fixed else GREY,
+        tone=WORSE if broken or diff.worsened else NOTABLE if diff.unmeasured else BETTER if fixed else GREY,
         size=19,
     )
 

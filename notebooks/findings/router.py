@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 from IPython.display import Image
-from markupsafe import Markup
 from matplotlib.axes import Axes
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
 
 from findings.display import (
     BETTER,
@@ -141,8 +143,9 @@ class Study:
 
     def rules(self) -> Shown:
         text = "\n".join(_source(rule) for rule in self._rules.values())
-        style = "margin: 0; font: 13px/1.4 monospace; white-space: pre-wrap; word-break: normal"
-        return Shown(Markup('<pre style="{}">{}</pre>').format(style, text), text)
+        # Jupyter and the exported page both have colours for Pygments' classes, light and dark.
+        style = "margin: 0; padding: 8px; font: 13px/1.4 monospace; white-space: pre-wrap; background: none"
+        return Shown(highlight(text, PythonLexer(), HtmlFormatter(prestyles=style)), text)
 
     def on_scores(self) -> Shown:
         old, new = (sum(row.passes(version) for row in self._rows) for version in VERSIONS)
@@ -175,6 +178,12 @@ class Study:
             "v2 fails": [square("✗ BROKEN", True, False), square("Still failing", False, False)],
         }
         return table(pd.DataFrame(squares, index=["v1 passes", "v1 fails"]), _TONES)
+
+    def on_ledger(self, ledger: pd.DataFrame) -> Shown:
+        busiest = {version: _busiest(ledger.loc[version, "calls"]) for version in VERSIONS}
+        if busiest["v1"] == busiest["v2"]:
+            return finding(f"Busiest in both versions: {busiest['v1']}.")
+        return finding(" ".join(f"Busiest in {version}: {nodes}." for version, nodes in busiest.items()))
 
     def on_cost(self, cost: dict[str, int], calls: pd.DataFrame) -> Shown:
         moved = [f"{node} {change:+}" for node, change in (calls["v2"] - calls["v1"]).items() if change]
@@ -227,6 +236,11 @@ class Study:
         marks = [[row.gold, *(f"{'✓' if row.passes(v) else '✗'} {row.got[v]}" for v in versions)] for row in rows]
         frame = pd.DataFrame(marks, index=[row.text for row in rows], columns=["right label", *versions])
         return [said, table(frame, _TONES)]
+
+
+def _busiest(calls: pd.Series) -> str:
+    nodes = sorted(calls.index[calls == calls.max()])
+    return f"{listed(nodes)}, with {counted(calls.max(), 'call')}{' each' if len(nodes) > 1 else ''}"
 
 
 def _on_best(right: dict[str, int], total: int) -> str:

@@ -1,7 +1,7 @@
 """The sentences of notebook 01, for any rules and cases."""
 
+import importlib.util
 import json
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,15 +13,19 @@ CHECKOUT = Path(__file__).parents[2]
 LABELS = st.sampled_from(["환불", "배송", "기타"])
 
 
+def _own_evalkit():
+    spec = importlib.util.spec_from_file_location("evalkit", CHECKOUT / "evalkit.py")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
 @pytest.fixture(scope="module")
 def findings():
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(CHECKOUT / "notebooks")
-        # `load_afresh` replaces it, and the other tests need theirs back.
-        patch.setitem(sys.modules, "evalkit", None)
-        from findings import loading, router
+        from findings import router
 
-        yield router, lambda: loading.load_afresh(CHECKOUT / "evalkit.py")
+        yield router, _own_evalkit
 
 
 @pytest.mark.slow
