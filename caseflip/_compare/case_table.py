@@ -9,7 +9,7 @@ from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import COUNTERS, Pair
 from caseflip._compare.picks import mean, mean_count, mean_score, shown_repeat, shown_results, why_retired
 from caseflip._compare.routes import route_of, route_text
-from caseflip._compare.sentences import cause_sentence, why_it_failed
+from caseflip._compare.sentences import cause_sentence, endings_in_words, why_it_failed
 from caseflip._compare.tally import Repeats, by_case
 from caseflip._model.result import Result
 from caseflip._model.run import Run
@@ -36,16 +36,17 @@ def pair_columns(comparison: Comparison, fields: Sequence[str] = ()) -> tuple[li
         [f"{side}_{name}" for name in names for side in ("old", "new")]
         for names in _measure_columns(list(comparison.new._header.scorers), fields)
     )
-    return ["id", "outcome", *_CASE[:2], *measures, "path_changed", "cause", *_CASE[2:]], numbers
+    return ["id", "outcome", *_CASE[:2], *measures, "path_changed", "cause", "worsened", *_CASE[2:]], numbers
 
 
 def pair_rows(comparison: Comparison, pairs: Iterable[Pair], fields: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
     scorers = list(comparison.new._header.scorers)
     moved = {change.id for change in comparison.path_changes}
     shared = {pair.id for pair in comparison._shared}
-    causes = {id: cause_sentence(cause) for cause in comparison.causes for id in cause.ids}
+    causes = {id: str(cause_sentence(cause)) for cause in comparison.causes for id in cause.ids}
     for pair in pairs:
         row: dict[str, Any] = {"id": pair.id, "outcome": pair.outcome, "cause": causes.get(pair.id)}
+        row["worsened"] = str(pair.how) or None
         row["path_changed"] = pair.id in moved if pair.id in shared else None
         sides = zip(("old", "new"), (pair.old, pair.new), shown_results(pair), strict=True)
         for side, results, shown in sides:
@@ -65,7 +66,7 @@ def _case_columns(result: Result) -> dict[str, Any]:
 
 def _measure_columns(scorers: list[str], fields: Sequence[str]) -> tuple[list[str], list[str]]:
     numbers = ["pass_rate", *(f"score_{name}" for name in scorers), *COUNTERS, "estimated_tokens"]
-    return ["answer", "status", "why", "path", *numbers, *(f"state_{field}" for field in fields)], numbers
+    return ["answer", "status", "why", "endings", "path", *numbers, *(f"state_{field}" for field in fields)], numbers
 
 
 def _measures(results: Repeats, shown: Result, scorers: list[str], fields: Sequence[str]) -> dict[str, Any]:
@@ -74,6 +75,7 @@ def _measures(results: Repeats, shown: Result, scorers: list[str], fields: Seque
         "answer": shown.answer,
         "status": shown.status,
         "why": why_it_failed(shown),
+        "endings": endings_in_words(results),
         "path": route_text(route_of(shown)),
         "pass_rate": fmean([result.passed for result in results]),
         **{f"score_{name}": mean_score(results, name) for name in scorers},

@@ -8,6 +8,7 @@ from caseflip._base.text import as_text
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import Pair
 from caseflip._compare.picks import covered_cases
+from caseflip._compare.sentences import answer_or_ending
 from caseflip._compare.tally import one_pass
 from caseflip._model.case import Case
 
@@ -68,8 +69,7 @@ def changed_mistakes(comparison: Comparison) -> list[Mistake]:
         for results in cases:
             for result in results:
                 if not result.passed:
-                    answer = as_text(result.answer) if result.status == "ok" else f"({result.status})"
-                    counts[as_text(result.case.expected), answer][side][len(results)] += 1
+                    counts[as_text(result.case.expected), as_text(answer_or_ending(result))][side][len(results)] += 1
     found = []
     for (expected, answer), by_side in sorted(counts.items()):
         old, new = one_pass(by_side["old"]), one_pass(by_side["new"])

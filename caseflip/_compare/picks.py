@@ -61,7 +61,9 @@ def shown_repeat(results: Repeats) -> Result:
 
 def shown_results(pair: Pair) -> tuple[Result | None, Result | None]:
     if pair.old and pair.new and pair.outcome != "unmeasured":
-        return (_usual(pair.old), _usual(pair.new)) if pair.old_rate == pair.new_rate else pair.telling()
+        return (
+            (_usual(pair.old), _usual(pair.new)) if pair.old_rate == pair.new_rate and not pair.lost else pair.telling()
+        )
     return shown_repeat(pair.old) if pair.old else None, shown_repeat(pair.new) if pair.new else None
 
 

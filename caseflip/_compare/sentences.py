@@ -4,9 +4,12 @@ from typing import TYPE_CHECKING
 
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json
-from caseflip._base.text import Quoted, Sentence
+from caseflip._base.text import Quoted, Sentence, as_text, excerpts
 from caseflip._compare.causes import Cause
+from caseflip._compare.findings import named
+from caseflip._compare.lookalikes import told_apart
 from caseflip._compare.pairs import Count, Pair
+from caseflip._compare.tally import bad_endings
 from caseflip._model.result import Result
 from caseflip._model.step import END, RETURNED
 
@@ -16,6 +19,9 @@ if TYPE_CHECKING:
 _SIGNIFICANT = 0.05
 # An interval that reaches further than this from zero leaves room for a change that a team would care about.
 _WIDE = 0.02
+_VALUE_WIDTH, _LEAD_IN = 60, 20
+
+CAUSES_HEADING = "Where the runs diverge (a lead, not a proof)"
 
 
 def accuracy_sentence(comparison: "Comparison") -> str:
@@ -72,30 +78,52 @@ def caveats(comparison: "Comparison") -> list[str]:
     return notes
 
 
-def cause_sentence(cause: Cause) -> str:
-    """What happened at the node, to follow the number of cases."""
+def cause_sentence(cause: Cause) -> Sentence:
+    """What happened at the node or the tool, to follow the number of cases."""
     if cause.kind == "outside":
-        return "no node differs: the runs part outside the nodes"
-    node = f'"{cause.node}"'
-    if cause.kind == "wrote":
-        keys = ", ".join(f'"{key}"' for key in cause.keys)
-        return f"{node} returned something else" if cause.keys == [RETURNED] else f"{node} wrote {keys} differently"
+        return Sentence("no node differs: the runs diverge outside the nodes")
+    if cause.kind == "unclear":
+        return Sentence("no difference stands out")
+    if cause.tool:
+        return Sentence("the tool ", named(cause.tool), _at_tool(cause))
+    if cause.kind == "wrote" and cause.keys != [RETURNED]:
+        return Sentence(named(cause.node), " wrote ", named(*cause.keys), " differently")
+    return Sentence(named(cause.node), _at_node(cause))
+
+
+def _at_tool(cause: Cause) -> str:
     if cause.kind == "ran":
-        return f"{node} ran only in the {'new' if cause.new == 'ran' else 'old'} version"
-    if cause.kind in ("timeout", "paused"):
-        return f"{node} {'timed out' if cause.kind == 'timeout' else 'stayed paused'}"
+        return f" was called only in the {'new' if cause.new == 'ran' else 'old'} version"
     if cause.kind == "error":
-        return f"{node} raised an error" if cause.new else f"{node} no longer raised an error"
-    return f"{node} chose a different route"
+        return " failed" if cause.new else " no longer failed"
+    return " was called with other arguments" if "arguments" in cause.keys else " gave another result for the same call"
+
+
+def _at_node(cause: Cause) -> str:
+    if cause.kind == "ran":
+        return f" ran only in the {'new' if cause.new == 'ran' else 'old'} version"
+    if cause.kind == "error":
+        return " raised an error" if cause.new else " no longer raised an error"
+    deeds = {"wrote": " returned something else", "timeout": " timed out", "paused": " stayed paused"}
+    return deeds.get(cause.kind, " chose a different route")
+
+
+def in_turn(cause: Cause) -> str:
+    """To follow the id of the cause's example."""
+    return "" if cause.turn is None else f", turn {cause.turn + 1}"
 
 
 def rates_sentence(cause: Cause) -> str:
     if cause.kind == "outside":
         return "Look at the answer function, the scorers, a static pause or the recursion limit."
+    if cause.kind == "unclear":
+        return "The versions differ in wording, or as they do in passing cases. Open a case to see it step by step."
     (shown, reached), (passing_shown, passing_reached) = cause._broken_count, cause._passing_count
+    verb, verbs = ("call", "calls") if cause.tool else ("reach", "reaches")
     control = f"{passing_shown:,} of {passing_reached:,} still-passing ({cause.passing_rate or 0:.0%})"
-    sentence = f"Of the cases that reach it, {shown:,} of {reached:,} broken ({cause.broken_rate:.0%}) show this"
-    sentence += f", and {control}." if passing_reached else "; no still-passing case reaches it."
+    among = "Of all cases" if cause.tool and cause.kind == "ran" else f"Of the cases that {verb} it"
+    sentence = f"{among}, {shown:,} of {reached:,} broken ({cause.broken_rate:.0%}) show this"
+    sentence += f", and {control}." if passing_reached else f"; no still-passing case {verbs} it."
     elsewhere = shown - len(cause.ids)
     return f"{sentence} Other groups hold {elsewhere:,} of the {shown:,}." if elsewhere > 0 else sentence
 
@@ -107,7 +135,27 @@ def cause_values(cause: Cause) -> tuple[Json, Json]:
         return old, new
     if cause.kind in ("error", "timeout", "paused"):
         return cause.old or "no error", cause.new or "no error"
+    if cause.kind == "wrote" and cause.tool:
+        return cause.old[cause.keys[0]], cause.new[cause.keys[0]]
     return cause.old, cause.new
+
+
+def where_they_differ(old: Json, new: Json) -> str:
+    """Two values, each cut to the stretch where they begin to differ."""
+    old_text, new_text = map(as_text, told_apart([old, new]))
+    return " → ".join(text or '""' for text in excerpts(old_text, new_text, _VALUE_WIDTH, _LEAD_IN))
+
+
+def answer_or_ending(result: Result) -> Json:
+    return result.answer if result.status == "ok" else f"({result.status})"
+
+
+def endings_in_words(results: list[Result]) -> str:
+    """Each way in which a case's repeats ended badly, with its message. Nothing if none did."""
+    return "; ".join(
+        ending + (f" in {count} of {len(results)}" if len(results) > 1 else "") + (f": {message}" if message else "")
+        for (ending, message), count in bad_endings(results).items()
+    )
 
 
 def pass_counts(pair: Pair) -> str:

@@ -12,6 +12,8 @@ from caseflip._model.step import RETURNED, Outline, Usage, is_call
 Repeats = list[Result]
 
 TOKENS = ("input_tokens", "output_tokens")
+LEDGER = ("calls", "attempts", "written", "errors", "model_calls", "tool_calls", *TOKENS, "ms")
+BAD_ENDINGS = ("error", "timeout", "paused", "unmeasured")
 
 
 def by_case(run: Run) -> dict[str, Repeats]:
@@ -19,6 +21,16 @@ def by_case(run: Run) -> dict[str, Repeats]:
     for result in run.results:
         cases.setdefault(result.id, []).append(result)
     return cases
+
+
+def bad_endings(results: Iterable[Result]) -> dict[tuple[str, str], int]:
+    """How many results had each of the BAD_ENDINGS with each message. The commonest is first."""
+    found = [
+        ("unmeasured" if result.unmeasured else result.status, result.unmeasured or result.error or "")
+        for result in results
+        if result.unmeasured or result.status != "ok"
+    ]
+    return dict(Counter(sorted(found)).most_common()) if found else {}
 
 
 def one_pass(sums: dict[int, int]) -> int | float:

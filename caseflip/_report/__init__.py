@@ -9,28 +9,30 @@ from caseflip._base.memory import collector_paused
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.verdict import Verdict
 from caseflip._report.case.view import CaseView, case_of, case_of_run
+from caseflip._report.overview import Overview
 
 __all__ = ["REPORTS", "CaseView", "case_of", "case_of_run", "remove_reports", "write_reports"]
 
-REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "cases.csv", "junit.xml")
+REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "explore.html", "cases.csv", "junit.xml")
 _OWN_SHEET = re.compile(rb"\W*id\W+outcome\W")
 
 
 def write_reports(comparison: Comparison, verdict: Verdict, directory: StrPath) -> None:
-    # Here, since `compare --json` imports this package and must not wait for pandas and matplotlib.
-    from caseflip._report import as_csv, as_json, as_junit, as_markdown, as_page
+    # Here, since `compare --json` imports this package and must not wait for Jinja and matplotlib.
+    from caseflip._report import as_csv, as_json, as_junit, as_markdown, html
 
     folder = Path(directory).expanduser()
     if _is_someone_elses(folder / "cases.csv"):
         raise EvalError(f"{folder / 'cases.csv'} is not a report, and would be lost. Choose another folder.")
     # All are made before any is written, so that a failure to make one leaves no mix of old and new.
     with collector_paused():
+        overview = Overview(comparison, verdict)
         texts = [
-            as_json.report_json(comparison, verdict),
-            as_markdown.report_markdown(comparison, verdict),
-            as_page.report_page(comparison, verdict),
+            as_json.json_of(overview),
+            as_markdown.report_markdown(overview),
+            *html.pages(overview),
             as_csv.cases_csv(comparison),
-            as_junit.junit_xml(comparison, verdict),
+            as_junit.junit_xml(overview),
         ]
     for name, text in zip(REPORTS, texts, strict=True):
         write_text(folder / name, text)

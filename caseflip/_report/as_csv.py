@@ -9,6 +9,8 @@ from caseflip._compare.case_table import pair_columns, pair_rows
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.picks import in_reading_order
 
+_EXCEL_CELL, _ROOM_FOR_MARK = 32_767, 100
+
 
 def cases_csv(comparison: Comparison) -> str:
     columns, _ = pair_columns(comparison)
@@ -27,4 +29,12 @@ def cases_csv(comparison: Comparison) -> str:
 def _cell(value: Json) -> Json:
     if value is None or type(value) in (int, float):
         return value
-    return not_a_formula(visible(as_text(value).replace("\r\n", "\n"), keep="\n\t"))
+    return _fitting(not_a_formula(visible(as_text(value).replace("\r\n", "\n"), keep="\n\t")))
+
+
+def _fitting(text: str) -> str:
+    """Excel spills a longer cell into the next row. It counts in UTF-16, where an emoji is two."""
+    if 2 * len(text) <= _EXCEL_CELL or len(units := text.encode("utf-16-le")) <= 2 * _EXCEL_CELL:
+        return text
+    kept = units[: 2 * (_EXCEL_CELL - _ROOM_FOR_MARK)].decode("utf-16-le", "ignore")
+    return f"{kept}… [cut: {len(text) - len(kept):,} more characters are in the run's file]"

@@ -10,16 +10,26 @@ from caseflip._base.memory import collector_paused
 from caseflip._base.text import UNPRINTABLE
 from caseflip._compare.causes import Cause
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.pairs import SHARED, UNSHARED, tidy
+from caseflip._compare.money import Spend
+from caseflip._compare.pairs import SHARED, UNSHARED, Pair, tidy
 from caseflip._compare.sentences import caveats
-from caseflip._compare.tally import Tally, by_case
+from caseflip._compare.tally import Tally, bad_endings, by_case
 from caseflip._compare.verdict import Verdict
 from caseflip._model.run import Run
+from caseflip._report.costs import Costs
+from caseflip._report.endings import ending_totals
+from caseflip._report.notes import mean_turns, rerun_ids
+from caseflip._report.overview import Overview
 
 
 def report_json(comparison: Comparison, verdict: Verdict) -> str:
+    return json_of(Overview(comparison, verdict))
+
+
+def json_of(overview: Overview) -> str:
     with collector_paused():
-        report = _evalkit_keys(comparison) | _further_keys(comparison, verdict)
+        report = _evalkit_keys(overview.comparison) | _further_keys(overview.comparison, overview.verdict)
+        report |= _regressions(overview) | _spending(overview.costs)
         text = json.dumps(report, ensure_ascii=False, indent=2)
     # JSON leaves some unprintable characters raw, and a terminal would act on them.
     return UNPRINTABLE.sub(_escape, text) + "\n"
@@ -59,11 +69,64 @@ def _further_keys(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
         },
         "counters": comparison.cost,
         "causes": list(map(_cause, comparison.causes)),
-        "flaky_rates": {
-            pair.id: {"old": pair.old_rate, "new": pair.new_rate} for pair in comparison._by_outcome["flaky"]
-        },
+        "flaky_rates": {pair.id: _rates(pair) for pair in comparison._by_outcome["flaky"]},
         "path_changed": [change.id for change in comparison.path_changes],
         **{outcome: getattr(comparison, outcome) for outcome in SHARED + UNSHARED},
+    }
+
+
+def _regressions(overview: Overview) -> dict[str, Any]:
+    comparison = overview.comparison
+    return {
+        "worsened": list(map(asdict, comparison.worsened)),
+        "scores": comparison.scores,
+        "culprits": list(map(asdict, comparison.culprits)),
+        "investigation": _investigation(comparison),
+        "pass_counts": {pair.id: _counts(pair) for pair in comparison._shared if _is_uneven(pair)},
+        "endings": {pair.id: endings for pair in comparison._pairs if any((endings := _endings(pair)).values())},
+        "setup_changes": list(map(asdict, overview.setup_changes)),
+        "path_turns": {change.id: change.turn for change in comparison.path_changes if change.turn is not None},
+    }
+
+
+def _rates(pair: Pair) -> dict[str, float]:
+    return {side: counts["passed"] / counts["runs"] for side, counts in _counts(pair).items()}
+
+
+def _counts(pair: Pair) -> dict[str, dict[str, int]]:
+    old_passes, old_runs, new_passes, new_runs = pair.counts
+    return {"old": {"passed": old_passes, "runs": old_runs}, "new": {"passed": new_passes, "runs": new_runs}}
+
+
+def _is_uneven(pair: Pair) -> bool:
+    return pair.repeated and pair.outcome not in ("still_passing", "still_failing")
+
+
+def _endings(pair: Pair) -> dict[str, list[dict[str, Any]]]:
+    return {
+        side: [{"ending": ending, "message": message, "count": n} for (ending, message), n in bad_endings(its).items()]
+        for side, its in (("old", pair.old), ("new", pair.new))
+    }
+
+
+def _investigation(comparison: Comparison) -> dict[str, Any] | None:
+    stored = comparison._investigation
+    if stored is None:
+        return None
+    reran = rerun_ids(comparison)
+    found = {name.replace(" ", "_"): reran.get(name, []) for name in ("confirmed", "dismissed", "left open")}
+    return found | {key: stored.get(key) for key in ("against", "max_runs", "spend", "reused", "not_isolated")}
+
+
+def _spending(costs: Costs) -> dict[str, Any]:
+    def sides(spent: list[Spend]) -> dict[str, Any]:
+        return {side: its._asdict() for side, its in zip(("old", "new"), spent, strict=True)}
+
+    old, new = costs.money
+    return {
+        "money": {"old": old, "new": new, "delta": None if old is None or new is None else new - old},
+        "models": {model: sides(spent) for model, spent in costs.by_model.items()},
+        "other_spenders": {name: sides(spent) for name, spent in costs.others.items()},
     }
 
 
@@ -80,4 +143,9 @@ def _about(run: Run) -> dict[str, Any]:
         "set_version": header.set.version,
         "repeats": header.repeats,
         "finished": run._finished,
+        "results": len(run.results),
+        "endings": ending_totals(run),
+        "mean_turns": mean_turns(run),
+        "reused": header.reused or 0,
+        "replayed_tools": header.replayed_tools or [],
     }

@@ -4,62 +4,70 @@ import re
 from collections.abc import Iterator
 
 from caseflip._base.errors import counted
-from caseflip._base.text import one_line
-from caseflip._compare.comparison import Comparison
-from caseflip._compare.pairs import Count, Pair
+from caseflip._base.text import Quoted, one_line, parts_of
+from caseflip._compare.findings import named
+from caseflip._compare.groups import Group
+from caseflip._compare.pairs import Pair
 from caseflip._compare.picks import shown_results, why_retired
-from caseflip._compare.routes import Route, detours, route_text
+from caseflip._compare.routes import Route, route_text
 from caseflip._compare.sentences import (
-    accuracy_sentence,
-    amount,
+    CAUSES_HEADING,
+    answer_or_ending,
     cause_sentence,
     cause_values,
-    caveats,
-    pass_counts,
+    endings_in_words,
+    in_turn,
     rates_sentence,
-    repeats_sentence,
+    where_they_differ,
+    why_it_failed,
 )
-from caseflip._compare.tally import node_changes
-from caseflip._compare.verdict import Verdict
-from caseflip._report.as_text import where_they_differ
+from caseflip._report.edits import Blame, Edit
+from caseflip._report.notes import passes
+from caseflip._report.overview import LEADING, CaseList, Overview
 
-_LISTED = ("newly_broken", "unmeasured", "changed", "missing", "newly_fixed", "flaky", "retired", "added")
 _MOST_CASES, _MOST_GROUPS = 10, 5
-_NAME, _SENTENCE = 100, 600
+_NAME, _VALUE, _SENTENCE = 100, 200, 600
 
 
-def report_markdown(comparison: Comparison, verdict: Verdict) -> str:
-    old, new = map(_code, comparison._names)
+def report_markdown(overview: Overview) -> str:
+    comparison, verdict = overview.comparison, overview.verdict
+    old, new = map(_code, overview.names)
     blocks = [
         f"## {verdict.status.upper()}: {old} → {new}",
         "\n".join(f"- {_prose(reason)}" for reason in verdict.reasons),
-        *map(_prose, [repeats_sentence(comparison), accuracy_sentence(comparison), *caveats(comparison)]),
-        _totals(comparison),
-        _causes(comparison),
-        _nodes(comparison),
-        _paths(comparison),
-        *(_cases(comparison, outcome) for outcome in _LISTED),
+        *map(_blame, overview.blames[:_MOST_GROUPS]),
+        *map(_prose, [overview.set, *overview.sentences]),
+        *(map(_prose, overview.costs.sentences()) if comparison._shared else ()),
+        _causes(overview),
+        *(f"{_prose(edit.title)}:\n\n{_patch(edit)}" for edit in overview.edits[:_MOST_GROUPS]),
+        *(_cases(overview, cases) for cases in overview.lists(*LEADING, "retired", "added")),
+        _troubles(overview),
+        _worst("Worst labels", overview.labels),
+        _worst("Worst tags", overview.tags),
+        _nodes(overview),
+        _paths(overview),
         f"Not listed: {len(comparison.still_passing):,} still passing and {len(comparison.still_failing):,} "
-        "still failing. A text that ends in … is cut. `cases.csv` has every case in full, and "
+        "still failing. A text that ends in … is cut. `explore.html` opens each case step by step, and "
         "`eval_report.html` has the tables and the graph.",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
 def _code(value: object, width: int = _NAME) -> str:
     """A code span: the one place where no character starts markup, a formula, a link or a mention."""
     line = one_line(value, width) or '""'
-    fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     padding = " " if line.strip() and line != line.strip("` ") else ""
-    return f"{fence}{padding}{line}{padding}{fence}"
+    return f"{_fence(line, 1)}{padding}{line}{padding}{_fence(line, 1)}"
 
 
 def _prose(sentence: str) -> str:
-    """One of the product's sentences. Users' texts stand in it between quotes, and may hold quotes."""
-    first, last = sentence.find('"'), sentence.rfind('"') + 1
-    if first < 0:
-        return _escaped(sentence)
-    return _escaped(sentence[:first]) + _code(sentence[first:last], _SENTENCE) + _escaped(sentence[last:])
+    return "".join(
+        _code(part, _SENTENCE) if isinstance(part, Quoted) else _escaped(part) for part in parts_of(sentence)
+    )
 
 
 def _escaped(words: str) -> str:
@@ -71,48 +79,59 @@ def _section(title: str, items: list[str], count: int) -> str:
     return f"### {title}\n\n" + "\n".join(f"- {item}" for item in items + rest) if items else ""
 
 
-def _moved(old: Count, new: Count) -> str:
-    delta = "" if old is None or new is None else f" ({amount(new - old, signed=True)})"
-    return f"{amount(old)} → {amount(new)}{delta}"
+def _patch(edit: Edit) -> str:
+    lines = "\n".join(edit.lines)
+    return f"{_fence(lines, 3)}diff\n{lines}\n{_fence(lines, 3)}"
 
 
-def _totals(comparison: Comparison) -> str:
-    costs = [
-        f"{counter.replace('_', ' ')} {_moved(cost['old'], cost['new'])}"
-        for counter, cost in comparison.cost.items()
-        if (cost["old"], cost["new"]) != (0, 0)
-    ]
-    return f"Cost: {', '.join(costs)}." if costs else ""
+def _blame(blame: Blame) -> str:
+    edits = (f"{_code(edit.title, _VALUE)}\n\n{_patch(edit)}" for edit in blame.edits[:_MOST_GROUPS])
+    return "\n\n".join([f"### {blame.sentence}", *edits, f"In {_prose(named(*blame.ids))}."])
 
 
-def _causes(comparison: Comparison) -> str:
+def _causes(overview: Overview) -> str:
+    causes = overview.comparison.causes
     items = [
-        f"**{counted(len(cause.ids), 'case')}**: {_code(cause_sentence(cause), 2 * _NAME)}. "
-        f"{rates_sentence(cause)}\n"
-        f"  In {_code(cause.example)}: {_code(where_they_differ(*cause_values(cause)), 2 * _NAME)}"
-        for cause in comparison.causes[:_MOST_GROUPS]
+        f"**{counted(len(cause.ids), 'case')}**: {_prose(cause_sentence(cause))}. {rates_sentence(cause)}\n"
+        f"  In {_code(cause.example)}{in_turn(cause)}: {_code(where_they_differ(*cause_values(cause)), _VALUE)}"
+        for cause in causes[:_MOST_GROUPS]
     ]
-    return _section("Where the runs first part (a lead, not a proof)", items, len(comparison.causes))
+    return _section(CAUSES_HEADING, items, len(causes))
 
 
-def _nodes(comparison: Comparison) -> str:
-    changes = node_changes(comparison._shared, ["calls", "failing"])
+def _troubles(overview: Overview) -> str:
     items = [
-        f"{_code(node)}: calls {_moved(*calls)}; failing cases through it {_moved(*failing)}"
-        for (node, calls), failing in zip(changes["calls"].items(), changes["failing"].values(), strict=True)
-        if calls[0] != calls[1]
+        f"{_code(run)}, {counted(results, 'time')}: {ending}: {_code(message, _VALUE)} in {_prose(named(*ids))}"
+        for run, ending, message, results, ids in overview.troubles[:_MOST_GROUPS]
+    ]
+    return _section("Errors and timeouts", items, len(overview.troubles))
+
+
+def _worst(title: str, groups: list[Group]) -> str:
+    worse = [group for group in groups if group.newly_broken]
+    items = [
+        f"{_code(group.name)}: {group.newly_broken:,} broken and {group.newly_fixed:,} fixed of {group.cases:,}"
+        for group in worse[:_MOST_GROUPS]
+    ]
+    return _section(title, items, len(worse))
+
+
+def _nodes(overview: Overview) -> str:
+    items = [
+        f"{_code(node)}: {'; '.join(str(figure).lower() for figure in figures[:2])}"
+        for node, figures in overview.nodes.items()
+        if figures[0].delta
     ]
     return _section("Nodes whose calls changed", items[:_MOST_GROUPS], len(items))
 
 
-def _paths(comparison: Comparison) -> str:
-    found = detours(comparison)
+def _paths(overview: Overview) -> str:
     items = []
-    for detour in found[:_MOST_GROUPS]:
+    for detour in overview.detours[:_MOST_GROUPS]:
         old, new = map(_route, (detour.old, detour.new), detour.differing())
         outcomes = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in detour.outcomes.most_common())
         items.append(f"{old} became {new}: {outcomes}")
-    return _section(f"Changed paths ({len(comparison.path_changes):,})", items, len(found))
+    return _section(f"Changed paths ({len(overview.comparison.path_changes):,})", items, len(overview.detours))
 
 
 def _route(route: Route, marked: set[int]) -> str:
@@ -121,20 +140,25 @@ def _route(route: Route, marked: set[int]) -> str:
     return _code(f"… {shown}" if start else shown)
 
 
-def _cases(comparison: Comparison, outcome: str) -> str:
-    pairs = comparison._by_outcome[outcome]
-    items = [": ".join([_code(pair.id), *_detail(comparison, pair)]) for pair in pairs[:_MOST_CASES]]
-    return _section(f"{outcome.replace('_', ' ').capitalize()} ({len(pairs):,})", items, len(pairs))
+def _cases(overview: Overview, cases: CaseList) -> str:
+    items = []
+    for pair in cases.pairs[:_MOST_CASES]:
+        details = "; ".join(filter(None, _details(overview, pair, cases.outcome)))
+        items.append(_code(pair.id) + (f": {details}" if details else ""))
+    return _section(cases.title, items, len(cases.pairs))
 
 
-def _detail(comparison: Comparison, pair: Pair) -> Iterator[str]:
+def _details(overview: Overview, pair: Pair, outcome: str) -> Iterator[str]:
     results = [result for result in shown_results(pair) if result]
-    if pair.outcome == "retired" and (why := why_retired(comparison, pair.id)):
+    if outcome == "retired" and (why := why_retired(overview.comparison, pair.id)):
         yield _code(why)
-    elif pair.outcome == "unmeasured":
-        yield _code(next(filter(None, (result.unmeasured for result in reversed(results)))))
-    elif pair.outcome == "flaky":
-        yield f"passed {pass_counts(pair)}"
-    elif pair.outcome in ("newly_broken", "newly_fixed"):
-        endings = [r.answer if r.status == "ok" else f"({r.status}) {r.error or ''}".strip() for r in results]
-        yield _code(where_they_differ(*endings), 2 * _NAME)
+    elif outcome == "unmeasured":
+        yield _code(next(filter(None, (result.unmeasured for result in reversed(results)))), _VALUE)
+    elif outcome == "changed":
+        yield _prose(pair.why_changed)
+    elif outcome not in ("retired", "missing"):
+        yield _prose(pair.how) if outcome == "worsened" else passes(pair)
+        if outcome in ("newly_broken", "newly_fixed"):
+            yield _code(where_they_differ(*map(answer_or_ending, results)), _VALUE)
+        if why := endings_in_words(pair.new) or (why_it_failed(results[-1]) if outcome != "flaky" else ""):
+            yield _code(why, _VALUE)

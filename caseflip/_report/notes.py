@@ -1,26 +1,19 @@
-"""What every report says about a case, or about an edited prompt, in plain text."""
+"""What the reports say about a run and about a case, in plain text that is not yet escaped."""
 
-import difflib
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from statistics import fmean
 
-from caseflip._base.text import visible
+from caseflip._base.errors import counted
+from caseflip._base.text import Quoted, Sentence
 from caseflip._compare.causes import Cause
 from caseflip._compare.comparison import Comparison
+from caseflip._compare.findings import named
 from caseflip._compare.pairs import Pair
 from caseflip._compare.picks import why_retired
-from caseflip._compare.sentences import cause_sentence
-from caseflip._compare.setups import SetupChange
-
-_MOST_EDITED_LINES = 40
-_PARTS = {"prompt": "prompt", "tools": "list of tools", "model": "model"}
-
-
-class Edit(NamedTuple):
-    """Each line starts with `-`, `+` or a space, as in a patch."""
-
-    title: str
-    lines: list[str]
+from caseflip._compare.sentences import amount, cause_sentence, pass_counts
+from caseflip._model.run import Run
+from caseflip._report.edits import blames
 
 
 def in_words(name: str) -> str:
@@ -28,11 +21,89 @@ def in_words(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def edit_of(change: SetupChange) -> Edit:
-    patch = list(difflib.unified_diff(change.old.splitlines(), change.new.splitlines(), n=0, lineterm=""))[2:]
-    lines = [f"{line[0]} {visible(line[1:])}" for line in patch if not line.startswith("@@")]
-    rest = [f"  and {len(lines) - _MOST_EDITED_LINES:,} more lines"] if lines[_MOST_EDITED_LINES:] else []
-    return Edit(f'The {_PARTS[change.part]} of "{change.node}" changed', lines[:_MOST_EDITED_LINES] + rest)
+def set_sentence(comparison: Comparison) -> Sentence:
+    old, new = (_set_name(run) for run in (comparison.old, comparison.new))
+    cases = counted(sum(bool(pair.new) for pair in comparison._pairs), "case")
+    if old == new:
+        return Sentence("Set: ", new, f", {cases}.")
+    return Sentence("Set: ", new, f", {cases}. The old run had ", old, ".")
+
+
+def _set_name(run: Run) -> Sentence:
+    name, version = run._header.set.name, run._header.set.version
+    return Sentence(named(name) if name else "unnamed", *([" version ", Quoted(version)] if version else []))
+
+
+def run_sentences(runs: Mapping[str, Run]) -> Iterator[str]:
+    """How the runs were made, where that bears on what they prove."""
+    if any(result._is_conversation for run in runs.values() for result in run.results):
+        yield f"Turns in a conversation, on average: {' → '.join(amount(mean_turns(run)) for run in runs.values())}."
+    for name, run in runs.items():
+        header = run._header
+        if header.reused:
+            commits = sorted({origin.commit for r in run.results if (origin := r._origin) and origin.commit})
+            at = [" They were made at ", named(*commits), "."] if commits else []
+            yield Sentence(named(name), f" was resumed, and reused {counted(header.reused, 'result')}.", *at)
+        if header.replayed_tools:
+            yield Sentence(
+                "In ",
+                named(name),
+                ", these tools were replayed, and so not tested: ",
+                named(*header.replayed_tools),
+                ".",
+            )
+    if lacking := [name for name, run in runs.items() if run._header.checkpointer == "added"]:
+        yield Sentence("The graph had no checkpointer in ", named(*lacking), ", and was given one in memory.")
+
+
+def mean_turns(run: Run) -> int | float:
+    turns = fmean([len(result._stored.get("turns", [None])) for result in run.results] or [0])
+    return int(turns) if turns.is_integer() else turns
+
+
+def investigation_sentences(comparison: Comparison) -> Iterator[str]:
+    investigation = comparison._investigation
+    if investigation is None:
+        return
+    if reran := rerun_ids(comparison):
+        yield f"Reruns: {', '.join(f'{len(ids):,} {verdict}' for verdict, ids in reran.items() if ids)}."
+    if unexplained := investigation.get("not_isolated"):
+        yield Sentence("No edit was isolated for ", named(*unexplained["ids"]), f". {unexplained['why']}")
+    stages = {"first_pass": "in the first pass", "confirming": "to confirm", "bisecting": "to find the edit"}
+    spent = [(investigation.get("spend", {}).get(stage), words) for stage, words in stages.items()]
+    if parts := [f"{_runs_and_tokens(its)} {words}" for its, words in spent if its and its["runs"]]:
+        reused = investigation.get("reused")
+        yield f"Spent: {'; '.join(parts)}." + (
+            f" An earlier try had already made {reused:,} of them." if reused else ""
+        )
+
+
+def _runs_and_tokens(spent: Mapping[str, int | None]) -> str:
+    tokens = "tokens unknown" if spent["tokens"] is None else counted(spent["tokens"], "token")
+    details = [tokens] * (spent["tokens"] != 0) + [counted(n, "version") for n in [spent.get("versions")] if n]
+    return counted(spent["runs"] or 0, "run") + (f" ({', '.join(details)})" if details else "")
+
+
+def rerun_ids(comparison: Comparison) -> dict[str, list[str]]:
+    """The cases that flipped in an investigation, by what its reruns showed. Nothing where there were none."""
+    found: dict[str, list[str]] = {"confirmed": [], "dismissed": [], "left open": []}
+    for pair in comparison._shared:
+        if pair.open or pair.new_reruns:
+            found[_rerun_verdict(pair)].append(pair.id)
+    return found if any(found.values()) else {}
+
+
+def _rerun_verdict(pair: Pair) -> str:
+    if pair.lost or pair.outcome in ("newly_broken", "newly_fixed"):
+        return "confirmed"
+    return "left open" if pair.open else "dismissed"
+
+
+def passes(pair: Pair) -> str:
+    """Nothing where the case ran once in each version."""
+    if not (pair.repeated and pair.old and pair.new):
+        return "left open: no rerun was left" if pair.open else ""
+    return f"passed {pass_counts(pair)}" + (f", {_rerun_verdict(pair)} by reruns" if pair.new_reruns else "")
 
 
 class CaseNotes:
@@ -43,10 +114,25 @@ class CaseNotes:
     def causes(self) -> dict[str, Cause]:
         return {id: cause for cause in self._comparison.causes for id in cause.ids}
 
+    @cached_property
+    def _blamed_places(self) -> dict[str, str]:
+        found = blames(self._comparison)
+        return {id: " and ".join(edit.title for edit in blame.edits) for blame in found for id in blame.ids}
+
+    @cached_property
+    def _turns(self) -> dict[str, int]:
+        return {change.id: change.turn for change in self._comparison.path_changes if change.turn is not None}
+
     def of(self, pair: Pair) -> list[str]:
-        notes = []
-        if pair.outcome == "retired" and (why := why_retired(self._comparison, pair.id)):
+        id = pair.id
+        notes = [f"Worsened: {pair.how}." if pair.how else "", pair.why_changed]
+        notes.append(f"{counts[0].upper()}{counts[1:]}." if (counts := passes(pair)) else "")
+        if pair.outcome == "retired" and (why := why_retired(self._comparison, id)):
             notes.append(f"Why: {why}")
-        if cause := self.causes.get(pair.id):
-            notes.append(f"Lead: {cause_sentence(cause)}.")
-        return notes
+        if id in self._blamed_places:
+            notes.append(f"The edit at fault: {self._blamed_places[id]}.")
+        if id in self.causes and self.causes[id].kind != "unclear":
+            notes.append(f"Lead: {cause_sentence(self.causes[id])}.")
+        if pair.new and pair.new[0]._is_conversation and id in self._turns:
+            notes.append(f"The path changes in turn {self._turns[id] + 1}.")
+        return list(filter(None, notes))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import chain
 from typing import NamedTuple
 
 from caseflip._base.text import visible
@@ -93,7 +94,7 @@ def _likeness(old: Entry, new: Entry, equal: bool) -> int:
     if equal:
         return 12 + same_node
     if old.name != new.name:
-        return 1 + same_node
+        return 0 if old.kind == "fact" else 1 + same_node
     return (8 if old.kind in ("call", "result") else 3) + same_node
 
 
@@ -124,11 +125,11 @@ def first_that_matters(found: Sequence[Row], cause: Cause | None) -> int | None:
     differing = [place for place, row in enumerate(found) if not row.same]
     if not differing:
         return None
-    weighty = [place for place in differing if _is_more_than_wording(found[place], found)]
-    of_cause = [place for place in weighty + differing if cause and _shows(found[place], cause)]
+    of_cause = [place for place in differing if cause and _shows(found[place], cause)]
+    weighty = (place for place in of_cause or differing if _is_more_than_wording(found[place], found))
     # Of words alone, the last are the answer, which is what a scorer reads.
     answers = [place for place in differing if found[place].entry.kind == "model"][-1:]
-    return _call_behind(found, next(iter(of_cause + weighty + answers + differing)))
+    return _call_behind(found, next(chain(weighty, of_cause, answers, differing)))
 
 
 def _shows(row: Row, cause: Cause) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from caseflip._base.jsonform import ABSENT, Json, canonical
 from caseflip._base.text import as_text, visible
-from caseflip._model.events import Pause, ToolCall
+from caseflip._model.events import Pause, ToolCall, ToolUse
 from caseflip._model.messages import is_message, messages_in, text_of
 from caseflip._model.result import Result
 from caseflip._model.step import END, RETURNED, START, Step, is_call
@@ -24,6 +24,7 @@ class _Call(NamedTuple):
 
     step: Step
     tools: list[ToolCall]
+    uses: list[ToolUse]
     pauses: list[Pause]
     encloses: bool
     cut_short: bool
@@ -36,7 +37,6 @@ def transcript(result: Result) -> list[Entry]:
 class _Teller:
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._log = list(result.tool_log or ())
         # Each message so far, and the last value of each key, so that one handed on is not told twice.
         self._told: set[str] = set()
         self._held: dict[str, Json] = {}
@@ -77,6 +77,7 @@ class _Teller:
         entries = [_pause(pause) for pause in call.pauses]
         entries += self._tools_outside_messages(call, messages)
         entries += [entry for message in messages for entry in self._message(message)]
+        entries += [Entry("error", f"{visible(use.name)} never runs") for use in call.uses if use.status == "not_run"]
         if writes:
             entries.append(Entry("write", ", ".join(writes), fields_of(writes)))
         if step.error and not (call.encloses and step.error in self._errors):
@@ -143,10 +144,11 @@ class _Teller:
     def _tools_outside_messages(self, call: _Call, messages: list[Message]) -> Iterator[Entry]:
         """Those that a node or another tool called itself, and those whose result never became a message."""
         told = Counter(message.get("name") for message in messages if _speaker(message) == "result")
+        ran = [use for use in call.uses if use.status != "not_run"]
         for tool in call.tools:
-            use = next((u for u in self._log if u.name == tool.name and u.status != "not_run"), None)
-            if use:
-                self._log.remove(use)
+            named = [use for use in ran if use.name == tool.name]
+            if use := next((use for use in named if use.arguments == tool.arguments), named[0] if named else None):
+                ran.remove(use)
             nameless = tool.name in self._asked and not told[tool.name]
             if told[key := None if nameless else tool.name] > 0:
                 told[key] -= 1
@@ -161,6 +163,9 @@ def _in_order(result: Result) -> list[_Call]:
     """A subgraph's node writes when its inner nodes are done, so it follows them."""
     steps, tools = result.steps, iter(result.tools)
     pauses = _pauses_by_step(result, steps)
+    uses: dict[int | None, list[ToolUse]] = {}
+    for use in result.tool_log or ():
+        uses.setdefault(use._step, []).append(use)
     ordered: list[_Call] = []
     waiting: list[_Call] = []
     for place, (step, outline) in enumerate(zip(steps, result._outlines, strict=True)):
@@ -168,7 +173,7 @@ def _in_order(result: Result) -> list[_Call]:
             ordered.append(waiting.pop())
         encloses = place + 1 < len(steps) and steps[place + 1].depth > step.depth
         own = list(islice(tools, step.tool_calls))
-        waiting.append(_Call(step, own, pauses.get(place, []), encloses, outline.cut_short))
+        waiting.append(_Call(step, own, uses.get(place, []), pauses.get(place, []), encloses, outline.cut_short))
     return ordered + waiting[::-1]
 
 
@@ -176,8 +181,7 @@ def _pauses_by_step(result: Result, steps: list[Step]) -> dict[int, list[Pause]]
     found: dict[int, list[Pause]] = {}
     for pause in result.pauses or ():
         named = (place for place, step in enumerate(steps) if (step.node, step.turn) == (pause.node, pause._turn))
-        place = getattr(pause, "_step", None)
-        found.setdefault(next(named, len(steps) - 1) if place is None else place, []).append(pause)
+        found.setdefault(next(named, len(steps) - 1) if pause._step is None else pause._step, []).append(pause)
     return found
 
 

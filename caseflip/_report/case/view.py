@@ -1,6 +1,6 @@
 """What `Comparison.case`, `Run.case` and `caseflip show` give."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -17,7 +17,8 @@ from caseflip._report.case.alignment import Row, first_that_matters, rows
 from caseflip._report.case.entries import Entry
 from caseflip._report.case.facts import about, ending, ending_in_words, facts
 from caseflip._report.case.transcript import transcript
-from caseflip._report.notes import CaseNotes, Edit, edit_of, in_words
+from caseflip._report.edits import Edit, edit_of
+from caseflip._report.notes import CaseNotes, in_words
 
 # A fold that hides a row or two saves nothing.
 _LEAST_FOLDED = 3
@@ -87,7 +88,7 @@ def case_of(comparison: Comparison, id: Any, repeat: Any = None) -> CaseView:
         outcome=in_words(pair.outcome),
         names=[_name(name, results, result) for name, results, result in ran],
         about=about(shown[-1]) if shown else [],
-        facts=fact_rows([list(facts(result)) for result in shown]),
+        facts=_side_by_side([list(facts(result)) for result in shown], ()),
         rows=found,
         first=first_that_matters(found, notes.causes.get(pair.id)),
         notes=notes.of(pair),
@@ -107,7 +108,7 @@ def case_of_run(run: Run, id: Any, repeat: Any = None) -> CaseView:
         outcome=in_words(ending(result)),
         names=[_name(run.name, results, result)],
         about=about(result),
-        facts=fact_rows([list(facts(result))]),
+        facts=_side_by_side([list(facts(result))], ()),
         rows=_side_by_side([transcript(result)], ()),
         repeats={run.name: _endings(results)} if len(results) > 1 else {},
     )
@@ -117,15 +118,7 @@ def renamed_nodes(comparison: Comparison) -> set[str]:
     return set(comparison.old._header.graph.nodes) ^ set(comparison.new._header.graph.nodes)
 
 
-def fact_rows(sides: Sequence[list[Entry]]) -> list[Row]:
-    if len(sides) < 2:
-        return _side_by_side(sides, ())
-    old, new = ({entry.name: entry for entry in side} for side in sides)
-    names = [*max(old, new, key=len), *old, *new]
-    return [Row(old.get(name), new.get(name), old.get(name) == new.get(name)) for name in dict.fromkeys(names)]
-
-
-def _side_by_side(sides: Sequence[list[Entry]], renamed: Any) -> list[Row]:
+def _side_by_side(sides: Sequence[list[Entry]], renamed: Collection[str]) -> list[Row]:
     if len(sides) == 2:
         return rows(sides[0], sides[1], renamed)
     return [Row(entry, entry, True) for side in sides for entry in side]

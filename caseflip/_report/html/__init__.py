@@ -1,36 +1,46 @@
-"""A run, a comparison or a DataFrame as HTML that runs no script and loads nothing."""
+"""Runs, comparisons, cases and DataFrames as HTML that loads nothing. Only explore.html runs a script."""
 
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from caseflip._base.memory import collector_paused
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.verdict import Verdict
 from caseflip._model.run import Run
 from caseflip._report.case.view import CaseView
-from caseflip._report.html.frames import frame_table
-from caseflip._report.html.markup import Room, display
-from caseflip._report.html.of_comparison import comparison_sections
-from caseflip._report.html.of_run import run_sections
+from caseflip._report.html.explore import explore_data
+from caseflip._report.html.of_comparison import ComparisonPage
+from caseflip._report.html.of_run import RunPage
 from caseflip._report.html.rendering import render
+from caseflip._report.html.room import EXPLORE, NOTEBOOK, PAGE
+from caseflip._report.overview import Overview
 
-# A notebook keeps every display in its file, so it gets less than a page does.
-NOTEBOOK = Room(rows=500, characters=250_000, all_cases="caseflip.views.cases")
-PAGE = Room(rows=5_000, characters=3_000_000, all_cases="cases.csv")
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def pages(overview: Overview) -> tuple[str, str]:
+    """eval_report.html and explore.html."""
+    page = ComparisonPage(overview)
+    data = explore_data(overview)
+    return render("eval_report.html", page=page, room=PAGE), render("explore.html", page=page, room=EXPLORE, data=data)
+
+
+def comparison_html(comparison: Comparison, verdict: Verdict) -> str:
+    with collector_paused():
+        return render("comparison.html", page=ComparisonPage(Overview(comparison, verdict)), room=NOTEBOOK)
 
 
 def run_html(run: Run) -> str:
     with collector_paused():
-        return display(*run_sections(run, NOTEBOOK))
-
-
-def comparison_html(comparison: Comparison, verdict: Verdict, room: Room = NOTEBOOK) -> str:
-    with collector_paused():
-        return display(*comparison_sections(comparison, verdict, room))
-
-
-def frame_html(frame: pd.DataFrame) -> str:
-    return display(frame_table(frame, NOTEBOOK, "the DataFrame itself"))
+        return render("run.html", page=RunPage(run), room=NOTEBOOK)
 
 
 def case_html(case: CaseView) -> str:
     return render("case.html", case=case)
+
+
+def frame_html(frame: "pd.DataFrame") -> str:
+    # Here, since no report needs pandas.
+    from caseflip._report.html.frames import frame_sheet
+
+    return render("frame.html", frame=frame_sheet(frame, NOTEBOOK.rows), room=NOTEBOOK)

@@ -1,171 +1,120 @@
-"""The display of a comparison: the verdict, where the runs part, what moved, and then the cases."""
+"""What the templates of a comparison ask for, beyond its Overview."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
-import pandas as pd
-from markupsafe import Markup
-
-from caseflip import views
 from caseflip._base.errors import counted
 from caseflip._compare.causes import Cause
-from caseflip._compare.comparison import Comparison
-from caseflip._compare.groups import NO_LABEL, NO_TAG
+from caseflip._compare.groups import Group, Mistake, changed_mistakes
 from caseflip._compare.lookalikes import told_apart
-from caseflip._compare.pairs import COUNTERS, Pair
-from caseflip._compare.picks import cheaper_pairs, covered_cases, differently_failing_pairs, rerouted_pairs
-from caseflip._compare.sentences import (
-    accuracy_sentence,
-    amount,
-    cause_sentence,
-    cause_values,
-    caveats,
-    rates_sentence,
-    repeats_sentence,
-)
-from caseflip._compare.verdict import Verdict
-from caseflip._report.html.case_tables import is_named_by, pair_table
-from caseflip._report.html.figures import ESTIMATED, estimated_tokens, section, tile
-from caseflip._report.html.frames import frame_table
-from caseflip._report.html.markup import Room, fold, left_out, note, parting_point, tag, text
-from caseflip._report.html.movement import node_section, path_section
+from caseflip._compare.pairs import COUNTERS, SHARED, Pair
+from caseflip._compare.picks import cheaper_pairs, differently_failing_pairs, rerouted_pairs
+from caseflip._compare.sentences import cause_sentence, cause_values, in_turn, rates_sentence
+from caseflip._compare.traffic import Unreached, edge_traffic, unreached
+from caseflip._report.costs import Figure
+from caseflip._report.html.case_rows import CaseRow, is_named_by, pair_row
+from caseflip._report.html.figures import Drawing, Tile, cost_tiles, drawing
+from caseflip._report.html.room import Excerpt, diverging, excerpt
+from caseflip._report.html.sheets import Sheet, sheet
+from caseflip._report.notes import in_words
+from caseflip._report.overview import LEADING, TRAILING, CaseList, Overview
 
-_UNFOLDED_CAUSES, _MOST_CAUSES = 4, 30
-_UNFOLDED_CASES = 5
-_OPEN = ("newly_broken", "unmeasured", "changed", "missing", "newly_fixed")
-_FOLDED = ("flaky", "added", "retired", "still_failing", "still_passing")
+_MOST_CAUSES = 30
 
 
-def comparison_sections(comparison: Comparison, verdict: Verdict, room: Room) -> Iterator[Markup]:
-    yield _verdict(comparison, verdict)
-    if comparison._shared:
-        yield tag("div", *_tiles(comparison), kind="tiles")
-    if repeats := repeats_sentence(comparison):
-        yield tag("p", repeats)
-    yield note(accuracy_sentence(comparison))
-    yield from (tag("p", caveat) for caveat in caveats(comparison))
-    if comparison.causes:
-        yield from _causes(comparison, room)
-    if comparison._shared:
-        yield from node_section(comparison, room)
-        yield from path_section(comparison, room)
-    for outcome in _OPEN:
-        if pairs := comparison._by_outcome[outcome]:
-            yield tag("h3", f"{_title(outcome)} ({len(pairs):,})")
-            yield pair_table(comparison, pairs, room, _UNFOLDED_CASES)
-    yield tag("h3", "More")
-    yield from _breakdowns(comparison, room)
-    for title, pairs in _further_cases(comparison):
-        yield section(title, len(pairs), pair_table(comparison, pairs, room.for_background()))
+class CauseCard(NamedTuple):
+    sentence: str
+    rates: str
+    # Its part of the cases that have a cause.
+    share: float
+    example: str
+    turn: str
+    values: list[tuple[str, Excerpt]]
+    pairs: list[Pair]
 
 
-def _title(outcome: str) -> str:
-    return outcome.replace("_", " ").capitalize()
+class ComparisonPage:
+    def __init__(self, overview: Overview) -> None:
+        self.overview = overview
+        self.comparison = overview.comparison
+        self.has_shared_cases = bool(self.comparison._shared)
+        self.leading: list[CaseList] = overview.lists(*LEADING)
 
+    def row(self, pair: Pair) -> CaseRow:
+        return pair_row(self.overview, pair)
 
-def _verdict(comparison: Comparison, verdict: Verdict) -> Markup:
-    status = tag("strong", verdict.status.upper())
-    title = tag("div", status, " ", " → ".join(comparison._names), kind="title")
-    return tag("div", title, *map(_reason, verdict.reasons), kind=f"verdict {verdict.status}")
+    def tiles(self) -> Iterator[Tile]:
+        comparison = self.comparison
+        tones = {"newly_broken": "worse", "worsened": "worse", "newly_fixed": "better", "flaky": "", "unmeasured": ""}
+        for outcome, tone in tones.items():
+            if (count := len(getattr(comparison, outcome))) or outcome.startswith("newly"):
+                yield Tile(f"{count:,}", in_words(outcome).lower(), tone if count else "", outcome)
+        yield Tile(f"{comparison.old_accuracy:.1%} → {comparison.new_accuracy:.1%}", "accuracy")
+        yield Tile(f"{len(comparison.path_changes):,}", "changed path", outcome="changed_path")
+        yield from cost_tiles(self.overview.costs)
 
+    @cached_property
+    def causes(self) -> list[CauseCard]:
+        pairs = {pair.id: pair for pair in self.comparison._shared} if self.comparison.causes else {}
+        cases = sum(len(cause.ids) for cause in self.comparison.causes)
+        return [
+            CauseCard(
+                cause_sentence(cause),
+                rates_sentence(cause),
+                len(cause.ids) / cases,
+                cause.example,
+                in_turn(cause),
+                self._example(cause, pairs[cause.example]),
+                [pairs[id] for id in cause.ids],
+            )
+            for cause in self.comparison.causes[:_MOST_CAUSES]
+        ]
 
-def _reason(reason: str) -> Markup:
-    """The names that follow a finding are set back: they stand again below, each with its answers."""
-    finding, colon, named = reason.partition(': "')
-    return tag("p", finding, ": ", tag("span", '"', named, kind="note")) if colon else tag("p", reason)
+    def _example(self, cause: Cause, pair: Pair) -> list[tuple[str, Excerpt]]:
+        # The sentence above has already named a lone key.
+        is_lone = cause.kind == "wrote" and len(cause.keys) == 1
+        values = (cause.old[cause.keys[0]], cause.new[cause.keys[0]]) if is_lone else cause_values(cause)
+        input = pair.new[0].case.input
+        given = [] if is_named_by(pair.id, input) else [("input", excerpt(input))]
+        return [*given, *zip(self.overview.names, diverging(*told_apart(values)), strict=True)]
 
+    @cached_property
+    def suspects(self) -> set[str]:
+        return {cause.node for cause in self.comparison.causes} & self.overview.nodes.keys()
 
-def _tiles(comparison: Comparison) -> Iterator[Markup]:
-    broken, fixed = len(comparison.newly_broken), len(comparison.newly_fixed)
-    yield tile(f"{broken:,}", "newly broken", "worse" if broken else "")
-    yield tile(f"{fixed:,}", "newly fixed", "better" if fixed else "")
-    if comparison.flaky:
-        yield tile(f"{len(comparison.flaky):,}", "flaky")
-    yield tile(f"{comparison.old_accuracy:.1%} → {comparison.new_accuracy:.1%}", "accuracy")
-    yield tile(f"{len(comparison.path_changes):,}", "changed path")
-    for counter, cost in comparison.cost.items():
-        if counter == "tokens" and (estimates := _estimates(comparison)):
-            yield tile(estimates, ESTIMATED)
-        elif counter == "calls" or (cost["old"], cost["new"]) != (0, 0):
-            caption = "node calls" if counter == "calls" else counter.replace("_", " ")
-            yield tile(f"{amount(cost['old'])} → {amount(cost['new'])}", caption)
+    @property
+    def nodes(self) -> list[tuple[str, list[Figure]]]:
+        return sorted(self.overview.nodes.items(), key=lambda item: item[0] not in self.suspects)
 
+    @property
+    def detour_outcomes(self) -> list[str]:
+        present = {pair.outcome for detour in self.overview.detours for pair in detour.pairs}
+        return [outcome for outcome in SHARED if outcome in present]
 
-def _estimates(comparison: Comparison) -> str:
-    """Only where neither run has any real usage: the two are not alike."""
-    old, new = (estimated_tokens(cases) for cases in covered_cases(comparison).values())
-    return f"≈{old:,} → ≈{new:,}" if old and new else ""
+    def drawing(self) -> Drawing | None:
+        return drawing(self.comparison)
 
+    def groups(self) -> Iterator[tuple[str, Sheet]]:
+        for kind, groups in (("label", self.overview.labels), ("tag", self.overview.tags)):
+            if flipped := [group for group in groups if group.newly_broken or group.newly_fixed]:
+                title = f"{counted(len(flipped), kind)} with a broken or fixed case, worst first"
+                yield title, sheet([kind, *Group._fields[1:]], flipped, f"by_{kind}", filters=kind)
 
-def _causes(comparison: Comparison, room: Room) -> Iterator[Markup]:
-    yield tag("h3", "Where the runs first part")
-    yield note("The newly broken cases, by the first difference that sets them apart. A lead, not a proof.")
-    broken = {pair.id: pair for pair in comparison._by_outcome["newly_broken"]}
-    # The groups share the room of one list.
-    shown = comparison.causes[:_MOST_CAUSES]
-    share = replace(room, characters=room.characters // max(len(shown), _UNFOLDED_CAUSES))
-    cards = [_cause(comparison, cause, broken, share) for cause in shown]
-    yield from cards[:_UNFOLDED_CAUSES]
-    if smaller := cards[_UNFOLDED_CAUSES:]:
-        yield fold(counted(len(smaller), "smaller group"), *smaller)
-    yield left_out(len(comparison.causes) - len(cards), "Comparison.causes or eval_report.json")
+    def further_sheets(self) -> Iterator[tuple[str, Sheet]]:
+        comparison = self.comparison
+        if self.overview.labels:
+            mistakes = sheet(Mistake._fields, changed_mistakes(comparison), "mistakes")
+            yield "Mistakes that became more or less common", mistakes
+        parts = unreached(comparison)
+        title = "Not reached by any case" + ", some of it new in this version" * any(part.added for part in parts)
+        yield title, sheet(Unreached._fields, parts, "coverage")
+        edges = [(*edge, old, new, new - old) for edge, (old, new) in edge_traffic(comparison).items()]
+        yield "Edges", sheet(["source", "target", "old", "new", "delta"], edges, "edges")
 
-
-def _cause(comparison: Comparison, cause: Cause, broken: dict[str, Pair], room: Room) -> Markup:
-    cases = counted(len(cause.ids), "case")
-    share = Markup('<div style="width: {:.1%}"></div>').format(len(cause.ids) / len(broken))
-    return tag(
-        "div",
-        tag("p", tag("span", cases, kind="worse"), ": ", tag("b", cause_sentence(cause))),
-        tag("div", share, kind="share"),
-        note(rates_sentence(cause)),
-        _example(comparison, cause, broken[cause.example]),
-        fold(f"Show {cases}", pair_table(comparison, [broken[id] for id in cause.ids], room)),
-        kind="cause",
-    )
-
-
-def _example(comparison: Comparison, cause: Cause, pair: Pair) -> Markup:
-    values = cause_values(cause)
-    # The sentence above has already named a lone key.
-    if cause.kind == "wrote" and len(cause.keys) == 1:
-        values = cause.old[cause.keys[0]], cause.new[cause.keys[0]]
-    old, new = told_apart(values)
-    start = parting_point(old, new)
-    input = pair.new[0].case.input
-    lines = [] if is_named_by(pair.id, input) else [("input", text(input))]
-    lines += zip(comparison._names, (text(old, start), text(new, start)), strict=True)
-    return tag(
-        "div",
-        tag("div", "For example: ", text(pair.id), kind="note"),
-        *(tag("div", tag("span", name, kind="note"), " ", tag("div", value)) for name, value in lines),
-        kind="example",
-    )
-
-
-def _breakdowns(comparison: Comparison, room: Room) -> Iterator[Markup]:
-    tags, labels = views.by_tag(comparison), views.by_label(comparison)
-    # Expected values that hardly repeat are free text, and counting by them only lists the cases again.
-    has_labels = bool(set(labels.index) - {NO_LABEL}) and 2 * len(labels) <= len(comparison._shared)
-    groups = [("Tags", tags, "by_tag")] if set(tags.index) - {NO_TAG} else []
-    for title, table, view in groups + [("Expected labels", labels, "by_label")] * has_labels:
-        flipped = table[table["newly_broken"] + table["newly_fixed"] > 0]
-        yield _view(f"{title} with a broken or fixed case, worst first", flipped, view, room)
-    if has_labels:
-        yield _view("Mistakes that became more or less common", views.mistakes(comparison), "mistakes", room)
-    unreached = views.coverage(comparison)
-    title = "Not reached by any case" + (", some of it new in this version" if unreached["added"].any() else "")
-    yield _view(title, unreached, "coverage", room)
-    yield _view("Edges", views.edges(comparison), "edges", room)
-
-
-def _view(title: str, table: pd.DataFrame, view: str, room: Room) -> Markup:
-    return section(title, len(table), frame_table(table, room.for_background(), f"caseflip.views.{view}"))
-
-
-def _further_cases(comparison: Comparison) -> Iterator[tuple[str, list[Pair]]]:
-    for counter in COUNTERS:
-        yield f"Broken, with fewer {counter.replace('_', ' ')}", cheaper_pairs(comparison, counter)
-    yield "Same answer by a different path", rerouted_pairs(comparison)
-    yield "Still failing, with a different answer", differently_failing_pairs(comparison)
-    yield from ((_title(outcome), comparison._by_outcome[outcome]) for outcome in _FOLDED)
+    def further_cases(self) -> Iterator[tuple[str, list[Pair]]]:
+        for counter in COUNTERS:
+            yield f"Broken, with fewer {counter.replace('_', ' ')}", cheaper_pairs(self.comparison, counter)
+        yield "Same answer by a different path", rerouted_pairs(self.comparison)
+        yield "Still failing, with a different answer", differently_failing_pairs(self.comparison)
+        yield from ((in_words(outcome), pairs) for outcome, pairs in self.overview.lists(*TRAILING))

@@ -1,0 +1,86 @@
+"""A case as one row of a table: what went in, and what came out by which path."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from caseflip._base.jsonform import Json
+from caseflip._base.text import as_text
+from caseflip._compare.lookalikes import told_apart
+from caseflip._compare.pairs import Pair
+from caseflip._compare.picks import shown_repeat, shown_results, why_retired
+from caseflip._compare.routes import Detour, Route, route_of
+from caseflip._compare.sentences import answer_or_ending, endings_in_words, why_it_failed
+from caseflip._compare.tally import Repeats, bad_endings
+from caseflip._model.result import Result
+from caseflip._report.html.room import Excerpt, excerpt
+from caseflip._report.notes import passes
+from caseflip._report.overview import Overview
+
+
+class Ending(NamedTuple):
+    """One version's side of the row. `marked` holds the places on `route` that the other version lacks."""
+
+    result: Result
+    answer: Excerpt
+    notes: list[Excerpt]
+    route: Route
+    marked: Collection[int]
+
+
+class CaseRow(NamedTuple):
+    """`inputs` and `expected` have two values where the case was edited. A side that did not run has a text or None."""
+
+    id: str
+    inputs: list[Excerpt]
+    notes: list[str]
+    expected: list[Excerpt]
+    sides: list[Ending | str | None]
+
+
+def pair_row(overview: Overview, pair: Pair) -> CaseRow:
+    shown = shown_results(pair)
+    ran = [result for result in shown if result]
+    values = told_apart([*(result.answer if result else None for result in shown), *(r.case.expected for r in ran)])
+    routes = [route_of(result) if result else () for result in shown]
+    differs = len(ran) == 2 and routes[0] != routes[1]
+    marks = Detour(routes[0], routes[1], []).differing() if differs else (set(), set())
+    sides: list[Ending | str | None] = [
+        _ending(result, answer, results, route, marked) if result else None
+        for result, answer, results, route, marked in zip(
+            shown, values, (pair.old, pair.new), routes, marks, strict=False
+        )
+    ]
+    if pair.outcome == "retired":
+        sides[1] = why_retired(overview.comparison, pair.id) or "retired"
+    notes = [pair.how, pair.why_changed, passes(pair) if pair.new_reruns or pair.open else ""]
+    return CaseRow(pair.id, _inputs(pair.id, ran), list(filter(None, notes)), _distinct(values[2:]), sides)
+
+
+def run_row(results: Repeats) -> CaseRow:
+    shown = shown_repeat(results)
+    expected, answer = told_apart([shown.case.expected, shown.answer])
+    side = _ending(shown, answer, results, route_of(shown), ())
+    return CaseRow(shown.id, _inputs(shown.id, [shown]), [], _distinct([expected]), [side])
+
+
+def is_named_by(id: str, input: Json) -> bool:
+    """A case with no id of its own is named by its text, which need not stand there twice."""
+    return as_text(input).split() == id.split()
+
+
+def _inputs(id: str, results: list[Result]) -> list[Excerpt]:
+    inputs = [result.case.input for result in results]
+    return [] if all(is_named_by(id, input) for input in inputs) else _distinct(told_apart(inputs))
+
+
+def _distinct(values: Sequence[Json]) -> list[Excerpt]:
+    return list(dict.fromkeys(map(excerpt, values))) if any(value is not None for value in values) else []
+
+
+def _ending(shown: Result, answer: Json, results: Repeats, route: Route, marked: Collection[int]) -> Ending:
+    notes = [why_it_failed(shown)]
+    if len(results) > 1:
+        count = f"passed {sum(result.passed for result in results)} of {len(results)}"
+        notes = [count, "" if bad_endings([shown]) else notes[0], endings_in_words(results)]
+    said = excerpt(answer if shown.status == "ok" else answer_or_ending(shown))
+    return Ending(shown, said, [excerpt(note) for note in notes if note], route, marked)
