@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exits 0 for pass, 1 for fail, 3 for undecided, and 2 for a mistake in the command or a file."
-    parser.add_argument("old", metavar="OLD", help="the baseline run")
+    parser.add_argument("old", metavar="OLD", help="the baseline run: a file, or REVISION:PATH to read it from git")
     parser.add_argument("new", metavar="NEW", help="the run to judge")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument("--out", metavar="DIR", help="write the reports into this folder")
@@ -25,20 +25,19 @@ def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
     gate.add_argument("--max-drop", type=float, metavar="FRACTION", help="judge by the interval, such as 0.02")
     gate.add_argument("--max-score-drop", metavar="NAME=X", help="how far a scorer's mean may fall", **several)
     gate.add_argument("--protect", metavar="LABEL", help="fail if a case with this tag or label did worse", **several)
-    gate.add_argument("--max-cost-increase", metavar="COUNTER=FRACTION", help="such as tokens=0.1", **several)
+    gate.add_argument("--max-cost-increase", metavar="COUNTER=FRACTION", help="such as money=0.1", **several)
     gate.add_argument("--same-paths", action="store_true", help="fail if any case took a different path")
 
 
 def main(options: argparse.Namespace) -> int:
     from caseflip._base.memory import collector_paused
     from caseflip._compare.comparison import compare
-    from caseflip._model.run import Run
+    from caseflip._investigate.revisions import load_run
 
     limits = limits_of(options)
     with collector_paused():
-        return show(
-            compare(Run.load(options.old), Run.load(options.new)), limits, as_json=options.json, out=options.out
-        )
+        comparison = compare(load_run(options.old), load_run(options.new))
+        return show(comparison, limits, as_json=options.json, out=options.out)
 
 
 def limits_of(options: argparse.Namespace) -> dict[str, Any]:

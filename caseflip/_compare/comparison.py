@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any
 
 from caseflip._base.errors import EvalError, warn
@@ -15,11 +14,20 @@ from caseflip._compare.causes import Cause, find_causes
 from caseflip._compare.confirming import Flip, confirm
 from caseflip._compare.gate import Gate
 from caseflip._compare.movement import settle
-from caseflip._compare.pairs import COUNTERS, SHARED, UNSHARED, Count, Pair, cache_hits, changed_path, cost_of, pair_up
+from caseflip._compare.pairs import (
+    COUNTERS,
+    SHARED,
+    UNSHARED,
+    Count,
+    Pair,
+    changed_path,
+    cost_of,
+    pair_up,
+    turn_of_change,
+)
 from caseflip._compare.scores import PairedValues, ScoreChange, paired_scores
 from caseflip._compare.verdict import Verdict, decide
 from caseflip._model.mismatch import pin_differences, scorer_differences, user_differences
-from caseflip._model.result import Result
 from caseflip._model.run import Run
 
 
@@ -168,13 +176,13 @@ class Comparison:
     def path_changes(self) -> list[PathChange]:
         with collector_paused():
             found = ((pair.id, changed_path(pair)) for pair in self._shared)
-            return [_path_change(id, *shown) for id, shown in found if shown]
+            return [PathChange(id, both[0].path, both[1].path, turn_of_change(*both)) for id, both in found if both]
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """The newly broken cases, grouped by where the two runs first part. The largest group is first."""
+        """The newly broken cases, grouped by their leads. The firmest lead is first."""
         with collector_paused():
-            return find_causes(self._by_outcome["newly_broken"], self._by_outcome["still_passing"])
+            return find_causes(self._by_outcome["newly_broken"], self._by_outcome["still_passing"], self._shared)
 
     @property
     def _names(self) -> tuple[str, str]:
@@ -185,7 +193,7 @@ class Comparison:
         old, new = (run._header.versions.get("langgraph") for run in (self.old, self.new))
         found = [f"The runs were made on langgraph {old} and {new}, which can count calls differently."] * (old != new)
         for name, run in zip(self._names, (self.old, self.new), strict=True):
-            if run._header.repeats > 1 and any(map(cache_hits, run.results)):
+            if run._header.repeats > 1 and any(result._cache_hits for result in run.results):
                 found.append(
                     f'LangChain\'s LLM cache answered in the run "{name}", so its repeats are copies of each other. '
                     "Turn the cache off, and run it again."
@@ -269,10 +277,3 @@ def _add_reruns(shared: list[Pair], old: Run, new: Run) -> None:
         for result in run._reruns:
             if pair := pairs.get(result.id):
                 setattr(pair, side, (*getattr(pair, side), result))
-
-
-def _path_change(id: str, old: Result, new: Result) -> PathChange:
-    if not new._is_conversation:
-        return PathChange(id, old.path, new.path)
-    paths = zip_longest(*([turn.path for turn in result.turns] for result in (old, new)))
-    return PathChange(id, old.path, new.path, next((turn for turn, (a, b) in enumerate(paths) if a != b), None))

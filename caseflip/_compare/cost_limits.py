@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from caseflip._compare.findings import Finding, about, finding
+from caseflip._compare.findings import Finding, about, finding, named
 from caseflip._compare.gate import Gate
-from caseflip._compare.pairs import Pair, cache_hits, cost_of
+from caseflip._compare.money import Charge, charges, dollars, money_of, spend, unpriced_models
+from caseflip._compare.pairs import Pair, cost_of
 
 if TYPE_CHECKING:
     from caseflip._compare.comparison import Comparison
@@ -14,6 +15,8 @@ _OF_MODELS = ("model_calls", "tokens", "money")
 _ROUNDING = 1e-9
 _UNSTEADY = "A timeout, or an error beside parallel branches, left counts that depend on timing."
 _CACHED = "LangChain's LLM cache answered some calls. Turn the cache off, and run again."
+_NO_USAGE = "a model reported no usage."
+_RETRIED = "only calls that failed take it over the limit, and the provider may be at fault. Run the new version again."
 _UNSEEN = "the new run made no model call that caseflip can see. Only calls through a LangChain model are counted."
 
 
@@ -33,27 +36,46 @@ def by_cost_and_path(comparison: "Comparison", gate: Gate) -> Iterator[Finding]:
 
 
 def _by_cost(pairs: list[Pair], counter: str, limit: float) -> Finding:
-    cost = cost_of(pairs, counter)
+    cost = money_of(pairs) if counter == "money" else cost_of(pairs, counter)
     old, new = cost["old"], cost["new"]
     if old is None or new is None:
-        return _unchecked(counter, "a model reported no usage.")
-    over = new > old * (1 + limit) + _ROUNDING
-    if counter in _OF_MODELS and (doubt := _doubt(pairs, over)):
+        if counter == "money" and (unpriced := unpriced_models(pairs)):
+            return _unchecked(counter, "no price is known for ", named(*unpriced), ". Put the limit on tokens.")
+        return _unchecked(counter, _NO_USAGE)
+    over = _is_over(old, new, limit)
+    if counter in _OF_MODELS and (doubt := _doubt(pairs, counter, limit, over)):
         return _unchecked(counter, doubt)
     growth = f" ({new / old - 1:+.1%})" if old else ""
-    told = f"{counter} went from {round(old, 1):,} to {round(new, 1):,}{growth}"
-    return finding(
-        "fail" if over else "pass", f"{told}, {'over' if over else 'within'} the limit of +{limit * 100:g}%."
-    )
+    before, now = (dollars(spent) if counter == "money" else f"{round(spent, 1):,}" for spent in (old, new))
+    side = "over" if over else "within"
+    told = f"{counter} went from {before} to {now}{growth}, {side} the limit of +{limit * 100:g}%."
+    return finding("fail" if over else "pass", told)
 
 
-def _doubt(pairs: list[Pair], over: bool) -> str:
+def _is_over(old: float, new: float, limit: float) -> bool:
+    return new > old * (1 + limit) * (1 + _ROUNDING)
+
+
+def _doubt(pairs: list[Pair], counter: str, limit: float, over: bool) -> str:
     """Why the figures may mislead. Too low an old one could cause a false fail, and too low a new one a false pass."""
-    results = [result for pair in pairs for result in (pair.old if over else pair.new)]
-    if any(map(cache_hits, results)):
+    old, new = [pair.old for pair in pairs], [pair.new for pair in pairs]
+    lower = old if over else new
+    if any(result._cache_hits for results in lower for result in results):
         return _CACHED
-    return "" if over or any(result.model_calls for result in results) else _UNSEEN
+    if not over and not any(result.model_calls for results in new for result in results):
+        return _UNSEEN
+    if counter != "model_calls":
+        return _NO_USAGE if any(map(_reports_zero, charges(lower))) else ""
+    # An outage that a retry overcame leaves failed calls behind, and they are no more the agent's doing than it is.
+    before, now = spend(charges(old)), spend(charges(new))
+    return _RETRIED if over and not _is_over(before.calls, now.calls - now.failed_calls, limit) else ""
 
 
-def _unchecked(counter: str, why: str) -> Finding:
-    return finding("undecided", f"The limit on {counter} cannot be checked: {why}")
+def _reports_zero(charge: Charge) -> bool:
+    """Some servers fill in zeros where they count nothing."""
+    usage = charge.usage
+    return usage.calls > usage._failed and usage.input_tokens == usage.output_tokens == 0
+
+
+def _unchecked(counter: str, *why: str) -> Finding:
+    return finding("undecided", f"The limit on {counter} cannot be checked: ", *why)

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from caseflip._base.errors import listing
+from caseflip._base.text import Sentence
 from caseflip._compare.findings import Finding, about, finding, named
+from caseflip._compare.movement import FLIP
 from caseflip._compare.pairs import Pair
 from caseflip._model.result import Result
 from caseflip._model.run import Run
@@ -18,14 +19,16 @@ _CRASHES = ("error", "timeout")
 _SEVERAL = 3
 
 
-def gaps(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Finding]:
+def gaps(comparison: "Comparison", allowed: frozenset[str], protected: set[str]) -> Iterator[Finding]:
     for name, run in zip(comparison._names, (comparison.old, comparison.new), strict=True):
         flaws = _flaws(run, is_judged=run is comparison.new)
-        yield from (finding("undecided", "The run ", named(name), f" {flaw}") for flaw in flaws)
+        yield from (finding("undecided", "The run ", named(name), " ", flaw) for flaw in flaws)
     yield from _uncompared(comparison)
     yield from _no_baseline(comparison, allowed)
-    yield from _left_open(comparison, allowed)
+    yield from _left_open(comparison, allowed - protected)
+    yield from _spoiled_reruns(comparison, allowed - protected)
     judged = [pair for pair in comparison._shared if pair.id not in allowed and pair.outcome != "newly_broken"]
+    yield from _too_few_repeats(judged)
     yield from _dead_models(judged)
     yield from _dead_tools(judged)
     if (comparison.old._header.checkpointer, comparison.new._header.checkpointer) == ("own", "added"):
@@ -44,9 +47,10 @@ def _flaws(run: Run, is_judged: bool) -> Iterator[str]:
     if run._newer_partial:
         yield "is out of date: a newer, unfinished .partial file lies beside it. Resume that run, or delete the file."
     if edited := run._edited_meanwhile:
-        yield f"mixes two versions: it was resumed after an edit to {listing(edited, 5)}. Run it afresh."
-    if is_judged and (edited := run._header.edited_since or []):
-        yield f"was made before an edit to {listing(edited, 5)}, and resuming it ran nothing. Run it afresh."
+        yield Sentence("mixes two versions: it was resumed after an edit to ", named(*edited), ". Run it afresh.")
+    # A baseline is meant to be of older code.
+    if is_judged and (since := run._header.edited_since):
+        yield Sentence("was made before an edit to ", named(*since), ", and resuming it ran nothing. Run it afresh.")
 
 
 def _uncompared(comparison: "Comparison") -> Iterator[Finding]:
@@ -87,6 +91,26 @@ def _left_open(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Fi
         advice = "Some reruns could not be measured, or LangChain's LLM cache answered them. Fix that, and try again."
     yield from about("undecided", list(worse), "did worse, and the reruns did not settle why", advice)
     yield from about("pass", [flip.pair.id for flip in waiting if flip.is_fix], "may be fixed, but is not confirmed")
+
+
+def _spoiled_reruns(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Finding]:
+    """A service that went down after the first pass fails both versions alike, which would dismiss every flip."""
+    worse = (flip.pair for flip in comparison._flips if flip.status == "dismissed" and not flip.is_fix)
+    dismissed = {pair.id: pair for pair in worse if not pair.lost and pair.id not in allowed}
+    ids = [id for id, pair in dismissed.items() if all(old.status in _CRASHES for old, _ in pair.rounds)]
+    # An old version that crashes now and then anyway is merely noisy.
+    if ids and not any(result.status in _CRASHES for result in comparison.old.results):
+        what = "did worse, and then the old version crashed in every rerun"
+        advice = "Check the services that the agent needs, and that a case can run twice."
+        yield from about("undecided", ids, what, advice)
+
+
+def _too_few_repeats(pairs: list[Pair]) -> Iterator[Finding]:
+    """Leaving out --repeats in one run must not be the reason why a large drop could be chance."""
+    uneven = [pair for pair in pairs if len(pair.old) != len(pair.new) and not pair.lost]
+    fallen = [pair.id for pair in uneven if pair.counts.drop >= FLIP]
+    advice = "Give both runs the same number of repeats."
+    yield from about("undecided", fallen, "passed far less often, in too few repeats to rule out chance", advice)
 
 
 def _dead_models(pairs: list[Pair]) -> Iterator[Finding]:

@@ -14,7 +14,7 @@ _CLEAR_AMONG_MANY = 0.03
 # Several cases together are clear below this p.
 _TOGETHER_BELOW = 0.01
 # A case that is clear only together with others has flipped if its rate moved this far.
-_FLIP = 0.7
+FLIP = 0.7
 
 
 def settle(shared: list[Pair]) -> None:
@@ -63,5 +63,5 @@ def _drops(cases: Mapping[str, Counts], share: float = 1) -> Iterator[tuple[str,
     while largest := max((counts.drop for counts in rest.values() if counts.drop > 0), default=0):
         if stats.large_drops_test(rest.values()) >= share * _TOGETHER_BELOW:
             return
-        yield from ((id, largest >= _FLIP) for id, counts in rest.items() if counts.drop == largest)
+        yield from ((id, largest >= FLIP) for id, counts in rest.items() if counts.drop == largest)
         rest = {id: counts for id, counts in rest.items() if counts.drop != largest}

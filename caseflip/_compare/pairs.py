@@ -3,12 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from caseflip._base.errors import listing
+from caseflip._base.jsonform import canonical
 from caseflip._compare.aspects import PASSING, Aspect, Counts, describe
+from caseflip._compare.old_tools import only_gained_its_reference
 from caseflip._model.case import Case
 from caseflip._model.result import Result
 from caseflip._model.run import Run
+from caseflip._model.step import is_call
 
 # The outcomes of the cases that both runs share unchanged, and then of those that cannot be compared.
 SHARED = ("newly_broken", "newly_fixed", "flaky", "still_failing", "still_passing")
@@ -42,7 +46,7 @@ class Pair:
     def rounds(self) -> list[tuple[Result, Result]]:
         """The reruns that are evidence: measured on both versions, and fresh samples."""
         rounds = zip(self.old_reruns, self.new_reruns, strict=False)
-        return [both for both in rounds if not any(result.unmeasured or cache_hits(result) for result in both)]
+        return [both for both in rounds if not any(result.unmeasured or result._cache_hits for result in both)]
 
     def _with_rounds(self) -> tuple[list[Result], list[Result]]:
         rounds = self.rounds
@@ -90,10 +94,6 @@ def _passed(result: Result) -> bool:
     return result.passed
 
 
-def cache_hits(result: Result) -> int:
-    return sum(usage._cache_hits for step in result._outlines for usage in step.models.values())
-
-
 def pair_up(old: Run, new: Run) -> list[Pair]:
     """One pair for every id that either run knows, sorted by id. The shared ones have no outcome yet."""
     pairs = {id: Pair(id, [], []) for run in (old, new) for id in run._header.retired}
@@ -106,7 +106,7 @@ def pair_up(old: Run, new: Run) -> list[Pair]:
     for pair in pairs.values():
         pair.old_rate, pair.new_rate = _rate(pair.old), _rate(pair.new)
         pair.outcome = _unshared_outcome(pair, pair.id in retired, reads_extra)
-        if not pair.outcome and (why := _hidden_change(pair.old[0], pair.new[0])):
+        if not pair.outcome and (why := _hidden_change(pair)):
             pair.outcome, pair.why_changed = "changed", why
     return [pairs[id] for id in sorted(pairs)]
 
@@ -125,7 +125,7 @@ def _unshared_outcome(pair: Pair, retired: bool, reads_extra: bool) -> str:
             return "unmeasured"
     if not pair.old:
         return "added"
-    if pair.old[0]._fingerprint != pair.new[0]._fingerprint:
+    if pair.old[0]._fingerprint != pair.new[0]._fingerprint and not only_gained_its_reference(pair.old[0], pair.new[0]):
         return "changed"
     if reads_extra and pair.old[0].case.extra != pair.new[0].case.extra:
         return "changed"
@@ -135,19 +135,20 @@ def _unshared_outcome(pair: Pair, retired: bool, reads_extra: bool) -> str:
     return ""
 
 
-def _hidden_change(old: Result, new: Result) -> str:
-    if edited := _edited_fields(old, new):
+def _hidden_change(pair: Pair) -> str:
+    old, new = pair.old[0], pair.new[0]
+    if edited := _edited_fields(pair):
         return f"The Target reads the case's field {listing(edited)}, which was edited."
     if not old._is_logged and new.tool_calls and _scored_by_another_rule(old, new):
         return "It did the same in both runs, but the old one was scored as if failed and nested tool calls counted."
     return ""
 
 
-def _edited_fields(old: Result, new: Result) -> list[str]:
-    if not (read := {*old._extra_read, *new._extra_read}):
+def _edited_fields(pair: Pair) -> list[str]:
+    if not (read := {key for result in (*pair.old, *pair.new) for key in result._extra_read}):
         return []
-    before, now = old.case.extra, new.case.extra
-    return sorted(key for key in read if before.get(key, ...) != now.get(key, ...))
+    before, now = pair.old[0].case.extra, pair.new[0].case.extra
+    return sorted(key for key in read if canonical(before.get(key)) != canonical(now.get(key)))
 
 
 def _scored_by_another_rule(old: Result, new: Result) -> bool:
@@ -199,3 +200,11 @@ def changed_path(pair: Pair) -> tuple[Result, Result] | None:
     if old_usual in new_courses and new_usual in old_courses:
         return None
     return pair.old[old_courses.index(old_usual)], pair.new[new_courses.index(new_usual)]
+
+
+def turn_of_change(old: Result, new: Result) -> int | None:
+    """The first turn in which the paths differ, from 0. None where the case is no conversation."""
+    if not new._is_conversation:
+        return None
+    calls = ([(s.turn, s.node, s.superstep) for s in result._outlines if is_call(s.node)] for result in (old, new))
+    return next((min(call[0] for call in both if call) for both in zip_longest(*calls) if both[0] != both[1]), None)

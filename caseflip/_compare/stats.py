@@ -9,6 +9,8 @@ Interval = tuple[float, float]
 
 _UPPER_TAIL = 0.975
 _DRAWS = 20_000
+_BATCH = 500
+_PLAINLY_LARGE = 0.05
 # A drop counts as this power of its size, so that a few large drops outweigh many small ones.
 _DROP_POWER = 4
 # Beta priors on a pass rate. After a real drop, the old rate is high and the new one is mostly, not always, near 0.
@@ -88,18 +90,27 @@ def large_drops_test(cases: Iterable[tuple[int, int, int, int]]) -> float:
     """
     import numpy as np
 
-    generator = np.random.default_rng(0)
-    seen, sums = 0.0, np.zeros(_DRAWS)
-    alike: Counter[tuple[int, int, int]] = Counter()
-    for old_hits, old_total, new_hits, new_total in cases:
-        seen += _weight(old_hits, old_total, new_hits, new_total)
-        alike[old_hits + new_hits, old_total, new_total] += 1
-    for (hits, old_total, new_total), count in sorted(alike.items()):
-        deals = range(max(hits - new_total, 0), min(hits, old_total) + 1)
-        ways = [math.comb(old_total, old) * math.comb(new_total, hits - old) for old in deals]
-        weights = [_weight(old, old_total, hits - old, new_total) for old in deals]
-        sums += generator.multinomial(count, [way / sum(ways) for way in ways], _DRAWS) @ weights
-    return (int(np.count_nonzero(sums >= seen - 1e-12)) + 1) / (_DRAWS + 1)
+    cases = list(cases)
+    seen = math.fsum(_weight(*case) for case in cases)
+    alike = Counter((old_hits + new_hits, old_total, new_total) for old_hits, old_total, new_hits, new_total in cases)
+    kinds = [(count, *_deals(*kind)) for kind, count in sorted(alike.items())]
+    generator, as_large = np.random.default_rng(0), 0
+    # A p that is plainly large needs few draws.
+    for drawn in range(_BATCH, _DRAWS + 1, _BATCH):
+        sums = np.zeros(_BATCH)
+        for count, chances, weights in kinds:
+            sums += generator.multinomial(count, chances, _BATCH) @ weights
+        as_large += int(np.count_nonzero(sums >= seen - 1e-12))
+        if as_large >= _PLAINLY_LARGE * drawn:
+            break
+    return (as_large + 1) / (drawn + 1)
+
+
+def _deals(hits: int, old_total: int, new_total: int) -> tuple[list[float], list[float]]:
+    """For each way to split a case's passes between the runs, its chance and its weight."""
+    deals = range(max(hits - new_total, 0), min(hits, old_total) + 1)
+    ways = [math.comb(old_total, old) * math.comb(new_total, hits - old) for old in deals]
+    return [way / sum(ways) for way in ways], [_weight(old, old_total, hits - old, new_total) for old in deals]
 
 
 def _weight(old_hits: int, old_total: int, new_hits: int, new_total: int) -> float:

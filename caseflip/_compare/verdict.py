@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._base.jsonform import Json
 from caseflip._base.text import Sentence, as_text
+from caseflip._compare.aspects import PASSING, side_aspects
 from caseflip._compare.cost_limits import by_cost_and_path
 from caseflip._compare.drop_limits import by_accuracy, by_score
 from caseflip._compare.findings import Finding, Status, about, finding
@@ -39,13 +40,14 @@ class Verdict:
 
 
 def decide(comparison: "Comparison", gate: Gate) -> Verdict:
+    protected = _protected(comparison, gate.protect)
     findings = [
         *(_by_name(comparison, gate.allow_broken) if gate.max_drop is None else []),
         *by_accuracy(comparison, gate),
         *by_score(comparison, gate.max_score_drop),
-        *(_by_protection(comparison, gate) if gate.protect else []),
+        *_by_protection(comparison, protected, gate.allow_broken),
         *by_cost_and_path(comparison, gate),
-        *gaps(comparison, gate.allow_broken),
+        *gaps(comparison, gate.allow_broken, protected),
     ]
     order: list[Status] = ["fail", "undecided", "pass"]
     findings.sort(key=lambda found: order.index(found.status))
@@ -53,7 +55,7 @@ def decide(comparison: "Comparison", gate: Gate) -> Verdict:
     # Under a fail, good news is left to the lists; what kept a case from being judged is not.
     reasons: list[str] = [found.reason for found in findings if found.status != "pass" or status == "pass"]
     blamed = frozenset(id for found in findings for id in found.blamed)
-    if blamed and _may_be_noise(comparison):
+    if blamed and gate.max_drop is None and _may_be_noise(comparison):
         reasons.append(_MAY_BE_NOISE)
     return Verdict(status, reasons, blamed)
 
@@ -71,22 +73,29 @@ def _by_name(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Find
         yield finding("pass", "No case is newly broken.")
 
 
-def _by_protection(comparison: "Comparison", gate: Gate) -> Iterator[Finding]:
+def _protected(comparison: "Comparison", protect: frozenset[str]) -> set[str]:
+    if not protect:
+        return set()
     labels = {pair.id: _labels(pair) for pair in comparison._pairs}
     known = set().union(*labels.values())
     # A slip here would protect nothing and say nothing.
-    if unknown := sorted(gate.protect - known):
+    if unknown := sorted(protect - known):
         raise EvalError(f"No case has the tag or expected label {listing(unknown)}.{suggestion(unknown[0], known)}")
-    protected = {id for id in labels if labels[id] & gate.protect}
+    return {id for id in labels if labels[id] & protect}
+
+
+def _by_protection(comparison: "Comparison", protected: set[str], allowed: frozenset[str]) -> Iterator[Finding]:
     worse = [pair.id for pair in comparison._shared if pair.id in protected and _did_worse(comparison, pair)]
     yield from about("fail", worse, "did worse", noun="protected case")
-    retired = [id for id in comparison.retired if id in protected and id not in gate.allow_broken]
+    retired = [id for id in comparison.retired if id in protected and id not in allowed]
     yield from about("undecided", retired, "retired", "To accept that, use allow_broken.", noun="protected case")
 
 
 def _did_worse(comparison: "Comparison", pair: Pair) -> bool:
-    """Any lower rate counts, unless reruns have looked into it."""
-    return bool(pair.lost) or (pair.new_rate < pair.old_rate and not comparison._confirming)
+    """Any lower rate of any aspect counts, unless reruns have looked into it."""
+    if pair.lost or comparison._confirming:
+        return bool(pair.lost)
+    return any(aspect.counts(pair.old, pair.new).drop > 0 for aspect in (PASSING, *side_aspects(pair.old, pair.new)))
 
 
 def _labels(pair: Pair) -> set[str]:
