@@ -56,7 +56,7 @@ class _Member(NamedTuple):
 
 
 def find_causes(broken: list[Pair], passing: list[Pair], others: Iterable[Pair] = ()) -> list[Cause]:
-    """Those with firm evidence come first, by size. `others` only show how the tools behaved in the old run."""
+    """Those with firm evidence come first, by size. `others` only show how the tools behaved."""
     if not broken:
         return []
     evidence = Evidence(broken, passing, others)
@@ -86,7 +86,9 @@ def _place(member: _Member) -> _Place:
 def _cause(place: _Place, members: list[_Member], evidence: Evidence) -> Cause:
     shown = list(map(_old_and_new, members))
     texts = list(map(repr, shown))
-    usual = texts.index(Counter(texts).most_common(1)[0][0])
+    counts = Counter(texts)
+    # A case that made the same call in both runs has both values to show.
+    usual = max(range(len(members)), key=lambda at: (_has_old_value(members[at]), counts[texts[at]]))
     example = members[usual]
     if signatures := list({one.signature for member in members for one in member.lead}):
         broken_count, passing_count = evidence.suspects.counts(signatures), evidence.control.counts(signatures)
@@ -107,6 +109,10 @@ def _cause(place: _Place, members: list[_Member], evidence: Evidence) -> Cause:
         tool=place.tool,
         turn=example.lead[0].turn if example.lead and example.pair.new[0]._is_conversation else None,
     )
+
+
+def _has_old_value(member: _Member) -> bool:
+    return any(difference.old is not None for difference in member.lead)
 
 
 def _old_and_new(member: _Member) -> tuple[Json, Json]:

@@ -9,9 +9,10 @@ from caseflip._base.jsonform import Json
 from caseflip._compare.volatile import steady_text
 
 Kind = Literal["error", "timeout", "paused", "wrote", "route", "ran"]
-# What it is evidence of. `failure`: a new error. `result`: a tool's other result for the same input. `value`: a node
-# wrote something else. `choice`: another route, tool or argument. `wording`: free text in other words.
-Nature = Literal["failure", "result", "value", "choice", "wording"]
+# What it is evidence of. `failure`: a new error. `result`: a tool's other result for the same input. `text`: the same,
+# in free text that no model is known to have written. `value`: a node wrote something else. `choice`: another route,
+# tool or argument. `wording`: free text in other words.
+Nature = Literal["failure", "result", "text", "value", "choice", "wording"]
 
 # How far into a value its parts are told apart, so that a reworded note does not hide the label beside it.
 _PART_DEPTH = 3

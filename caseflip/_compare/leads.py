@@ -15,7 +15,8 @@ from caseflip._compare.difference import Difference, Signature
 from caseflip._compare.pairs import Pair
 from caseflip._compare.stats import fisher_exact
 from caseflip._compare.step_diff import TOOL_CALLS, step_differences
-from caseflip._compare.tool_diff import OldTools, tool_differences
+from caseflip._compare.tool_diff import tool_differences
+from caseflip._compare.tool_habits import Habits, habits_of
 
 # A difference marks the broken cases if they show it this many times as often as the control does,
 _TIMES_AS_OFTEN = 4
@@ -26,6 +27,8 @@ _UNLIKELY = 0.01
 # counts only if this share of the broken ones show it, and none of at least this many that pass.
 _MOST = 0.75
 _ENOUGH_CONTROLS = 5
+# These hold however the conversation went before.
+_OUTCOMES = ("failure", "result", "text")
 
 
 class Rank(IntEnum):
@@ -43,13 +46,13 @@ class Rank(IntEnum):
 class Tally:
     """Over some cases: which show each difference, and how many could have."""
 
-    def __init__(self, pairs: list[Pair], known: OldTools) -> None:
+    def __init__(self, pairs: list[Pair], habits: dict[str, Habits]) -> None:
         self._reach: Counter[tuple[str, str | None]] = Counter()
         self._showing: dict[Signature, set[str]] = defaultdict(set)
         self._showing_key: Counter[str] = Counter()
-        self.differences = {pair.id: self._add(pair, known) for pair in pairs}
+        self.differences = {pair.id: self._add(pair, habits) for pair in pairs}
 
-    def _add(self, pair: Pair, known: OldTools) -> list[Difference]:
+    def _add(self, pair: Pair, habits: dict[str, Habits]) -> list[Difference]:
         old, new = pair.telling()
         found = step_differences(old, new)
         steps = (*old._outlines, *new._outlines)
@@ -57,7 +60,7 @@ class Tally:
         reached.update(("key", key) for step in steps for key in step.keys)
         if old._is_logged and new._is_logged:
             reached.update([("case", None), *(("tool", use.name) for use in new.tool_log or ())])
-            found = _with_tools(found, tool_differences(old, new, pair.old, known))
+            found = _with_tools(found, tool_differences(old, new, pair.old, habits))
         self._reach.update(reached)
         self._showing_key.update({key for difference in found if (key := _key(difference.signature))})
         for difference in found:
@@ -88,16 +91,16 @@ def _with_tools(of_steps: list[Difference], of_tools: list[Difference]) -> list[
     at = requests[0] if requests else len(of_steps)
     drifted = of_steps[min(at, len(of_steps) - 1)].drifted if of_steps else False
     later = [one for one in of_steps[at:] if one.signature.path[1:] != (TOOL_CALLS,)]
-    outcomes = [one for one in of_tools if one.nature in ("failure", "result")]
-    choices = [replace(one, drifted=drifted) for one in of_tools if one.nature not in ("failure", "result")]
+    outcomes = [one for one in of_tools if one.nature in _OUTCOMES]
+    choices = [replace(one, drifted=drifted) for one in of_tools if one.nature not in _OUTCOMES]
     return [*outcomes, *of_steps[:at], *choices, *later]
 
 
 class Evidence:
     def __init__(self, broken: list[Pair], passing: list[Pair], others: Iterable[Pair]) -> None:
         every = {pair.id: pair for pair in (*broken, *passing, *others)}
-        known = OldTools(result for pair in every.values() for result in pair.old)
-        self.suspects, self.control = Tally(broken, known), Tally(passing, known)
+        habits = habits_of(every.values())
+        self.suspects, self.control = Tally(broken, habits), Tally(passing, habits)
         self._marks = cache(self._marks_the_broken)
         rewordings = [one for found in self.suspects.differences.values() for one in found if one.nature == "wording"]
         self._edits = Counter(_edit(one) for one in rewordings if not one.drifted)
@@ -112,9 +115,9 @@ class Evidence:
 
     def _rank(self, difference: Difference) -> Rank:
         signature, nature, drifted = difference.signature, difference.nature, difference.drifted
-        if nature in ("failure", "result"):
+        if nature in _OUTCOMES:
             if not self._marks(signature, strictly=False):
-                return Rank.ALSO_IN_PASSING
+                return Rank.NONE if nature == "text" else Rank.ALSO_IN_PASSING
             return Rank.NEW_ERROR if nature == "failure" else Rank.TOOL_RESULT
         if not self._marks(signature, strictly=drifted and nature != "value"):
             return Rank.NONE

@@ -1,70 +1,21 @@
 """How the tool calls of two results of one case differ. Calls are paired by their arguments, in any order."""
 
-import json
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Iterator
 from itertools import zip_longest
 
-from caseflip._base.jsonform import Json, canonical
-from caseflip._compare.difference import Difference, Nature, Signature, differing_parts, reads_as_error
+from caseflip._base.jsonform import canonical
+from caseflip._compare.difference import Difference, Nature, Signature, differing_parts
 from caseflip._compare.step_diff import ran_or_not
+from caseflip._compare.tool_habits import Habits, failed, output_parts
 from caseflip._compare.volatile import steady_text
 from caseflip._model.events import ToolUse
 from caseflip._model.result import Result
 
-# With this many different arguments behind it, one result is taken for what the tool always returns.
-_CALLS_FOR_A_HABIT = 3
-_WORDS_OF_AN_ERROR = 6
 
-
-class OldTools:
-    """What each tool did over the whole old run. It stands in where a case did not make the same call twice."""
-
-    def __init__(self, results: Iterable[Result]) -> None:
-        self._uses: dict[str, list[ToolUse]] = defaultdict(list)
-        for result in results:
-            for use in result.tool_log or ():
-                self._uses[use.name].append(use)
-        self._habits: dict[str, _Habits] = {}
-
-    def __getitem__(self, tool: str) -> "_Habits":
-        return self._habits.setdefault(tool, _Habits(self._uses[tool]))
-
-
-class _Habits:
-    def __init__(self, uses: list[ToolUse]) -> None:
-        self._uses = uses
-
-    @cached_property
-    def errors(self) -> set[tuple[str, ...]]:
-        return {_wording(use) for use in self._uses if _failed(use)}
-
-    @cached_property
-    def _worked(self) -> list[ToolUse]:
-        worked = [use for use in self._uses if use.status == "ok" and not _failed(use)]
-        return worked if len({canonical(use.arguments) for use in worked}) >= _CALLS_FOR_A_HABIT else []
-
-    @cached_property
-    def _is_constant(self) -> bool:
-        return all(use.output == self._worked[0].output for use in self._worked)
-
-    @cached_property
-    def _shapes(self) -> set[Json]:
-        return {_shape(use.output) for use in self._worked}
-
-    def unlike(self, use: ToolUse) -> ToolUse | None:
-        """An old call to show beside `use`, if every old call gave one result, or one shape, and `use` did not."""
-        if not self._worked:
-            return None
-        if self._is_constant:
-            return self._worked[0] if use.output != self._worked[0].output else None
-        return self._worked[0] if len(self._shapes) == 1 and _shape(use.output) not in self._shapes else None
-
-
-def tool_differences(old: Result, new: Result, old_repeats: list[Result], known: OldTools) -> list[Difference]:
+def tool_differences(
+    old: Result, new: Result, old_repeats: list[Result], habits: dict[str, Habits]
+) -> list[Difference]:
     old_log, new_log = old.tool_log or [], new.tool_log or []
     if old_log == new_log:
         return []
@@ -72,6 +23,7 @@ def tool_differences(old: Result, new: Result, old_repeats: list[Result], known:
     for use in old_log:
         waiting[_call(use)].append(use)
     found: list[Difference] = []
+    with_models = {at for at, step in enumerate(new._outlines) if step.models}
     only_new, seen = [], set()
     for place, use in enumerate(new_log):
         twin = waiting[_call(use)].pop(0) if waiting[_call(use)] else None
@@ -80,28 +32,35 @@ def tool_differences(old: Result, new: Result, old_repeats: list[Result], known:
         # A call that is made again may see what the calls between have changed.
         same_input = twin if _call(use) not in seen or _calls(old_log[:place]) == _calls(new_log[:place]) else None
         seen.add(_call(use))
-        found += _outcome(use, same_input, place, old_repeats, known[use.name])
+        if twin and (twin.status, twin.output) == (use.status, use.output):
+            continue
+        if failed(use):
+            found.append(_failure(use, same_input, place, habits[use.name]))
+        elif not twin or _is_repeatable(twin, old_repeats):
+            found += _other_result(use, same_input, place, habits[use.name], use._step in with_models)
     only_old = [use for uses in waiting.values() for use in uses]
     in_both = {use.name for use in old_log} & {use.name for use in new_log}
     return [*found, *_choices(only_old, only_new, in_both, len(new_log))]
 
 
-def _outcome(
-    use: ToolUse, twin: ToolUse | None, place: int, old_repeats: list[Result], habits: _Habits
+def _failure(use: ToolUse, twin: ToolUse | None, place: int, habits: Habits) -> Difference:
+    # A model that passes bad arguments meets the same refusals in both versions.
+    is_new = (twin is not None and not failed(twin)) or not habits.has_failed_like(use)
+    nature: Nature = "failure" if is_new else "choice"
+    error = use.output or "it did not return"
+    return Difference(Signature(use.node, "error", (nature,), use.name), nature, None, error, use._turn, place)
+
+
+def _other_result(
+    use: ToolUse, twin: ToolUse | None, place: int, habits: Habits, by_model: bool
 ) -> Iterator[Difference]:
-    if twin and (twin.status, twin.output) == (use.status, use.output):
-        return
-    if _failed(use):
-        # A model that passes bad arguments meets the same refusals in both versions.
-        is_new = (twin is not None and not _failed(twin)) or _wording(use) not in habits.errors
-        nature: Nature = "failure" if is_new else "choice"
-        error = use.output or "it did not return"
-        yield Difference(Signature(use.node, "error", (nature,), use.name), nature, None, error, use._turn, place)
-    elif before := (twin if twin and _is_repeatable(twin, old_repeats) else habits.unlike(use)):
-        for path, reworded in differing_parts(_parsed(before.output), _parsed(use.output), ("output",)).items():
-            nature = "wording" if reworded and before is twin and not habits.unlike(use) else "result"
-            signature = Signature(use.node, "wrote", path, use.name)
-            yield Difference(signature, nature, before.output, use.output, use._turn, place)
+    unlike = habits.unlike(use)
+    before = twin or unlike
+    parts = output_parts(before, use) if before else habits.changed_parts if use.status == "ok" else {}
+    for path, is_text in parts.items():
+        nature: Nature = "result" if unlike or not is_text else "wording" if by_model else "text"
+        signature = Signature(use.node, "wrote", path, use.name)
+        yield Difference(signature, nature, before and before.output, use.output, use._turn, place)
 
 
 def _is_repeatable(use: ToolUse, repeats: list[Result]) -> bool:
@@ -133,26 +92,3 @@ def _call(use: ToolUse) -> tuple[str, str]:
 
 def _calls(uses: list[ToolUse]) -> list[tuple[str, str]]:
     return sorted(map(_call, uses))
-
-
-def _failed(use: ToolUse) -> bool:
-    return use.status == "error" or reads_as_error(_parsed(use.output))
-
-
-def _wording(use: ToolUse) -> tuple[str, ...]:
-    """The opening of an error without its names and numbers."""
-    words = re.findall(r"\w+", steady_text(use.output)[:500])
-    return tuple([word for word in words if word.isalpha() and not word.isupper()][:_WORDS_OF_AN_ERROR])
-
-
-def _parsed(output: Json) -> Json:
-    """A tool's dict reaches the model as JSON text."""
-    if isinstance(output, str) and output.startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(output)
-    return output
-
-
-def _shape(output: Json) -> Json:
-    value = _parsed(output)
-    return frozenset(value) if isinstance(value, dict) else isinstance(value, list)

@@ -1,27 +1,28 @@
-"""Planting a fault in one tool of tau-bench's airline agent, and asking for the lead.
+"""Planting a fault in one tool of the airline example, and asking for the lead.
 
-The recorded conversations are played through `create_agent`, so the model does not react to the fault. Instead a
-conversation that calls the faulty tool counts as failed, and any other keeps its recorded reward.
+The conversations are recorded, so the model does not react to the fault. Instead a conversation that calls the faulty
+tool may count as failed, and any other keeps its recorded reward.
 """
 
-import json
 import re
+import runpy
 import zlib
 from functools import cache
-
-from langchain.agents import create_agent
-from langchain.agents.middleware import wrap_tool_call
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages
-from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.tools import StructuredTool
+from pathlib import Path
+from types import SimpleNamespace
 
 import caseflip as cf
-from caseflip._model.active import active_case
+
+airline = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "examples/airline/airline.py")))
 
 
 def raises(output):
     raise ConnectionError("the booking service did not answer")
+
+
+def refuses(output):
+    """As the benchmark's own tools report an error."""
+    return "Error: the booking service did not answer"
 
 
 def alters(output):
@@ -30,79 +31,56 @@ def alters(output):
     return altered if altered != output else "[{}]" if output == "[]" else "[]"
 
 
-@wrap_tool_call
-def carry_on(request, handler):
-    try:
-        return handler(request)
-    except ConnectionError as error:
-        return ToolMessage(repr(error), tool_call_id=request.tool_call["id"], status="error")
-
-
-def recorded(role):
-    """The next message that this role has in the running case's conversation, or None."""
-    return next(active_case.get().scratch[role], None)
-
-
-class RecordedModel(BaseChatModel):
-    _llm_type = "recorded"
-
-    def bind_tools(self, tools, **options):
-        return self
-
-    def _generate(self, messages, stop=None, run_manager=None, **options):
-        reply = recorded("assistant")
-        message = convert_to_messages([reply | {"content": reply["content"] or ""}])[0] if reply else AIMessage("")
-        return ChatResult(generations=[ChatGeneration(message=message)])
-
-
 def called(record):
-    return {message["name"] for message in record["traj"] if message["role"] == "tool"}
+    return [message["name"] for message in record["traj"] if message["role"] == "tool"]
 
 
-def rewarded(case, result):
-    return result.observed
+class FaultyPlayback(airline.Playback):
+    def __init__(self, record, tool, fault):
+        super().__init__(record)
+        self._faults = iter([fault if name == tool else str for name in called(record)])
+
+    def tool_result(self):
+        return next(self._faults)(super().tool_result())
 
 
-class Airline:
-    def __init__(self, data, tasks=range(50)):
-        records = json.loads((data / "tau-airline" / "gpt-4o-airline.json").read_bytes())
-        self.records = {(one["trial"], str(one["task_id"])): one for one in records if one["task_id"] in tasks}
-        self.tools = sorted(set().union(*map(called, self.records.values())))
-        self.play = cache(self._play)
+class Trials:
+    def __init__(self, tasks=slice(None)):
+        self.cases = airline.cases().cases[tasks]
+        self.tools = sorted({name for record in airline.records().values() for name in called(record)})
+        self.play, self._with_fault = cache(self._play), cache(self._with_fault)
 
     def lead(self, old_trial, new_trial, tool, fault, harm=1):
         """The first cause, or None if the fault broke no case. It fails the share `harm` of those that meet it."""
-        healthy = self.play(new_trial)
-        struck = {id for trial, id in self.records if trial == new_trial and tool in called(self.records[trial, id])}
-        if not struck:
-            return None
-        faulty = self.play(new_trial, tool, fault, frozenset(struck))
-        harmed = {id for id in struck if zlib.crc32(f"{tool}{id}".encode()) % 100 < 100 * harm}
-        cases = [result.case for result in faulty.results]
-        scored = cf.rescore(faulty, cases, {"rewarded": lambda case, result: result.observed and case.id not in harmed})
-        results = {result.id: result for run in (healthy, scored) for result in run.results}
-        diff = cf.compare(self.play(old_trial), cf.Run(healthy._header, list(results.values())))
+        new, harmed = self._with_fault(new_trial, tool, fault, harm)
+        diff = cf.compare(self.play(old_trial), new)
         return diff.causes[0] if harmed.intersection(diff.newly_broken) else None
 
-    def _play(self, trial, faulty=None, fault=None, ids=None):
-        def tool(name):
-            def answer(**arguments):
-                output = recorded("tool")["content"]
-                return fault(output) if name == faulty else output
+    def _with_fault(self, trial, tool, fault, harm):
+        """Only the conversations that call the tool are played again."""
+        healthy, struck = self.play(trial), self._calling(trial, tool)
+        harmed = {case.id for case in struck if zlib.crc32(f"{tool}{case.id}".encode()) % 100 < 100 * harm}
+        if not harmed:
+            return healthy, harmed
 
-            return StructuredTool(name=name, description=name, func=answer, args_schema={"properties": {}})
+        def rewarded(case, result):
+            return airline.rewarded(case, result) and case.id not in harmed
 
+        faulty = cf.rescore(self.play(trial, tool, fault), struck, [rewarded])
+        results = {result.id: result for run in (healthy, faulty) for result in run.results}
+        return cf.Run(healthy._header, results.values()), harmed
+
+    def _calling(self, trial, tool):
+        return [case for case in self.cases if tool in called(airline.records()[case.id, trial])]
+
+    def _play(self, trial, tool=None, fault=None):
         def setup(case, repeat):
-            return {"observe": lambda: self.records[trial, case.id]["reward"] == 1}
+            playback = FaultyPlayback(airline.records()[case.id, trial], tool, fault)
+            return {
+                "config": {"configurable": {"playback": playback}},
+                "user": playback.customer,
+                "observe": lambda: {"reward": playback.reward},
+            }
 
-        def customer(case, turns):
-            if not turns:
-                messages = self.records[trial, case.id]["traj"]
-                for role in ("user", "assistant", "tool"):
-                    active_case.get().scratch[role] = iter([one for one in messages if one["role"] == role])
-            said = recorded("user")
-            return said["content"] if said and "###STOP###" not in said["content"] else None
-
-        agent = create_agent(RecordedModel(), list(map(tool, self.tools)), middleware=[carry_on])
-        cases = [cf.Case(id, id) for its, id in self.records if its == trial and (ids is None or id in ids)]
-        return cf.evaluate(cf.Target(agent, user=customer, setup=setup), cases, [rewarded])
+        cases = self._calling(trial, tool) if tool else self.cases
+        return cf.evaluate(cf.Target(airline.agent, setup=setup), cases, [airline.rewarded])

@@ -1,0 +1,114 @@
+"""What each tool did over two whole runs. It stands in where a case did not make the same call in both."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+
+from caseflip._base.jsonform import Json, canonical
+from caseflip._compare.difference import differing_parts, reads_as_error
+from caseflip._compare.pairs import Pair
+from caseflip._compare.volatile import steady_text
+from caseflip._model.events import ToolUse
+
+# With this many different arguments behind it, one result is taken for what the tool always returns.
+_CALLS_FOR_A_HABIT = 3
+_WORDS_OF_AN_ERROR = 6
+
+# For each part of an output that differs, whether it is free text.
+Parts = dict[tuple[str, ...], bool]
+
+
+class Habits:
+    """Of one tool."""
+
+    def __init__(self) -> None:
+        self.old: list[ToolUse] = []
+        self.new: list[ToolUse] = []
+
+    def has_failed_like(self, use: ToolUse) -> bool:
+        return _wording(use) in self._errors
+
+    def unlike(self, use: ToolUse) -> ToolUse | None:
+        """An old call to show beside `use`, if every old call gave one result, or one shape, and `use` did not."""
+        if len(self._old_by_arguments) < _CALLS_FOR_A_HABIT:
+            return None
+        usual = self._worked[0]
+        if self._is_constant:
+            return usual if use.output != usual.output else None
+        return usual if len(self._shapes) == 1 and _shape(use.output) not in self._shapes else None
+
+    @cached_property
+    def changed_parts(self) -> Parts:
+        """The parts that differ for most of the arguments that both runs used, in whichever cases."""
+        firsts = {canonical(use.arguments): use for use in reversed(self.new) if _worked(use)}
+        shared = [(self._old_by_arguments[key], use) for key, use in firsts.items() if key in self._old_by_arguments]
+        changes = [output_parts(old[0], use) for old, use in shared if all(one.output != use.output for one in old)]
+        counts = Counter(part for parts in changes for part in parts.items())
+        return dict(part for part, count in sorted(counts.items()) if 2 * count > len(shared))
+
+    @cached_property
+    def _errors(self) -> set[tuple[str, ...]]:
+        return {_wording(use) for use in self.old if failed(use)}
+
+    @cached_property
+    def _worked(self) -> list[ToolUse]:
+        return list(filter(_worked, self.old))
+
+    @cached_property
+    def _old_by_arguments(self) -> dict[str, list[ToolUse]]:
+        found: dict[str, list[ToolUse]] = {}
+        for use in self._worked:
+            found.setdefault(canonical(use.arguments), []).append(use)
+        return found
+
+    @cached_property
+    def _is_constant(self) -> bool:
+        return all(use.output == self._worked[0].output for use in self._worked)
+
+    @cached_property
+    def _shapes(self) -> set[Json]:
+        return {_shape(use.output) for use in self._worked}
+
+
+def habits_of(pairs: Iterable[Pair]) -> dict[str, Habits]:
+    habits: dict[str, Habits] = defaultdict(Habits)
+    for pair in pairs:
+        for use in (use for result in pair.old for use in result.tool_log or ()):
+            habits[use.name].old.append(use)
+        for use in (use for result in pair.new for use in result.tool_log or ()):
+            habits[use.name].new.append(use)
+    return habits
+
+
+def failed(use: ToolUse) -> bool:
+    return use.status == "error" or reads_as_error(_parsed(use.output))
+
+
+def output_parts(old: ToolUse, new: ToolUse) -> Parts:
+    return differing_parts(_parsed(old.output), _parsed(new.output), ("output",))
+
+
+def _worked(use: ToolUse) -> bool:
+    return use.status == "ok" and not failed(use)
+
+
+def _wording(use: ToolUse) -> tuple[str, ...]:
+    """The opening of an error without its names and numbers."""
+    words = re.findall(r"\w+", steady_text(use.output)[:500])
+    return tuple([word for word in words if word.isalpha() and not word.isupper()][:_WORDS_OF_AN_ERROR])
+
+
+def _parsed(output: Json) -> Json:
+    """A tool's dict reaches the model as JSON text."""
+    if isinstance(output, str) and output.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(output)
+    return output
+
+
+def _shape(output: Json) -> Json:
+    value = _parsed(output)
+    return frozenset(value) if isinstance(value, dict) else isinstance(value, list)
