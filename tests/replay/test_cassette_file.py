@@ -1,11 +1,13 @@
 """The cassette's file."""
 
 import difflib
+import json
 import os
+import tracemalloc
 
 import pytest
 from model_servers import anything, cases
-from replaying import QUIET, asking, stored
+from replaying import QUIET, answers, asking, stored
 
 import caseflip as cf
 
@@ -32,6 +34,7 @@ def test_recording_one_case_again_changes_only_its_lines(run, server, path):
     ("content", "complaint"),
     [
         ("id,input\n1,a\n", "is not a caseflip cassette"),
+        ("version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer"),
         ('{"format": 1, "cases": []}', "is not a caseflip cassette"),
         ('{"format": 1, "kind": "caseflip cassette",\n<<<<<<< HEAD', "is damaged: .* line 2"),
         ('{"format": 3, "kind": "caseflip cassette"}', "is in format 3"),
@@ -66,3 +69,38 @@ def test_mistakes_are_told_before_any_call(run, server, path):
         with pytest.raises(cf.EvalError, match="Cannot (write|read)"):
             cf.evaluate(graph, cases(), anything, cassette=cf.Cassette(unwritable, "record"))
     assert server.requests == []
+
+
+def test_a_huge_file_is_refused_without_being_read(run, server, path):
+    graph = asking(server.openai())
+    for start, complaint in [
+        (b"", "is not a caseflip cassette"),
+        (b'{"kind": "caseflip cassette"', "limit is 1,000 MB"),
+    ]:
+        with path.open("wb") as file:
+            file.write(start)
+            file.truncate(1_000_000_001)
+        tracemalloc.start()
+        with pytest.raises(cf.EvalError, match=complaint):
+            run(graph)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 50_000_000
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_that_a_formatter_has_sorted_replays(run, server, path, encoding):
+    graph = asking(server.openai())
+    recorded = run(graph, "record", cases(6))
+    path.write_text(json.dumps(json.loads(path.read_bytes()), sort_keys=True, indent=4), encoding=encoding)
+    assert answers(run(graph, evalset=cases(6))) == answers(recorded)
+
+
+@pytest.mark.parametrize(
+    "edit", [('"messages": "0"', '"messages": "0-999999999999"'), ('"to": "gpt', '"to": "x'), ('"node"', '"at"')]
+)
+def test_a_reference_that_a_merge_has_broken_is_refused(run, server, path, edit):
+    run(asking(server.openai()), "record")
+    path.write_text(path.read_text().replace(*edit))
+    with pytest.raises(cf.EvalError, match="is damaged at cases.q0: .* Restore it"):
+        run(asking(server.openai()))
