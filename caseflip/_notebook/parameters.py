@@ -64,6 +64,16 @@ class Parameter:
         project = split_project(os.fspath(self.value))
         return project is not None and (project[1] is not None or project[0].name.startswith("langgraph"))
 
+    def count(self) -> Any:
+        """`evaluate` refuses whatever is no count."""
+        return int(self.value) if isinstance(self.value, str) and self.value.isdecimal() else self.value
+
+    def is_on(self) -> bool:
+        word = str(self.value).lower()
+        if word not in ("true", "1", "false", "0", "none"):
+            raise EvalError(f"{self.name} must be True or False, not {self.value!r}.")
+        return word in ("true", "1")
+
     def load_graph(self) -> Any:
         from caseflip._run.targets import target_named
 

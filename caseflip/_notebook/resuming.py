@@ -1,21 +1,18 @@
-"""Going on after an interrupt, without taking one graph's results for another's.
+"""Going on after an interrupt, without taking one graph's results for another's."""
 
-A notebook writes every version to the same two files. So a note beside each says what made it.
-"""
-
-import hashlib
-import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from caseflip._base.errors import EvalError
-from caseflip._base.files import write_text
 from caseflip._base.jsonform import Json
 from caseflip._base.locking import sole_writer
-from caseflip._model.run import PARTIAL, Run
+from caseflip._model.run import Run
+from caseflip._model.run_file import PARTIAL
 from caseflip._notebook.advice import show_only
+from caseflip._notebook.provenance import Provenance
 
 _HOW_TO_GO_ON = "The results so far are saved. Run this cell again to go on from there."
 
@@ -30,39 +27,36 @@ class SetAside(NamedTuple):
 class RunFile:
     """Call `open`, evaluate with `resume` inside `running`, and `close` once both versions have run."""
 
+    _provenance: Provenance
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.resume: Any = False
         self._partial = Path(f"{path}{PARTIAL}")
-        self._note_path = path.with_name(f".{path.name}.origin")
-        self._note: dict[str, Any] = {}
-        with suppress(OSError, ValueError, TypeError, LookupError):
-            stored = json.loads(self._note_path.read_bytes())
-            self._note = {key: stored[key] for key in ("origin", "files", "saved", "open")}
 
-    def open(self, origin: dict[str, Json], resume: Any) -> SetAside | None:
+    def open(self, parts: dict[str, Json], resume: Any) -> SetAside | None:
         """Choose between going on and starting again. `resume` is None unless the user gave it."""
-        obstacle = self._obstacle(origin, resume)
+        earlier = Provenance.beside(self.path)
+        obstacle = self._obstacle(earlier, parts, resume)
         self.resume = False if obstacle else resume or True
-        aside = self._set_aside(obstacle) if obstacle and self._partial.exists() else None
-        earlier = {} if obstacle else self._note
-        self._note = {"files": {}, "saved": None} | earlier | {"origin": origin, "open": True}
-        return aside
+        self._provenance = (
+            replace(earlier, parts=parts, is_open=True) if earlier and not obstacle else Provenance(parts)
+        )
+        return self._set_aside(obstacle) if obstacle and self._partial.exists() else None
 
-    def _obstacle(self, origin: dict[str, Json], resume: Any) -> str | None:
+    def _obstacle(self, earlier: Provenance | None, parts: dict[str, Json], resume: Any) -> str | None:
         """Why the results on disk cannot be used."""
         if resume is False:
             return "resume is False"
-        if not self._note:
+        if earlier is None:
             return None if resume and self._partial.exists() else "nothing says which code made the earlier results"
         # A prompt on a server or a model may have changed unseen, so a whole comparison is never taken for a new one.
-        if not self._note["open"] and resume != "errors":
+        if not earlier.is_open and resume != "errors":
             return "the last comparison was finished"
-        if not self._partial.exists() and (self._note["saved"] is None or self._note["saved"] != self._saved_at()):
+        if not self._partial.exists() and (earlier.saved is None or earlier.saved != self._saved_at()):
             return "there are no earlier results"
-        changed = [name for name, was in self._note["origin"].items() if origin.get(name) != was]
-        edited = [Path(file).name for file, was in self._note["files"].items() if _digest(file) != was]
-        return f"there is a change in {(changed + edited)[0]}" if changed or edited else None
+        change = earlier.change(parts)
+        return change and f"there is a change in {change}"
 
     def _set_aside(self, reason: str) -> SetAside:
         with sole_writer(self.path, "writing"):
@@ -72,40 +66,20 @@ class RunFile:
     def _saved_at(self) -> int | None:
         return self.path.stat().st_mtime_ns if self.path.exists() else None
 
-    def earlier_results(self) -> int:
-        if not self.resume:
-            return 0
-        earlier = Run.load(self._partial if self._partial.exists() else self.path)
-        return sum(self.resume != "errors" or result.status not in ("error", "timeout") for result in earlier.results)
-
     @contextmanager
     def running(self, files: Iterable[str]) -> Iterator[None]:
-        """`files` is read again at the end, since a node may import more."""
-        self._write(files)
-        try:
-            yield
-            self._note["saved"] = self._saved_at()
-        except EvalError:
-            # A mistyped answer key shows only at the end, and `evaluate` finds the right one in the saved states.
-            del self._note["origin"]["ANSWER"]
-            raise
-        finally:
-            self._write(files)
+        with self._provenance.kept_beside(self.path, files):
+            try:
+                yield
+            except EvalError:
+                # A mistyped answer key shows only at the end, and `evaluate` finds the right one in the saved states.
+                del self._provenance.parts["ANSWER"]
+                raise
+            self._provenance.saved = self._saved_at()
 
     def close(self) -> None:
-        self._note["open"] = False
-        self._write(())
-
-    def _write(self, files: Iterable[str]) -> None:
-        known = self._note["files"]
-        known |= {file: _digest(file) for file in sorted(files) if file not in known}
-        write_text(self._note_path, json.dumps(self._note))
-
-
-def _digest(file: str) -> str | None:
-    with suppress(OSError):
-        return hashlib.sha256(Path(file).read_bytes()).hexdigest()
-    return None
+        self._provenance.is_open = False
+        self._provenance.write(self.path)
 
 
 @contextmanager

@@ -29,20 +29,23 @@ def two_runs(
     input_field: Any = None,
     expected_field: Any = None,
     id_field: str | None = None,
+    confirm: bool = False,
     **options: Any,
 ) -> tuple[Run, Run]:
     """The old run and the new: a graph is run now and saved under `folder`, and a saved run is read.
 
     `old` and `new` are each "FILE.py:NAME", "module:NAME", "langgraph.json[:NAME]", a graph, a Target, a Run or the
-    path of one.
-    `input` and `answer` are keys of the state, and each `_field` is a column of the set's file. `options` go to
-    `evaluate`. The environment variables CASEFLIP_OLD, _NEW, _SET, _INPUT and so on take the place of the
-    arguments. Earlier reports in `folder` are removed, so that they cannot pass for these runs'.
+    path of one. `input` and `answer` are keys of the state, and each `_field` is a column of the set's file.
+    `options` go to `evaluate`. With `confirm`, they go to `investigate`, which reruns the cases that flipped.
+
+    The environment variables CASEFLIP_OLD, _NEW, _SET, _INPUT and so on take the place of the arguments. Earlier
+    reports in `folder` are removed, so that they cannot pass for these runs'.
 
     After an interrupt, the same call goes on where it stopped, unless the code or the cases have changed.
     """
     given = {"OLD": old, "NEW": new, "SET": evalset, "INPUT": input, "ANSWER": answer, "SCORERS": scorers}
     given |= {"INPUT_FIELD": input_field, "EXPECTED_FIELD": expected_field, "ID_FIELD": id_field}
+    given |= {"REPEATS": options.get("repeats", 1), "CONFIRM": confirm}
     parameters = {name: Parameter.of(name, value) for name, value in given.items()}
     out = Path(folder).expanduser().resolve()
     with for_the_parameter_cell(), interruptible():
@@ -62,14 +65,26 @@ def _clear_reports(folder: Path, evalset: Parameter) -> None:
 def _two_runs(parameters: dict[str, Parameter], folder: Path, options: dict[str, Any]) -> tuple[Run, Run]:
     sides = {"old": parameters["OLD"], "new": parameters["NEW"]}
     base = _announce(parameters)
+    options = options | {"repeats": parameters["REPEATS"].count()}
+    confirm = parameters["CONFIRM"].is_on()
     runs = {side: run for side, parameter in sides.items() if (run := _saved(parameter, base))}
-    cases = _cases(parameters) if len(runs) < len(sides) else None
+    if len(runs) == len(sides):
+        return runs["old"], runs["new"]
+    if confirm and runs:
+        saved = sides[next(iter(runs))].name
+        raise EvalError(
+            f"CONFIRM reruns both versions, and {saved} is a saved run. Name its graph, or turn CONFIRM off."
+        )
+    cases = _cases(parameters)
     # Both are loaded before either runs, so that a slip in the second costs nothing.
     versions = {side: Version(graph, parameters) for side, graph in sides.items() if side not in runs}
+    names = {side: _run_name(side, sides, runs) for side in versions}
+    if confirm:
+        return _confirm(versions, names, cases, folder / "runs" / "confirmed", base, options)
     kept = {parameter.path for parameter in sides.values() if parameter.names_a_run}
     files = {side: RunFile(_unclaimed(folder / "runs", side, kept)) for side in versions}
     for side, version in versions.items():
-        runs[side] = _run(version, cases, files[side], base, {"name": _run_name(side, sides, runs), **options})
+        runs[side] = _run(version, cases, files[side], base, {"name": names[side], **options})
     for file in files.values():
         file.close()
     return runs["old"], runs["new"]
@@ -77,23 +92,36 @@ def _two_runs(parameters: dict[str, Parameter], folder: Path, options: dict[str,
 
 def _run(version: Version, cases: Any, file: RunFile, base: Path, options: dict[str, Any]) -> Run:
     shown = version.graph.shown(base)
-    if aside := file.open(version.origin(cases, options), options.get("resume")):
+    if aside := file.open(version.parts(cases, options["repeats"]), options.get("resume")):
         _say(
             f"{shown} starts from the first case: {aside.reason}. "
             f"The unfinished run is now {shown_path(aside.path, base)}."
         )
-    earlier = file.earlier_results()
     with file.running(version.files):
         run = version.evaluate(cases, **options | {"out": file.path, "resume": file.resume})
-    _say(_what_ran(shown, earlier, len(run.results), file.resume) + f" saved the run as {shown_path(file.path, base)}")
+    ran = _what_ran(shown, run._header.reused or 0, len(run.results))
+    _say(f"{ran}, and saved the run as {shown_path(file.path, base)}")
     return run
 
 
-def _what_ran(shown: str, reused: int, total: int, resume: object) -> str:
+def _confirm(
+    versions: dict[str, Version], names: dict[str, str], cases: Any, folder: Path, base: Path, options: dict[str, Any]
+) -> tuple[Run, Run]:
+    from caseflip._notebook.confirming import confirmed_runs
+
+    old, new = confirmed_runs(versions, names, cases, folder, options)
+    shown = " and ".join(version.graph.shown(base) for version in versions.values())
+    reruns = len(old._reruns) + len(new._reruns)
+    ran = _what_ran(shown, (new._header.investigation or {})["reused"], len(old.results) + len(new.results) + reruns)
+    _say(f"{ran}, and saved the runs in {shown_path(folder, base)}")
+    _say(f"They hold {counted(reruns, 'rerun')} of the cases that flipped." if reruns else "No case was rerun.")
+    return old, new
+
+
+def _what_ran(shown: str, reused: int, total: int) -> str:
     if not reused:
-        return f"Ran {shown}, and"
-    source = "the last run" if resume == "errors" else "the interrupted attempt"
-    return f"For {shown}, reused {counted(reused, 'result')} of {source}, ran {total - reused:,} now, and"
+        return f"Ran {shown}"
+    return f"For {shown}, reused {counted(reused, 'result')} of an earlier attempt, ran {total - reused:,} now"
 
 
 def _announce(parameters: dict[str, Parameter]) -> Path:
@@ -102,13 +130,19 @@ def _announce(parameters: dict[str, Parameter]) -> Path:
     base = typed[0].base if typed else Path.cwd()
     _say(f"Values used, with paths from {'where you ran jupyter' if typed else 'this notebook'}:")
     for name, parameter in parameters.items():
-        is_key = name in ("INPUT", "ANSWER") or name.endswith("_FIELD")
-        if parameter.value and (parameter.is_text or (is_key and isinstance(parameter.value, list))):
-            value = parameter.value if is_key else parameter.shown(base)
-            _say(f"  {name} = {value}" + (f" (from {parameter.name})" if parameter.is_from_environment else ""))
-        elif parameter.value is not None:
-            _say(f"  {name} = a {type(parameter.value).__name__} made in the notebook")
+        if parameter.value is not None:
+            source = f" (from {parameter.name})" if parameter.is_from_environment else ""
+            _say(f"  {name} = {_shown_value(name, parameter, base)}{source}")
     return base
+
+
+def _shown_value(name: str, parameter: Parameter, base: Path) -> str:
+    names_a_file = name in ("OLD", "NEW", "SET", "SCORERS")
+    if names_a_file and parameter.is_text and parameter.value:
+        return parameter.shown(base)
+    if names_a_file or callable(parameter.value):
+        return f"a {type(parameter.value).__name__} made in the notebook"
+    return str(parameter.value)
 
 
 def _saved(version: Parameter, base: Path) -> Run | None:

@@ -29,23 +29,25 @@ class Version:
         # The user's files that loading and running have imported so far.
         self.files: set[str] = set()
         self._imports = OwnImports()
-        with self._entered():
-            self._given, self._scorers = graph.load_graph(), parameters["SCORERS"].load()
+        with self.entered():
+            self._given, self.scorers = graph.load_graph(), parameters["SCORERS"].load()
             target = self._given if isinstance(self._given, Target) else Target(self._given)
-            self._target = dataclasses.replace(target, **{k: key for k, key in self._keys.items() if key is not None})
+            self.target = dataclasses.replace(target, **{k: key for k, key in self._keys.items() if key is not None})
             self._code = code_version([target.graph, target.user, target.setup])
             self._constants = _text_constants() if graph.is_text else None
 
     @contextlib.contextmanager
-    def _entered(self) -> Iterator[None]:
+    def entered(self) -> Iterator[None]:
+        """With this version's modules and working folder."""
         # A graph that the notebook made lives among the notebook's own imports.
-        with self._imports.entered() if self.graph.is_text else contextlib.nullcontext():
+        imports = self._imports.entered() if self.graph.is_text else contextlib.nullcontext()
+        with imports, contextlib.chdir(self.graph.base):
             try:
                 yield
             finally:
                 self.files |= {file for name in own_modules() if (file := vars(sys.modules[name]).get("__file__"))}
 
-    def origin(self, cases: Any, options: dict[str, Any]) -> dict[str, Json]:
+    def parts(self, cases: Any, repeats: object = 1) -> dict[str, Json]:
         """What a run's results depend on, beside the `files` that nodes import late. Each key is shown."""
         from caseflip._run.arguments import active_cases
 
@@ -58,7 +60,7 @@ class Version:
             "the set": digest(exact_json_form([evalset.version, evalset.cases, evalset._pin_hashes()])),
             "SCORERS": os.fspath(scorers.value) if scorers.is_text else scorers.value is not None,
             **{name.upper(): key if isinstance(key, str) else None for name, key in self._keys.items()},
-            "repeats": exact_json_form(options.get("repeats", 1)),
+            "repeats": exact_json_form(repeats),
         }
 
     def _reference(self) -> Json:
@@ -71,8 +73,8 @@ class Version:
     def evaluate(self, cases: Any, **options: Any) -> Run:
         from caseflip._run.evaluate import evaluate
 
-        with self._entered(), contextlib.chdir(self.graph.base):
-            return evaluate(self._target, cases, self._scorers, **options)
+        with self.entered():
+            return evaluate(self.target, cases, self.scorers, **options)
 
 
 def _text_constants() -> str:

@@ -102,7 +102,7 @@ def test_an_interrupted_run_goes_on_and_says_what_it_reused(desk):
     assert run_all(desk, "bug").traceback.endswith("Run this cell again to go on from there.")
     assert run_all(desk, "bug").error is None
     page = page_text(desk.project / "reports/your_graph/your_graph.html")
-    assert "reused 2 results of the interrupted attempt, ran 1 now" in page and "Ran ../agent.py:bug" in page
+    assert "reused 2 results of an earlier attempt, ran 1 now" in page and "Ran ../agent.py:bug" in page
     assert report(desk.project / "reports/your_graph")["newly_broken"] == ["1", "2"]
 
 

@@ -167,8 +167,8 @@ def test_after_an_interrupt_only_the_missing_cases_run(interrupted, capsys):
     assert answers(two_runs()) == ["yes", "nay"]
     assert (interrupted / "calls").read_text() == "xx"
     said = capsys.readouterr().out
-    assert "reused 3 results of the interrupted attempt, ran 0 now" in said
-    assert "reused 1 result of the interrupted attempt, ran 2 now" in said
+    assert "reused 3 results of an earlier attempt, ran 0 now" in said
+    assert "reused 1 result of an earlier attempt, ran 2 now" in said
 
 
 @pytest.mark.parametrize("options", [{}, {"resume": True}])
