@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 def shared_data():
     folder = os.environ.get("CASEFLIP_DATA")
     if not folder or not Path(folder).is_dir():
-        pytest.skip("set CASEFLIP_DATA to the folder that holds banking77/ and other-tools/")
+        pytest.skip("set CASEFLIP_DATA to the folder that holds banking77/, other-tools/ and tau-airline/")
     return Path(folder).resolve()
 
 

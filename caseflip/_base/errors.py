@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class EvalError(Exception):
-    """A mistake that the user can mend. The message says where it is and how."""
+    """A mistake that the user can fix. The message says where it is, and how to fix it."""
 
     __module__ = "caseflip"
 

@@ -1,5 +1,6 @@
 """Telling the user's own code, which changes between runs, from what is installed."""
 
+import functools
 import os
 import sys
 import sysconfig
@@ -11,6 +12,8 @@ _OURS = Path(__file__).parents[1]
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
+# Asked for each of some thousand modules, several times in a run.
+@functools.cache
 def is_installed(file: str) -> bool:
     path = Path(file)
     return (

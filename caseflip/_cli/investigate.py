@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from caseflip._cli.compare import add_verdict_arguments, limits_of, show
 from caseflip._cli.run_options import add_scoring_options, load_cassette, load_scorers
 from caseflip._cli.set_options import add_set_options, load_set, say_fields
-from caseflip._cli.target_options import _json_object, _load_user, add_target_options
+from caseflip._cli.target_options import add_target_options, json_object, load_user
 
 if TYPE_CHECKING:
     from caseflip._investigate.processes import ChildVersion
@@ -68,11 +68,11 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
     settings = {
         "input": options.input,
         "answer": options.answer,
-        "context": _json_object("--context", options.context),
-        "config": _json_object("--config", options.config),
+        "context": json_object("--context", options.context),
+        "config": json_object("--config", options.config),
     }
     named = {"user": options.user, "setup": options.setup}
     if options.user and ":" not in options.user:
-        settings["user"] = _load_user(named.pop("user"))
+        settings["user"] = load_user(named.pop("user"))
     given = {name: value for name, value in settings.items() if value is not None}
     return Recipe(options.graph, given, {part: reference for part, reference in named.items() if reference})

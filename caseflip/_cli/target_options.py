@@ -39,16 +39,16 @@ def load_target(options: argparse.Namespace) -> "Target":
         options.graph,
         input=options.input,
         answer=options.answer,
-        context=_json_object("--context", options.context),
-        config=_json_object("--config", options.config),
+        context=json_object("--context", options.context),
+        config=json_object("--config", options.config),
     )
     # After the graph, whose langgraph.json may say where the packages and the keys are.
     if options.user:
-        target = replace(target, user=_load_user(options.user))
+        target = replace(target, user=load_user(options.user))
     return replace(target, setup=load_object(options.setup)) if options.setup else target
 
 
-def _load_user(reference: str) -> Any:
+def load_user(reference: str) -> Any:
     from caseflip._usercode.loading import load_object
     from caseflip._users.scripted import scripted
 
@@ -62,7 +62,7 @@ def _load_user(reference: str) -> Any:
     return load_object(reference)
 
 
-def _json_object(flag: str, text: str | None) -> dict[str, Any] | None:
+def json_object(flag: str, text: str | None) -> dict[str, Any] | None:
     if text is None:
         return None
     try:

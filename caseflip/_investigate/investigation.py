@@ -31,6 +31,7 @@ from caseflip._model.header import Header
 from caseflip._model.result import Result
 from caseflip._model.run import Run
 from caseflip._replay import Cassette
+from caseflip._report import REPORTS, check_folder, remove_reports
 from caseflip._run.arguments import active_cases, open_cassette
 from caseflip._run.header import set_fields
 from caseflip._run.identity import remember_wear
@@ -40,7 +41,6 @@ from caseflip._run.scoring import Scorers, check_cases, name_scorers
 from caseflip._sets.evalset import EvalSet
 
 _SIDES = ("old", "new")
-_REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "explore.html", "cases.csv", "junit.xml")
 
 
 def investigate(
@@ -144,13 +144,14 @@ class Investigation:
 
     def _begin(self) -> None:
         if self._out:
+            check_folder(self._out)
             for side in _SIDES:
                 check_replaceable(self._out / f"{side}.jsonl")
         self._stack.enter_context(self._ledger.held())
         self._stack.enter_context(tracing_allowed(False))
 
     def _outputs(self) -> list[Path]:
-        names = [*(f"{side}.jsonl" for side in _SIDES), *_REPORTS]
+        names = [*(f"{side}.jsonl" for side in _SIDES), *REPORTS]
         return ([self._out / name for name in names] if self._out else []) + (
             [self._cassette.path] if self._cassette else []
         )
@@ -177,9 +178,11 @@ class Investigation:
             _say(f"Some earlier results are made again, since they were made before a change to {listing(edited, 5)}.")
         if self._ledger.entries:
             _say(f"Going on from {counted(len(self._ledger.entries), 'result')} in {self._ledger.path}.")
-        for side in _SIDES if self._out else ():
+        if self._out:
             # An interrupted investigation must not leave an earlier one's verdict to be read as its own.
-            Path(str(self._out), f"{side}.jsonl").unlink(missing_ok=True)
+            remove_reports(self._out)
+            for side in _SIDES:
+                (self._out / f"{side}.jsonl").unlink(missing_ok=True)
         self._samples = Samples(self._ledger, self._conditions, named, today["scorers"])
 
     def _mark(self, side: str) -> Mark:
@@ -245,8 +248,9 @@ class Investigation:
         self._record |= {"spend": spend, "reused": self._samples.reused}
         self._record |= {"culprits": found.culprits, "not_isolated": found.not_isolated} if found else {}
         runs = self._runs()
-        for side, run in zip(_SIDES, runs, strict=True) if self._out else ():
-            run.save(Path(str(self._out), f"{side}.jsonl"))
+        if self._out:
+            for side, run in zip(_SIDES, runs, strict=True):
+                run.save(self._out / f"{side}.jsonl")
         # What more runs or a provider's return could settle is still unfinished.
         if not (self._samples.met_an_outage or any(pair.open and not pair.new_rate for pair in confirmed._shared)):
             self._ledger.remove()

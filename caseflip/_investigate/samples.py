@@ -83,7 +83,7 @@ class Samples:
     def _each_scored(self, keys: list[Key], session: Any) -> Iterator[tuple[Key, Result]]:
         def scored(key: Key) -> tuple[Key, Result]:
             draft = Draft.of(self._ledger.entries[key].result)
-            score_again(draft, self._cases[key.id], self._scorers, session)
+            score_again(draft, self._cases[key.id], self._scorers, session, self._conditions.timeout)
             return key, draft.result
 
         if self._conditions.concurrency == 1:

@@ -1,20 +1,17 @@
 """One version of the agent, built in this process and ready to run cases."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import Any, Protocol
 
-from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import digest, exact_json_form
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.case import Case
 from caseflip._model.header import Header
 from caseflip._model.result import Result
 from caseflip._replay import Cassette
-from caseflip._run.arguments import open_cassette
+from caseflip._run.arguments import check_limits, open_cassette
 from caseflip._run.sampling import Sampler
 from caseflip._run.scoring import Scorers
 from caseflip._usercode.version import GRAPH, code_version
@@ -33,10 +30,7 @@ class Conditions:
     timeout: float | None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.concurrency, Integral) or self.concurrency < 1:
-            raise EvalError(f"concurrency must be a whole number, 1 or more, not {self.concurrency!r}.")
-        if self.timeout is not None and not (isinstance(self.timeout, Real) and 0 < self.timeout < math.inf):
-            raise EvalError(f"timeout must be a number of seconds above 0, not {self.timeout!r}.")
+        check_limits(self.concurrency, self.timeout)
 
 
 class Version(Protocol):

@@ -44,10 +44,7 @@ class _Field(Generic[_T]):
 
 
 class Result:
-    """One case, run once. A view of its line in the run file, so fresh and loaded results cannot differ.
-
-    The names with an underscore are for the rest of caseflip, and are no promise to users.
-    """
+    """One case, run once. A view of its line in the run file, so fresh and loaded results cannot differ."""
 
     __module__ = "caseflip"
     __slots__ = ("_stored",)

@@ -62,6 +62,7 @@ class Run:
         return run
 
     def save(self, path: StrPath) -> None:
+        """Write the run to a file, whole or not at all."""
         with replacing(path) as file:
             self._write(file, Lines())
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import Json
 from caseflip._base.locking import sole_writer
-from caseflip._model.run import Run
 from caseflip._model.run_file import PARTIAL
 from caseflip._notebook.advice import show_only
 from caseflip._notebook.provenance import Provenance

@@ -23,7 +23,7 @@ MAX_BYTES = 1_000_000_000
 # A case's id, and its repeat.
 Execution = tuple[str, int]
 
-_MEND = "Restore it from version control, or delete it and record again."
+_REMEDY = "Restore it from version control, or delete it and record again."
 _SPLIT = "Give each part of the set a cassette of its own."
 _FIRST_BYTES = 4096
 _OUTCOMES = {"reply", "chunks", "tokens", "output", "paused", "vector"}
@@ -124,7 +124,7 @@ def _document(file: BinaryIO, path: Path) -> JsonObject | None:
     try:
         document = json.loads(file.read().decode(encoding, "surrogatepass"))
     except (ValueError, RecursionError) as error:
-        raise EvalError(f"The cassette {path} is damaged: {error}. {_MEND}") from None
+        raise EvalError(f"The cassette {path} is damaged: {error}. {_REMEDY}") from None
     if not isinstance(document, dict) or document.get("kind") != KIND:
         raise foreign
     check_format(document.get("format"), path, FORMAT)
@@ -161,7 +161,7 @@ def _validate(layout: type[BaseModel], document: JsonObject, path: Path) -> None
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
-        raise EvalError(f"The cassette {path} is damaged at {place}: {first['msg']}. {_MEND}") from None
+        raise EvalError(f"The cassette {path} is damaged at {place}: {first['msg']}. {_REMEDY}") from None
 
 
 @contextmanager
@@ -169,7 +169,7 @@ def _reading(path: Path, place: str) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise EvalError(f"The cassette {path} is damaged at {place}: {error}. {_MEND}") from None
+        raise EvalError(f"The cassette {path} is damaged at {place}: {error}. {_REMEDY}") from None
 
 
 def write(path: Path, recordings: Recordings) -> None:

@@ -11,7 +11,7 @@ from caseflip._compare.verdict import Verdict
 from caseflip._report.case.view import CaseView, case_of, case_of_run
 from caseflip._report.overview import Overview
 
-__all__ = ["REPORTS", "CaseView", "case_of", "case_of_run", "remove_reports", "write_reports"]
+__all__ = ["REPORTS", "CaseView", "case_of", "case_of_run", "check_folder", "remove_reports", "write_reports"]
 
 REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "explore.html", "cases.csv", "junit.xml")
 _OWN_SHEET = re.compile(rb"\W*id\W+outcome\W")
@@ -22,8 +22,7 @@ def write_reports(comparison: Comparison, verdict: Verdict, directory: StrPath) 
     from caseflip._report import as_csv, as_json, as_junit, as_markdown, html
 
     folder = Path(directory).expanduser()
-    if _is_someone_elses(folder / "cases.csv"):
-        raise EvalError(f"{folder / 'cases.csv'} is not a report, and would be lost. Choose another folder.")
+    check_folder(folder)
     # All are made before any is written, so that a failure to make one leaves no mix of old and new.
     with collector_paused():
         overview = Overview(comparison, verdict)
@@ -36,6 +35,11 @@ def write_reports(comparison: Comparison, verdict: Verdict, directory: StrPath) 
         ]
     for name, text in zip(REPORTS, texts, strict=True):
         write_text(folder / name, text)
+
+
+def check_folder(folder: Path) -> None:
+    if _is_someone_elses(folder / "cases.csv"):
+        raise EvalError(f"{folder / 'cases.csv'} is not a report, and would be lost. Choose another folder.")
 
 
 def _is_someone_elses(path: Path) -> bool:

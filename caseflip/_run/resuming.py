@@ -47,7 +47,8 @@ def has_no_answers(results: list[Result]) -> bool:
 
 
 def _deserves_another_try(result: Result) -> bool:
-    return result.status in ("error", "timeout") or result._outage
+    # No rescoring can measure an untrusted case, such as one whose setup raised.
+    return result.status in ("error", "timeout") or result._outage or result._untrusted
 
 
 def _code_of(header: Header) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """The worker's side of a run on several processes: building the graph once, and running chunks of cases."""
 
 import hashlib
-import importlib
 import os
 import pickle
 import sys
@@ -21,6 +20,7 @@ from caseflip._graph.tracing import tracing_allowed
 from caseflip._run.building import built_for_good
 from caseflip._run.execute import Job, Plan, Runner
 from caseflip._run.spool import Finished, spooling
+from caseflip._usercode.fresh import forget_modules
 from caseflip._usercode.loading import SourceFile, loaded_files
 
 if TYPE_CHECKING:
@@ -114,9 +114,7 @@ def _load(files: list[SourceFile], packed: bytes) -> Plan:
 def _forget_own_modules() -> None:
     """A cluster outlives an edit, and its workers would go on running the code that they first imported."""
     already_there = _imported_before_us.setdefault(os.getpid(), set(sys.modules))
-    for name in set(own_modules()) - already_there:
-        del sys.modules[name]
-    importlib.invalidate_caches()
+    forget_modules(set(own_modules()) - already_there)
 
 
 def _own_sources() -> dict[str, str]:

@@ -180,7 +180,9 @@ class _Project:
                 continue
             at = self.take("step")
             line = f"    limit = {100 + at}\n"
-            other = self.chance.choice([f"    limit = {200 + at}\n", f"    # Generous.\n{line}", f"{line}    limit += 1\n"])
+            other = self.chance.choice(
+                [f"    limit = {200 + at}\n", f"    # Generous.\n{line}", f"{line}    limit += 1\n"]
+            )
             self.bodies[at] = self.bodies[at].replace(line, other)
 
 
