@@ -55,7 +55,7 @@ def main(options: argparse.Namespace) -> int:
         options.out, options.max_runs, not options.no_bisect, options.concurrency, options.timeout, cassette
     )
     evalset = load_set(options.set, options)
-    say_fields(evalset, sys.stderr)
+    say_fields(evalset)
     # What a scorer prints is no result.
     with redirect_stdout(sys.stderr):
         comparison = Investigation(evalset, given).of_revision(recipe, options.against, scorers_beside)

@@ -30,9 +30,8 @@ def main(options: argparse.Namespace) -> int:
             "Name the scorers with --scorers; the default one is caseflip.scorers:exact."
         )
     evalset = load_set(options.set, options)
+    say_fields(evalset)
     with redirect_stdout(sys.stderr), Journal(options.out).held(resume=False):
         run = rescore(stored, evalset, load_scorers(options), cassette=load_cassette(options))
         run.save(options.out)
-    code = report(run, options.out)
-    say_fields(evalset)
-    return code
+    return report(run, options.out)

@@ -37,6 +37,7 @@ def main(options: argparse.Namespace) -> int:
     if options.retry_errors and not options.resume:
         raise EvalError("--retry-errors needs --resume.")
     evalset = load_set(options.set, options)
+    say_fields(evalset)
     cassette = load_cassette(options)
     # What a graph prints is no result. And a file may call a model while it is imported.
     with (
@@ -61,7 +62,6 @@ def main(options: argparse.Namespace) -> int:
     code = report(run, options.out)
     if run._header.checkpointer == "added" and any(result._is_conversation for result in run.results):
         print("The graph has no checkpointer, so the conversations got one in memory.")
-    say_fields(evalset)
     return code
 
 

@@ -2,7 +2,8 @@
 
 import argparse
 import csv
-from typing import TYPE_CHECKING, Any, TextIO
+import sys
+from typing import TYPE_CHECKING, Any
 
 from caseflip._base.files import StrPath
 from caseflip._base.text import visible
@@ -43,9 +44,10 @@ def load_set(path: StrPath, options: argparse.Namespace) -> "EvalSet":
     return EvalSet.load(path, **load_arguments(options))
 
 
-def say_fields(evalset: "EvalSet", file: TextIO | None = None) -> None:
+def say_fields(evalset: "EvalSet") -> None:
+    """On stderr, since a script may read a command's result from stdout."""
     if evalset._fields_read:
-        print(visible(evalset._fields_read), file=file)
+        print(visible(evalset._fields_read), file=sys.stderr)
 
 
 def _names(text: str) -> list[str]:

@@ -15,13 +15,13 @@ COUNTERS = ("get_num_tokens_from_messages", "get_num_tokens", "get_token_ids")
 CLIENTS = ("client", "_client")
 
 
-def tapped_counter(model: BaseChatModel, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+def patched_counter(model: BaseChatModel, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     # LangChain's own versions count locally, or call one of the others.
     if getattr(type(model), name) is getattr(BaseChatModel, name):
         return method
 
     @functools.wraps(method)
-    def tapped(*arguments: Any, **named: Any) -> Any:
+    def patched(*arguments: Any, **named: Any) -> Any:
         # Looked up now: the graph may keep this function for later cases.
         if not isinstance(player := current.get(), Player):
             return method(*arguments, **named)
@@ -31,7 +31,7 @@ def tapped_counter(model: BaseChatModel, name: str, method: Callable[..., Any]) 
         exchange = Exchange(player, model, messages, counting=name, arguments=rest, **options)
         return exchange.count(lambda: method(*arguments, **named))
 
-    return tapped
+    return patched
 
 
 def unseen_count(player: Player, name: str) -> Exception:

@@ -74,10 +74,10 @@ class Vectors:
         return how_it_differs(asked, same_text or calls, self._ignore)
 
 
-def tapped_embedding(model: Embeddings, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+def patched_embedding(model: Embeddings, name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     # The caller is looked up at each call: a vector store may keep this function for later cases.
     @functools.wraps(method)
-    def tapped(*arguments: Any, **named: Any) -> Any:
+    def patched(*arguments: Any, **named: Any) -> Any:
         if not (exchange := _exchange(model, name, arguments, named)):
             return method(*arguments, **named)
         with exchange.outside():
@@ -85,14 +85,14 @@ def tapped_embedding(model: Embeddings, name: str, method: Callable[..., Any]) -
         return exchange.vectors(answer)
 
     @functools.wraps(method)
-    async def tapped_async(*arguments: Any, **named: Any) -> Any:
+    async def patched_async(*arguments: Any, **named: Any) -> Any:
         if not (exchange := _exchange(model, name, arguments, named)):
             return await method(*arguments, **named)
         with exchange.outside():
             answer = await exchange.send(method) if exchange.lacking else None
         return exchange.vectors(answer)
 
-    return tapped_async if name.startswith("a") else tapped
+    return patched_async if name.startswith("a") else patched
 
 
 def _exchange(model: Embeddings, name: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> "_Exchange | None":

@@ -16,10 +16,10 @@ from langchain_core.tools import BaseTool
 from caseflip._llm.scripted import ScriptedModel
 from caseflip._replay.chat_models import Exchange
 from caseflip._replay.context import current
-from caseflip._replay.counting import CLIENTS, COUNTERS, tapped_counter, unseen_count
-from caseflip._replay.embeddings import METHODS, tapped_embedding
+from caseflip._replay.counting import CLIENTS, COUNTERS, patched_counter, unseen_count
+from caseflip._replay.embeddings import METHODS, patched_embedding
 from caseflip._replay.player import Caller, NotRecorded, Player
-from caseflip._replay.tools import BODIES, tapped_body
+from caseflip._replay.tools import BODIES, patched_body
 
 _TAPS = {
     "_generate": Exchange.generate,
@@ -48,7 +48,7 @@ def _attribute(model: BaseChatModel, name: str) -> Any:
     if name in _OVERRIDES:
         return _OVERRIDES[name]
     if name in COUNTERS:
-        return tapped_counter(model, name, found)
+        return patched_counter(model, name, found)
     if name in CLIENTS:
         if player.replaying and (caller := sys._getframe(1).f_code.co_name) in COUNTERS:
             raise unseen_count(player, caller)
@@ -56,24 +56,24 @@ def _attribute(model: BaseChatModel, name: str) -> Any:
 
     # LangChain reads the signature, to see whether the method takes a run manager.
     @functools.wraps(found)
-    def tapped(*arguments: Any, **named: Any) -> Any:
+    def patched(*arguments: Any, **named: Any) -> Any:
         exchange = Exchange(player, model, *arguments, **named)
         return _TAPS[name](exchange, lambda: found(*arguments, **named))
 
-    return tapped
+    return patched
 
 
 def _tool_attribute(tool: BaseTool, name: str) -> Any:
     found = super(BaseTool, tool).__getattribute__(name)
     if name in BODIES and isinstance(player := current.get(), Player) and tool.name in player.rules.tools:
         with player.own_work():
-            return tapped_body(player, tool, name, found) if player.takes_calls() else found
+            return patched_body(player, tool, name, found) if player.takes_calls() else found
     return found
 
 
 def _embeddings_attribute(model: Embeddings, name: str) -> Any:
     found = super(Embeddings, model).__getattribute__(name)
-    return tapped_embedding(model, name, found) if name in METHODS and isinstance(current.get(), Caller) else found
+    return patched_embedding(model, name, found) if name in METHODS and isinstance(current.get(), Caller) else found
 
 
 def _carrying(caller: Caller, work: Callable[..., Any]) -> Callable[..., Any]:

@@ -23,10 +23,10 @@ from caseflip._replay.values import Decoder, Encoder
 BODIES = ("_run", "_arun")
 
 
-def tapped_body(player: Player, tool: BaseTool, name: str, body: Callable[..., Any]) -> Callable[..., Any]:
+def patched_body(player: Player, tool: BaseTool, name: str, body: Callable[..., Any]) -> Callable[..., Any]:
     # LangChain reads the signature, to see whether the body takes a config or a run manager.
     @functools.wraps(body)
-    def tapped(*arguments: Any, **named: Any) -> Any:
+    def patched(*arguments: Any, **named: Any) -> Any:
         exchange = _Exchange(player, tool, arguments, named)
         if exchange.recorded:
             return exchange.play(exchange.recorded)
@@ -35,7 +35,7 @@ def tapped_body(player: Player, tool: BaseTool, name: str, body: Callable[..., A
         return exchange.keep(live, output)
 
     @functools.wraps(body)
-    async def tapped_async(*arguments: Any, **named: Any) -> Any:
+    async def patched_async(*arguments: Any, **named: Any) -> Any:
         exchange = _Exchange(player, tool, arguments, named)
         if exchange.recorded:
             return exchange.play(exchange.recorded)
@@ -43,7 +43,7 @@ def tapped_body(player: Player, tool: BaseTool, name: str, body: Callable[..., A
             output = await body(*arguments, **named)
         return exchange.keep(live, output)
 
-    return tapped if name == "_run" else tapped_async
+    return patched if name == "_run" else patched_async
 
 
 class _Exchange:

@@ -81,12 +81,12 @@ def _check_for_swallowed_rows(rows: list[list[str]], separator: str, source: str
         if not all(cells[0] and 1 < len(cells) <= width for cells in lines):
             continue
         where = f"{source}, row {number}: double quotes make one row of {len(lines)} lines that each look like a row"
-        mend = 'If they are rows, put each cell that holds a quote in double quotes, and write that quote twice ("").'
+        remedy = 'If they are rows, put each cell that holds a quote in double quotes, and write that quote twice ("").'
         if separator == "\t":
-            raise EvalError(f"{where}. {mend} If they are one, save the table with commas, or as .xlsx.")
+            raise EvalError(f"{where}. {remedy} If they are one, save the table with commas, or as .xlsx.")
         # Here quoting is the standard, so the file is read by it. In prose, white space follows the mark.
         if not any(re.search(rf"{separator}\s", cell) for cell in row):
-            warn(f"{where}. {mend}")
+            warn(f"{where}. {remedy}")
 
 
 def _strict_rows(text: str, separator: str, source: str) -> Iterator[list[str]]:

@@ -32,7 +32,7 @@ def on_disk(evalset: EvalSet) -> Snapshot:
 
 def earlier(path: Path, against: str, options: Mapping[str, Any]) -> Snapshot | None:
     """The set in the file `against`, or else `path` at that revision. None if it did not exist then."""
-    # A repeated id in the past must not block the change that mends it.
+    # A repeated id in the past must not block the change that fixes it.
     lenient = {**options, "on_repeat": lambda message: None}
     if os.path.isfile(against):
         return on_disk(parse_set(read_bytes(Path(against)), Path(against), against, **lenient))

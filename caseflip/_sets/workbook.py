@@ -60,7 +60,7 @@ def _table(content: bytes, source: str, score: HeaderScore, has_header: bool) ->
     if odd[title].errors:
         raise EvalError(
             f"{source}, cell {odd[title].errors[0]}, which is a spreadsheet's error and no value. "
-            "Mend the formula, or type an apostrophe in front if it is meant as text."
+            "Fix the formula, or type an apostrophe in front if it is meant as text."
         )
     if odd[title].blanks:
         _refuse_uncomputed(content, source, title, odd[title].blanks)

@@ -109,7 +109,7 @@ class Picture:
 
     def svg(self) -> bytes:
         """With its text left to the viewer's fonts, and no background, so that it suits any theme."""
-        figure = Figure(figsize=(self.width / 72, self.height / 72))
+        figure = Figure(figsize=(self.width / 72, self.height / 72), layout="none")
         self.draw(figure.add_axes((0, 0, 1, 1)))
         file = io.BytesIO()
         settings: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "caseflip", "savefig.bbox": None}

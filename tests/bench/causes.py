@@ -5,7 +5,6 @@ python tests/bench/causes.py [graphs] [airline]
 `airline` reads tau-airline from the folder that CASEFLIP_DATA names.
 """
 
-import os
 import sys
 import warnings
 from collections import Counter
@@ -15,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 
 from planted_faults import plant
-from planted_tools import Airline, alters, raises
+from planted_tools import Trials, alters, raises, refuses
 
 import caseflip as cf
 
@@ -29,13 +28,13 @@ def graphs():
 
 
 def airline():
-    agent = Airline(Path(os.environ["CASEFLIP_DATA"]))
+    agent = Trials()
     kinds = Counter()
     for old, new in TRIALS:
         for cause in cf.compare(agent.play(old), agent.play(new)).causes:
             kinds[cause.kind, cause.tool or cause.node] += len(cause.ids)
     print(f"With no fault, {kinds['unclear', '']} of {kinds.total()} broken cases are unclear: {dict(kinds)}")
-    for harm, fault in product((1, 0.5), (raises, alters)):
+    for harm, fault in product((1, 0.5), (raises, refuses, alters)):
         leads = [(tool, agent.lead(*pair, tool, fault, harm)) for tool in agent.tools for pair in TRIALS]
         tried = [(tool, cause) for tool, cause in leads if cause]
         missed = Counter(tool for tool, cause in tried if cause.tool != tool)

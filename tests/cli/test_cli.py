@@ -22,8 +22,8 @@ def project(tmp_path_factory):
     done = caseflip(folder, *command)
     summary = "run: 2 of 3 passed (66.7%). Saved to run.jsonl"
     fields = 'Fields read: input = "text"; expected = "label".'
-    assert (done.returncode, done.stdout.splitlines()) == (0, [summary, fields])
-    assert done.stderr == "chatter\n" * 3, "a pipe gets no progress bar"
+    assert (done.returncode, done.stdout.splitlines()) == (0, [summary])
+    assert done.stderr == f"{fields}\n" + "chatter\n" * 3, "a pipe gets no progress bar"
     assert caseflip(folder, "run", "agent:worse", *command[2:], "-o", "worse.jsonl").returncode == 0
     return folder
 

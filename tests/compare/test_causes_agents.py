@@ -6,11 +6,12 @@ import uuid
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
-from planted_tools import Airline, alters, carry_on, raises
+from planted_tools import Trials, alters, raises
 
 import caseflip as cf
 from caseflip._compare.setups import setup_changes
@@ -35,6 +36,14 @@ class Wordy(BaseChatModel):
         results = " ".join(message.content for message in messages if message.type == "tool")
         reply = AIMessage(f"In wording {next(WORDINGS)}: {results}", tool_calls=calls)
         return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+@wrap_tool_call
+def carry_on(request, handler):
+    try:
+        return handler(request)
+    except ConnectionError as error:
+        return ToolMessage(repr(error), tool_call_id=request.tool_call["id"], status="error")
 
 
 def both_tools(order):
@@ -113,6 +122,6 @@ def test_an_edited_prompt_is_noticed_and_another_day_is_not(old):
 
 @pytest.mark.slow
 def test_a_faulty_tool_is_the_first_lead_between_two_real_trials(shared_data):
-    airline = Airline(shared_data, tasks=range(34, 44))
+    airline = Trials(slice(34, 44))
     for fault in (raises, alters):
         assert airline.lead(0, 1, "get_reservation_details", fault).tool == "get_reservation_details"

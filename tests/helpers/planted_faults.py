@@ -1,4 +1,4 @@
-"""Planting a fault in a random graph, and asking where the runs part."""
+"""Planting a fault in a random graph, and asking where the runs diverge."""
 
 import random
 

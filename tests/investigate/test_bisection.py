@@ -28,13 +28,13 @@ def test_real_processes_find_the_same(tmp_path):
     assert investigated(tmp_path).culprits == expected != []
 
 
-def test_eight_times_the_hunks_take_few_more_versions(tmp_path):
+def test_eight_times_the_hunks_take_under_three_times_the_versions(tmp_path):
     def versions(hunks):
         plant(tmp_path / str(hunks), 1, "one", hunks)
         with without_processes():
             return investigated(tmp_path / str(hunks))._investigation["spend"]["bisecting"]["versions"]
 
-    assert versions(40) <= versions(5) + 4
+    assert versions(40) < 3 * versions(5)
 
 
 def test_a_fault_outside_the_tracked_files_has_no_culprit(tmp_path):

@@ -21,6 +21,7 @@ from model_servers import Provider
 
 import caseflip as cf
 from caseflip import scorers
+from caseflip._replay import storage
 
 pytestmark = [pytest.mark.both_versions, pytest.mark.filterwarnings("ignore:The runs were made on langgraph")]
 
@@ -207,8 +208,9 @@ def released_part(today, released):
 
 
 def requests(folder):
-    recorded = json.loads((folder / "cassette.json").read_bytes())["cases"]
-    return {id: [call["request"] for call in calls] for id, calls in recorded.items()}
+    """Read through the cassette's own reader, since the two formats lay a request out differently."""
+    recorded = storage.read(folder / "cassette.json").calls
+    return {execution: [call.request.form() for call in calls] for execution, calls in recorded.items()}
 
 
 def test_a_new_recording_stores_the_same_requests_and_digests(tmp_path):

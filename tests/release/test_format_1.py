@@ -74,5 +74,6 @@ def test_the_cassette_replays_into_a_run_that_compares_with_the_stored_one():
         cassette = cf.Cassette(STORED / "cassette.json")
         today = cf.evaluate(agent(server.openai()), cf.EvalSet.load(STORED / "set.json"), SCORERS, cassette=cassette)
     found = cf.compare(cf.Run.load(STORED / "run.jsonl"), today)
-    assert (found.still_passing, found.still_failing, found.retired) == (["refund"], ["down"], ["fax"])
+    # The provider's 503 is an outage, and is no longer counted against the agent.
+    assert (found.still_passing, found.unmeasured, found.retired) == (["refund"], ["down"], ["fax"])
     assert (found.path_changes, found.cost["tokens"]["delta"], server.requests) == ([], 0, [])

@@ -22,7 +22,7 @@ pytestmark = [pytest.mark.both_versions, *QUIET]
         ("replay", "tools.source_digest"),
         ("replay", "tools.Decoder.value"),
         ("replay", "embeddings._vector"),
-        ("replay", "patches.tapped_body"),
+        ("replay", "patches.patched_body"),
         ("record", "chat_models.result_form"),
         ("record", "live_call.generation_form"),
         ("record", "tools.Encoder.form"),

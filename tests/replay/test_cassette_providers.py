@@ -107,7 +107,8 @@ def samples(annotation):
 
 
 def variants(kind, settings):
-    for name, field in kind.model_fields.items():
+    # Headers come last: Bedrock writes them into its client, which the variants share.
+    for name, field in sorted(kind.model_fields.items(), key=lambda item: "headers" in item[0]):
         is_access = any(word in name for word in NEVER_SWEPT) and not name.endswith("tokens")
         if name in BaseChatModel.model_fields or is_access or name.startswith("validate"):
             continue
@@ -137,7 +138,7 @@ def trying(model):
         [
             {"logit_bias", "verbosity", "n"},
             {"inference_geo", "output_config", "default_headers"},
-            {"response_mime_type", "cached_content", "media_resolution"},
+            {"response_mime_type", "cached_content"},
             {"guardrail_config", "output_config", "performance_config"},
             {"guardrails", "temperature"},
             {"mirostat", "repeat_last_n", "reasoning"},

@@ -109,7 +109,7 @@ def test_prune_drops_nothing_after_a_miss_a_resume_or_a_rescoring(run, path, ver
     with pytest.warns(cf.EvalWarning, match="Nothing was dropped"):
         run(versions("other"), "prune")
     replayed = run(versions("new"), out=out)
-    with pytest.warns(cf.EvalWarning, match="Nothing was dropped"):
+    with pytest.raises(cf.EvalError, match="cannot prune"):
         run(versions("new"), "prune", out=out, resume=True)
     with pytest.warns(cf.EvalWarning, match="Nothing was dropped"):
         cf.rescore(replayed, cases(), anything, cassette=cf.Cassette(path, "prune"))

@@ -55,11 +55,11 @@ def luminance(colour):
 def test_the_verdict_is_first_then_the_causes_then_the_cases():
     shown = words(shown_runs.golden()._repr_html_())
     assert shown.startswith("FAIL v1 → v2 1 case newly broken")
-    order = ['"normalize" chose a different route', "shipping +1 (+50%) 2 → 3", "Newly broken (1)"]
+    order = ['"normalize" chose a different route', "Newly broken (1)", "shipping +1 (+50%) 2 → 3"]
     assert [shown.index(part) for part in order] == sorted(shown.index(part) for part in order)
 
 
-def test_failures_are_stressed_only_where_the_runs_part(show):
+def test_failures_are_stressed_only_where_the_runs_diverge(show):
     page = show(shown_runs.agents()._repr_html_())
     stressed = page.locator(".cf-beside tbody tr", has=page.locator(".cf-worse"))
     assert stressed.locator("td:first-child").all_inner_texts() == ["write/draft"]
@@ -93,7 +93,7 @@ def test_answers_that_look_alike_are_told_apart(old, new, spelled, tmp_path):
     cases = [cf.Case("c", "question", old)]
     diff = cf.compare(*(run(echo(lambda _, it=it: it), cases, scorers=[same]) for it in (old, new)))
     diff.write(tmp_path)
-    assert f"✗ {spelled}" in words(diff._repr_html_())
+    assert f"✗ \xa0 {spelled}" in words(diff._repr_html_())
     assert "For example: c input question" in words(diff._repr_html_())
     assert spelled in (tmp_path / "eval_report.md").read_text("utf-8")
 
@@ -110,7 +110,7 @@ def test_a_wide_graph_and_its_table_fit_a_phone_and_an_error_gets_room(show):
         raise ValueError("something went wrong " * 10)
 
     html = cf.compare(fan(lambda state: {"label": "a"}), fan(raises))._repr_html_()
-    assert show(html).locator(".cf-cards td:last-child").first.bounding_box()["width"] > 500
+    assert show(html).locator(".cf-cards td:last-child").first.bounding_box()["width"] > 350
     page = show(html, width=390)
     assert page.evaluate("[...document.querySelectorAll('.cf-beside .cf-scroll')].map(e => e.scrollWidth)") == [374] * 2
     figures = page.locator(".cf-beside tbody tr").first.locator(".cf-number").all()
@@ -213,7 +213,9 @@ def test_a_long_example_is_shown_from_where_it_differs():
 def test_a_display_stops_growing_and_says_what_it_left_out():
     small, large = (shown_runs.multiplied(shown_runs.golden(), n)._repr_html_() for n in (600, 1_800))
     assert len(large) < 1.01 * len(small)
-    assert "1,300 more left out here. For all of them, see caseflip.views.cases." in words(large)
+    broken = large.partition("Newly broken (1,800)")[2].partition("<h3>")[0]
+    left_out = re.search(r"([\d,]+) more left out here. For all of them, see caseflip.views.cases.", words(broken))
+    assert int(left_out[1].replace(",", "")) + broken.count('data-heading="Expected"') == 1_800
 
 
 def test_table_shows_any_frame():

@@ -4,6 +4,7 @@ import cProfile
 import csv
 import json
 import pstats
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -20,7 +21,7 @@ import caseflip as cf
 import evalkit
 from caseflip import views
 
-FILES = ["cases.csv", "eval_report.html", "eval_report.json", "eval_report.md", "junit.xml"]
+FILES = ["cases.csv", "eval_report.html", "eval_report.json", "eval_report.md", "explore.html", "junit.xml"]
 
 
 def read_json(folder):
@@ -88,7 +89,11 @@ def test_the_command_gives_the_same_bytes_from_other_runs_of_the_same_graphs(tmp
     command = [sys.executable, "-X", "importtime", "-m", "caseflip", "compare", "old.jsonl", "new.jsonl"]
     subprocess.run([*command, "--out", "there"], cwd=tmp_path, capture_output=True)
     for name in FILES:
-        assert (tmp_path / "there" / name).read_bytes() == (tmp_path / "here" / name).read_bytes()
+        # Only JUnit tells the time that a case took.
+        there, here = (
+            re.sub(rb' time="[\d.]+"', b"", (tmp_path / side / name).read_bytes()) for side in ("there", "here")
+        )
+        assert there == here
     printed = subprocess.run([*command, "--json"], cwd=tmp_path, capture_output=True)
     assert printed.stdout == (tmp_path / "here/eval_report.json").read_bytes()
     imported = {line.rpartition("|")[2].strip() for line in printed.stderr.decode().splitlines()}

@@ -251,8 +251,8 @@ def test_how_a_simulated_conversation_ends(lines, status, measured):
 def test_a_simulated_user_replays_from_the_cassette(tmp_path):
     model, cases = Customer(lines=["a", "b", "[END]"]), [cf.Case("c", "brief", "a+b")]
     target = cf.Target(reciter(), user=users.simulated(model))
-    recorded = cf.evaluate(target, cases, cassette=cf.Cassette(tmp_path / "tape", "record"))
-    replayed = cf.evaluate(target, cases, cassette=cf.Cassette(tmp_path / "tape"))
+    recorded = cf.evaluate(target, cases, cassette=cf.Cassette(tmp_path / "calls.json", "record"))
+    replayed = cf.evaluate(target, cases, cassette=cf.Cassette(tmp_path / "calls.json"))
     assert (replayed.results, replayed.accuracy, len(model._shown)) == (recorded.results, 1, 3)
 
 

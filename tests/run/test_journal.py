@@ -28,6 +28,11 @@ def interrupted_at(stop, out):
         cf.evaluate(answering(reply), CASES, out=out)
 
 
+def outcomes(run):
+    """Without where each result came from: these tests resume with other code, so that they can count its calls."""
+    return [(result.id, result.passed, result.state, result.steps) for result in run.results]
+
+
 @settings(max_examples=25)
 @given(share=st.floats(0, 1))
 def test_a_file_cut_anywhere_resumes_to_the_unbroken_run(share, tmp_path_factory):
@@ -39,7 +44,7 @@ def test_a_file_cut_anywhere_resumes_to_the_unbroken_run(share, tmp_path_factory
     out.with_suffix(".partial").write_bytes(header + b"\n" + kept)
     asked = []
     resumed = cf.evaluate(answering(lambda text: asked.append(text) or "yes"), CASES, out=out, resume=True)
-    assert resumed == whole == cf.Run.load(out)
+    assert resumed == cf.Run.load(out) and outcomes(resumed) == outcomes(whole)
     assert asked == list("abcde"[kept.count(b'"passed":true}\n') + kept.endswith(b'}},"passed":true}') :])
     assert [path.name for path in out.parent.iterdir()] == ["run"]
 
@@ -86,7 +91,7 @@ def test_errors_run_again_only_on_request(tmp_path):
     assert asked == []
     run = cf.evaluate(mended, CASES, out=tmp_path / "run", resume="errors")
     assert asked == ["b", "d"]
-    assert run == run_passing("abde", CASES, name="run") == cf.Run.load(tmp_path / "run")
+    assert run == cf.Run.load(tmp_path / "run") and outcomes(run) == outcomes(run_passing("abde", CASES))
 
 
 @pytest.mark.parametrize(
@@ -161,5 +166,8 @@ print(cf.evaluate(target, cf.EvalSet.load("set.csv"), out="run", resume=True).ac
         manager.shutdown_kernel(now=True)
     bars = [content["data"]["text/html"] for content in shown if "data" in content]
     assert '<progress value="1" max="3">' in bars[0] and "run: finished running" in bars[-1]
-    assert "".join(content.get("text", "") for content in shown) == "chatter\nchatter\n1.0\n"
+    assert (
+        "".join(content.get("text", "") for content in shown)
+        == "Reused 1 result from run.partial; 2 to run.\nchatter\nchatter\n1.0\n"
+    )
     assert (tmp_path / "asked").read_text().split() == ["a", "hang", "hang", "c"]
