@@ -111,7 +111,7 @@ def measure(versions, compare, trials):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=["repeats", "confirming"])
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=2000)
     options = parser.parse_args()
     for table in options.tables:
         {"repeats": repeats, "confirming": confirming}[table](options.trials)

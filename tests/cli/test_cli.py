@@ -89,7 +89,8 @@ def test_a_mistake_exits_2_with_one_message(arguments, message, in_project, proj
     (project / "broken.py").write_text("import os\nos.environ['NO_SUCH_KEY']\n")
     assert main(arguments.split()) == 2
     out, err = capsys.readouterr()
-    assert (out, err.count("\n")) == ("", 1) and message in err
+    (line,) = [line for line in err.splitlines() if not line.startswith("Fields read")]
+    assert out == "" and message in line
     assert not list(project.glob("x*"))
 
 

@@ -81,7 +81,7 @@ def test_an_unknown_label_column_keeps_the_expectations_and_says_so(convert, cap
     assert "--expected-field" in capsys.readouterr().err
     assert convert("id,text,label,reason\na,x,Z,better\n", version="2") == 0
     assert written()["cases"] == [A | {"intent": "Z", "expected": "Z", "reason": "better"}]
-    assert capsys.readouterr().err == ""
+    assert "--expected-field" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,8 @@ def test_three_cases_that_slip_once_are_flaky():
 @pytest.mark.parametrize("rates", [AIRLINE, [0.9] * 50], ids=["airline", "all at 90%"])
 def test_an_unchanged_agent_passes_with_five_repeats(rates):
     chance = Chance()
-    assert fmean(chance.compare(rates, rates, 5).verdict().status == "pass" for _ in range(200)) >= 0.95
+    # 95%, less the sampling error of so few trials. The benchmark runs enough to need none.
+    assert fmean(chance.compare(rates, rates, 5).verdict().status == "pass" for _ in range(200)) >= 0.93
 
 
 @pytest.mark.slow
