@@ -14,7 +14,7 @@ from caseflip._base.jsonform import digest
 from caseflip._compare.difference import Difference, Signature
 from caseflip._compare.pairs import Pair
 from caseflip._compare.stats import fisher_exact
-from caseflip._compare.step_diff import TOOL_CALLS, step_differences
+from caseflip._compare.step_diff import TOOL_CALLS, first_other_input, step_differences
 from caseflip._compare.tool_diff import tool_differences
 from caseflip._compare.tool_habits import Habits, habits_of
 
@@ -60,7 +60,7 @@ class Tally:
         reached.update(("key", key) for step in steps for key in step.keys)
         if old._is_logged and new._is_logged:
             reached.update([("case", None), *(("tool", use.name) for use in new.tool_log or ())])
-            found = _with_tools(found, tool_differences(old, new, pair.old, habits))
+            found = _with_tools(found, tool_differences(old, new, pair.old, habits), first_other_input(old, new))
         self._reach.update(reached)
         self._showing_key.update({key for difference in found if (key := _key(difference.signature))})
         for difference in found:
@@ -85,14 +85,14 @@ def _key(signature: Signature) -> str | None:
     return signature.path[0] if signature.kind == "wrote" and signature.tool is None else None
 
 
-def _with_tools(of_steps: list[Difference], of_tools: list[Difference]) -> list[Difference]:
+def _with_tools(of_steps: list[Difference], of_tools: list[Difference], user_differs_from: float) -> list[Difference]:
     """The tools' own differences take the place of the messages that asked for them."""
     requests = [at for at, one in enumerate(of_steps) if one.signature.path[1:] == (TOOL_CALLS,)]
     at = requests[0] if requests else len(of_steps)
-    drifted = of_steps[min(at, len(of_steps) - 1)].drifted if of_steps else False
     later = [one for one in of_steps[at:] if one.signature.path[1:] != (TOOL_CALLS,)]
     outcomes = [one for one in of_tools if one.nature in _OUTCOMES]
-    choices = [replace(one, drifted=drifted) for one in of_tools if one.nature not in _OUTCOMES]
+    # While the user says the same, the model's own rewording is no reason to call another tool.
+    choices = [replace(one, drifted=one.turn >= user_differs_from) for one in of_tools if one.nature not in _OUTCOMES]
     return [*outcomes, *of_steps[:at], *choices, *later]
 
 

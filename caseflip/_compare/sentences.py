@@ -84,6 +84,8 @@ def cause_sentence(cause: Cause) -> Sentence:
         return Sentence("no node differs: the runs diverge outside the nodes")
     if cause.kind == "unclear":
         return Sentence("no difference stands out")
+    if cause.tool and cause.kind == "ran":
+        return Sentence("a call to the tool ", named(cause.tool), f" is only in the {_side_that_ran(cause)} version")
     if cause.tool:
         return Sentence("the tool ", named(cause.tool), _at_tool(cause))
     if cause.kind == "wrote" and cause.keys != [RETURNED]:
@@ -91,9 +93,11 @@ def cause_sentence(cause: Cause) -> Sentence:
     return Sentence(named(cause.node), _at_node(cause))
 
 
+def _side_that_ran(cause: Cause) -> str:
+    return "new" if cause.new == "ran" else "old"
+
+
 def _at_tool(cause: Cause) -> str:
-    if cause.kind == "ran":
-        return f" was called only in the {'new' if cause.new == 'ran' else 'old'} version"
     if cause.kind == "error":
         return " failed" if cause.new else " no longer failed"
     return " was called with other arguments" if "arguments" in cause.keys else " gave another result for the same call"
@@ -101,7 +105,7 @@ def _at_tool(cause: Cause) -> str:
 
 def _at_node(cause: Cause) -> str:
     if cause.kind == "ran":
-        return f" ran only in the {'new' if cause.new == 'ran' else 'old'} version"
+        return f" ran only in the {_side_that_ran(cause)} version"
     if cause.kind == "error":
         return " raised an error" if cause.new else " no longer raised an error"
     deeds = {"wrote": " returned something else", "timeout": " timed out", "paused": " stayed paused"}

@@ -61,7 +61,7 @@ class _Walk:
         self._old_errors = {(step.node, error_type(step.error)) for step in old_steps if step.error}
         self._old_held: dict[str, Json] = {}
         self._new_held: dict[str, Json] = {}
-        self._user_differs_from = _first_other_input(old, new)
+        self._user_differs_from = first_other_input(old, new)
         self._drifted = False
 
     def step(self, place: int, before: Step | None, now: Step | None) -> list[Difference]:
@@ -143,7 +143,7 @@ def ran_or_not(only_before: bool) -> tuple[str, str]:
     return ("ran", "did not run") if only_before else ("did not run", "ran")
 
 
-def _first_other_input(old: Result, new: Result) -> float:
+def first_other_input(old: Result, new: Result) -> float:
     """The first turn in which the user said something else."""
     if not (old._is_conversation and new._is_conversation):
         return float("inf")

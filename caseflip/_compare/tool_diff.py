@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import zip_longest
 
 from caseflip._base.jsonform import canonical
 from caseflip._compare.difference import Difference, Nature, Signature, differing_parts
@@ -39,8 +38,7 @@ def tool_differences(
         elif not twin or _is_repeatable(twin, old_repeats):
             found += _other_result(use, same_input, place, habits[use.name], use._step in with_models)
     only_old = [use for uses in waiting.values() for use in uses]
-    in_both = {use.name for use in old_log} & {use.name for use in new_log}
-    return [*found, *_choices(only_old, only_new, in_both, len(new_log))]
+    return [*found, *_choices(only_old, only_new, len(new_log))]
 
 
 def _failure(use: ToolUse, twin: ToolUse | None, place: int, habits: Habits) -> Difference:
@@ -69,18 +67,18 @@ def _is_repeatable(use: ToolUse, repeats: list[Result]) -> bool:
     return len(repeats) == 1 or len({steady_text(first.output) for first in firsts if first}) == 1
 
 
-def _choices(only_old: list[ToolUse], only_new: list[ToolUse], in_both: set[str], start: int) -> Iterator[Difference]:
+def _choices(only_old: list[ToolUse], only_new: list[ToolUse], start: int) -> Iterator[Difference]:
     by_tool: dict[str, tuple[list[ToolUse], list[ToolUse]]] = defaultdict(lambda: ([], []))
     for side, uses in ((1, only_new), (0, only_old)):
         for use in uses:
             by_tool[use.name][side].append(use)
     for place, (tool, (before, now)) in enumerate(by_tool.items(), start=start):
         first = (now or before)[0]
-        if tool not in in_both:
+        if not (before and now):
             old, new = ran_or_not(only_before=not now)
             yield Difference(Signature(first.node, "ran", (new,), tool), "choice", old, new, first._turn, place)
             continue
-        for old, new in zip_longest(*([use.arguments for use in uses] for uses in (before, now))):
+        for old, new in zip(*([use.arguments for use in uses] for uses in (before, now)), strict=False):
             for path, reworded in differing_parts(old, new, ("arguments",)).items():
                 signature = Signature(first.node, "wrote", path, tool)
                 yield Difference(signature, "wording" if reworded else "choice", old, new, first._turn, place)

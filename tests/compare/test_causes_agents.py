@@ -94,6 +94,21 @@ def test_other_arguments_are_a_lead_and_another_order_is_none(old):
     assert leads(old, new) == [("price", "wrote", ["arguments"], IDS[:3], 1)]
 
 
+def test_other_arguments_are_a_lead_though_few_cases_pass(old):
+    new = run(plan=lambda order: [("stock", order), ("price", order.upper() if order in IDS[:7] else order)])
+    assert leads(old, new) == [("price", "wrote", ["arguments"], IDS[:7], 1)]
+
+
+def test_a_second_call_that_is_gone_is_not_called_other_arguments():
+    def twice(order):
+        return [*both_tools(order), ("stock", "q9")]
+
+    def well_stocked(case, result):
+        return result.answer.count("in stock") == 2
+
+    assert leads(run(plan=twice, scorer=well_stocked), run(scorer=well_stocked)) == [("stock", "ran", [], IDS, 1)]
+
+
 def test_a_tool_that_is_no_longer_called_is_a_lead_and_the_path_change_names_the_turn(old):
     diff = cf.compare(old, run(plan=lambda order: both_tools(order)[: 1 if order == "q0" else 2]))
     (cause,) = diff.causes
