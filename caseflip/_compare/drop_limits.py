@@ -40,7 +40,7 @@ def _against_max_drop(comparison: "Comparison", max_drop: float, worse: list[str
     values = PairedValues(old, new, shares=True, repeated=comparison._repeated)
     status, low, high, ending = _judge(values, max_drop, lambda limit: f"{limit * 100:g}")
     counting = f", counting {counted(len(comparison.worsened), 'case')} that got worse," if comparison.worsened else ""
-    told = f"The change in accuracy{counting} lies between {low * 100:+.1f} and {high * 100:+.1f} points, {ending}"
+    told = f"The change in accuracy{counting} lies between {low * 100:+z.1f} and {high * 100:+z.1f} points, {ending}"
     return finding(status, told, blamed=worse if status == "fail" else ())
 
 
@@ -57,7 +57,7 @@ def _spread_drop(pairs: list[Pair], where: str) -> Iterator[Finding]:
     low, high = values.interval()
     mean = math.fsum(values.changes) / len(pairs)
     if high < 0:
-        span = f"between {low * 100:+.1f} and {high * 100:+.1f} points"
+        span = f"between {low * 100:+z.1f} and {high * 100:+z.1f} points"
         yield finding("fail", f"The change in accuracy{where} lies {span}, wholly below zero.")
     # The interval leaves room for cases that the set lacks, and so hides a small drop in a steady agent.
     elif mean < 0 and stats.sign_flip_test(values.changes) < _SIGNIFICANT:

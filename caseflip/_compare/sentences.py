@@ -32,8 +32,8 @@ def accuracy_sentence(comparison: "Comparison") -> str:
     return (
         f"Accuracy {comparison.old_accuracy:.1%} → {comparison.new_accuracy:.1%} on "
         f"{counted(len(comparison._shared), 'shared case')}: "
-        f"{(comparison.new_accuracy - comparison.old_accuracy) * 100:+.1f} points, "
-        f"between {low * 100:+.1f} and {high * 100:+.1f}, {p_value}. Method: {comparison.method}."
+        f"{(comparison.new_accuracy - comparison.old_accuracy) * 100:+z.1f} points, "
+        f"between {low * 100:+z.1f} and {high * 100:+z.1f}, {p_value}. Method: {comparison.method}."
     )
 
 
