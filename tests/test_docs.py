@@ -1,18 +1,21 @@
 """The manual's examples run, its links lead somewhere, and its commands and flags exist."""
 
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import reference
+from repositories import GIT_ALONE
 
 from caseflip._cli import _parser, main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 WHAT_THE_READER_BRINGS = """
 import csv, evalkit
 graph_v1, graph_v2 = evalkit.build_graph("v1"), evalkit.build_graph("v2")
@@ -37,6 +40,37 @@ def test_python_examples_run(page, tmp_path, jupyter_env):
     (tmp_path / "example.py").write_text("\n".join(given + blocks(page, "python")), encoding="utf-8")
     done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, env=jupyter_env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert_shown(page, "python", done.stdout)
+
+
+def assert_shown(page, language, printed):
+    """The output below each example was printed, in that order. A line with only … stands for any lines."""
+    text = page.read_text(encoding="utf-8")
+    for output in re.findall(
+        rf"^```{language}\n(?:(?!```).*\n)*```\n\n```text\n((?:(?!```).*\n)*)", text, re.MULTILINE
+    ):
+        for piece in output.split("…\n"):
+            assert piece in printed
+            printed = printed[printed.index(piece) + len(piece) :]
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_and_prints_what_it_and_the_readme_show(tmp_path):
+    tutorial = ROOT / "docs/tutorial.md"
+    script = "".join(block for block in blocks(tutorial, "sh") if not block.startswith("pip install"))
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | GIT_ALONE | {"PATH": path, "COLUMNS": "100", "PYTHONUTF8": "1"}
+    done = subprocess.run(["sh", "-c", script], cwd=tmp_path, env=environment, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    for page in (tutorial, ROOT / "README.md"):
+        assert_shown(page, "sh", done.stdout)
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="there is no actionlint on PATH")
+def test_the_ci_recipe_passes_actionlint():
+    (workflow,) = blocks(ROOT / "docs/ci.md", "yaml")
+    done = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
 
 
 def commands(page):

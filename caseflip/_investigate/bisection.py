@@ -139,6 +139,11 @@ class _Test:
     def surely(self, undone: Undone) -> bool:
         return self.compiles(undone) and self.prober.passes(undone, self.id, max(self.odds, _PROOF_ODDS))
 
+    def afresh(self, undone: Undone) -> bool:
+        """A run of bad luck may be why this version was passed over, so its earlier samples do not count."""
+        self.prober.forget(undone, self.id)
+        return self.surely(undone)
+
     def compiles(self, undone: Undone) -> bool:
         return not any(file.has_syntax_error(undone) for file in self.files if not file.edits.isdisjoint(undone))
 
@@ -182,7 +187,7 @@ def _smallest_subset(needed: list[Undone], base: Undone, test: _Test) -> list[Un
     """Noise may have added a part. So may two parts that only load together, of which a prefix held one."""
     for size in sorted({1, len(needed) - 2, len(needed) - 1} & set(range(1, len(needed)))):
         for subset in itertools.combinations(needed, size):
-            if test.surely(base | _union(subset)):
+            if test.afresh(base | _union(subset)):
                 return _smallest_subset(list(subset), base, test)
     return needed
 

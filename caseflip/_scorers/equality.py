@@ -92,3 +92,5 @@ def _lacks(case: Case) -> str | None:
 
 
 exact = Builtin("exact", 1, {}, _score, _lacks)
+# Its class is frozen, and `help` would otherwise show the text of that.
+vars(exact)["__doc__"] = "Passes when the answer equals the expected value. Texts are trimmed, and letter case matters."

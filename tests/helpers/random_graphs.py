@@ -10,7 +10,7 @@ from typing import Annotated, TypedDict
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import RetryPolicy, Send
-from small_graphs import OLD_LANGGRAPH, Entries
+from small_graphs import Entries
 
 
 def merge(left, right):
@@ -84,7 +84,7 @@ class RandomGraph:
             return {"values": {path: value, f"{path} turns": turns}, "notes": {path: reworded}}
 
         policy = RetryPolicy(initial_interval=0, jitter=False)
-        builder.add_node(name, work, **{"retry" if OLD_LANGGRAPH else "retry_policy": policy})
+        builder.add_node(name, work, **{"retry" if LANGGRAPH < (0, 5) else "retry_policy": policy})
         return name
 
     def _plain(self, builder, prefix, depth, last, following):

@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-_ALONE = {
+GIT_ALONE = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     **{f"GIT_{role}_NAME": "test" for role in ("AUTHOR", "COMMITTER")},
@@ -12,7 +12,7 @@ _ALONE = {
 
 
 def git(folder, *arguments):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | _ALONE
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | GIT_ALONE
     done = subprocess.run(["git", *map(str, arguments)], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

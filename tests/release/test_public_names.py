@@ -5,12 +5,15 @@ import pytest
 import caseflip as cf
 
 NAMES = {
-    cf: "Case Cassette Comparison EvalError EvalSet Run Score ScriptedModel Target aevaluate compare evaluate notebook "
-    "rescore scorers views",
+    cf: "Case Cassette Comparison EvalError EvalSet EvalWarning Result Run Score ScriptedModel Target Verdict "
+    "aevaluate compare evaluate investigate notebook rescore scorers users views",
+    cf.users: "scripted simulated",
     cf.notebook: "export launch_folder start table two_runs",
-    cf.scorers: "citations contains covers_points exact judge matches must_cite path tools well_formed",
+    cf.scorers: "citations contains covers_points each_turn exact judge matches must_cite number path pauses tools "
+    " well_formed",
     cf.views: "by_label by_node by_tag cases cheaper_and_broken confusion coverage edges failing_differently ledger "
-    "mistakes money paths plot_by_node plot_flips plot_graph plot_node_changes rerouted side_by_side transitions",
+    "mistakes money paths plot_by_node plot_flips plot_graph plot_node_changes reliability rerouted "
+    "side_by_side transitions",
 }
 
 

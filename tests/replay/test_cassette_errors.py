@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+from typing import ClassVar
 
 import openai
 import pytest
@@ -161,7 +162,7 @@ def test_reading_a_replys_header_is_unmeasured(round_trip, run, server, streamed
 
 def test_an_error_keeps_its_arguments_and_tells_of_an_object_that_it_lost(round_trip, run):
     class Failing(BaseChatModel):
-        _llm_type = "failing"
+        _llm_type: ClassVar[str] = "failing"
 
         def _generate(self, messages, stop=None):
             error = openai.OpenAIError("cut off", 3)

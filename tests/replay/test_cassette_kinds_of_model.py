@@ -1,5 +1,7 @@
 """Models of the user's own, caches and rate limiters under a cassette."""
 
+from typing import ClassVar
+
 import pytest
 from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import BaseChatModel
@@ -34,7 +36,7 @@ def test_a_class_defined_inside_a_node_that_calls_super(round_trip, run, server,
 class Wrapper(BaseChatModel):
     inner: BaseChatModel
     preface: str = "Think first."
-    _llm_type = "wrapper"
+    _llm_type: ClassVar[str] = "wrapper"
 
     def _generate(self, messages, stop=None, run_manager=None, **options):
         draft = self.inner.invoke([SystemMessage(self.preface), *messages])

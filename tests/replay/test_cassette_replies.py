@@ -1,6 +1,7 @@
 """What a replay reproduces. The server's own count of requests is the witness."""
 
 import json
+from typing import ClassVar
 
 import pytest
 from hypothesis import given, settings
@@ -131,7 +132,7 @@ def test_a_call_between_two_chunks_is_recorded(round_trip, server):
 class Parrot(BaseChatModel):
     reply: AIMessage
     calls: int = 0
-    _llm_type = "parrot"
+    _llm_type: ClassVar[str] = "parrot"
 
     def _generate(self, messages, stop=None):
         self.calls += 1
