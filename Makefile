@@ -49,6 +49,8 @@ VERSION_TESTS = tests/graph
 test-on-newest-python: VERSION_TESTS += tests/replay
 # The other tests import what these environments lack.
 test-on-lowest: VERSION_TESTS = -m both_versions $$(grep -rl --include='test_*.py' mark.both_versions tests)
+# Its model class is pinned with the stored files, and the lowest pydantic cannot make it.
+test-on-lowest: VERSION_TESTS += --deselect tests/release/test_baseline.py
 
 # Both 0.4 and 1.0 allow releases of langgraph-prebuilt that they cannot import.
 OLD_CORE := 'langchain-core<0.4' 'langchain-openai<0.4'

@@ -46,9 +46,8 @@ def test_python_examples_run(page, tmp_path, jupyter_env):
 def assert_shown(page, language, printed):
     """The output below each example was printed, in that order. A line with only … stands for any lines."""
     text = page.read_text(encoding="utf-8")
-    for output in re.findall(
-        rf"^```{language}\n(?:(?!```).*\n)*```\n\n```text\n((?:(?!```).*\n)*)", text, re.MULTILINE
-    ):
+    printed, body = re.sub(r" +\n", "\n", printed), r"(?:(?!```).*\n)*"
+    for output in re.findall(rf"^```{language}\n{body}```\n\n```text\n({body})", text, re.MULTILINE):
         for piece in output.split("…\n"):
             assert piece in printed
             printed = printed[printed.index(piece) + len(piece) :]

@@ -1,9 +1,7 @@
 """The size of a cassette, and the CPU time and memory that it takes to record and to replay.
 
-    python tests/bench/cassette_size.py
-
 An agent calls a recorded tool again and again, and each result is 20 KB of text that no other holds. The model runs
-in the process, so that no client's work is counted. Each line is measured in a process of its own.
+in the process, so that no client's work is counted. Each run is measured in a process of its own.
 """
 
 import json
@@ -16,7 +14,6 @@ import time
 from pathlib import Path
 
 RESULT_BYTES = 20_000
-SHAPES = [(1, 10), (1, 100), (100, 30)]
 
 
 def build(calls):
@@ -61,7 +58,7 @@ def measure(path, mode, cases, calls):
     def evaluate(path, mode, cases, calls):
         target = cf.Target(build(calls), config={"recursion_limit": 2 * calls + 5})
         evalset = [cf.Case(f"c{number}", f"book {number}", "Done.") for number in range(cases)]
-        cassette = None if mode == "none" else cf.Cassette(path, mode, tools=["read"])
+        cassette = cf.Cassette(path, mode, tools=["read"])
         assert cf.evaluate(target, evalset, cassette=cassette).accuracy == 1
 
     # So that imports are not counted.
@@ -71,22 +68,14 @@ def measure(path, mode, cases, calls):
     return {"seconds": time.process_time() - started, "peak": peak_megabytes(), "added": peak_megabytes() - before}
 
 
-def main():
-    print("| Cases | Tool calls in each | Cassette | File, MB | CPU seconds | Peak memory, MB | Added by the run, MB |")
-    print("|---|---|---|---|---|---|---|")
-    for cases, calls in SHAPES:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "calls.json")
-            for mode in ("none", "record", "replay"):
-                line = [sys.executable, __file__, str(path), mode, str(cases), str(calls)]
-                found = json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
-                size = f"{path.stat().st_size / 1e6:.2f}" if path.exists() else ""
-                figures = f"{found['seconds']:.2f} | {found['peak']:.0f} | {found['added']:.1f}"
-                print(f"| {cases} | {calls} | {mode} | {size} | {figures} |", flush=True)
+def measured(cases, calls):
+    """For each mode, its figures."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "calls.json")
+        for mode in ("record", "replay"):
+            found = json.loads(subprocess.check_output([sys.executable, __file__, path, mode, str(cases), str(calls)]))
+            yield mode, found | {"bytes": path.stat().st_size}
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        print(json.dumps(measure(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))))
-    else:
-        main()
+    print(json.dumps(measure(sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))))

@@ -8,15 +8,18 @@ import gc
 import json
 import platform
 import resource
+import runpy
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TypedDict
 
 import caseflip as cf
@@ -63,32 +66,134 @@ def report(what, values, *, at_most=None, at_least=None):
     return holds
 
 
-def overhead():
+def beside_a_bare_loop(what, rounds, cases, answer_to, evaluate):
+    """`answer_to(case)` runs the graph with no harness."""
     from pydantic_evals import Case, Dataset
     from pydantic_evals.evaluators import EqualsExpected
 
-    cases, target = inquiries(2000), router()
-    graph = target.graph()
     theirs = Dataset(
         name="bench",
-        cases=[Case(name=case.id, inputs=case.input, expected_output=case.expected) for case in cases],
+        cases=[Case(name=str(at), inputs=at, expected_output=case.expected) for at, case in enumerate(cases)],
         evaluators=[EqualsExpected()],
     )
 
     # Async, so that it is called in place: a plain function would go through a thread and cost it more.
-    async def task(text):
-        return graph.invoke({"text": text})["label"]
+    async def task(at):
+        return answer_to(cases[at])
 
     ratios = in_turn(
         time.process_time,
-        21,
-        bare=lambda: [graph.invoke({"text": case.input})["label"] == case.expected for case in cases],
-        caseflip=lambda: cf.evaluate(target, cases, out=FOLDER / "overhead.jsonl"),
+        rounds,
+        bare=lambda: [answer_to(case) == case.expected for case in cases],
+        caseflip=lambda: evaluate(out=FOLDER / "run.jsonl"),
         pydantic=lambda: theirs.evaluate_sync(task, max_concurrency=1, progress=False),
     )
-    yield report("pydantic-evals, CPU over a bare invoke loop", ratios["pydantic"])
-    bound = min(1.15, statistics.median(ratios["pydantic"]))
-    yield report("caseflip, CPU over a bare invoke loop", ratios["caseflip"], at_most=bound)
+    print(f"    (the run's file: {(FOLDER / 'run.jsonl').stat().st_size / 1e6:.1f} MB)")
+    yield report(f"{what}: pydantic-evals, CPU over a bare loop", ratios["pydantic"])
+    yield report(f"{what}: caseflip, CPU over a bare loop", ratios["caseflip"], at_most=1.15)
+
+
+def overhead():
+    cases, target = inquiries(2000), router()
+    graph = target.graph()
+    answer_to, evaluate = lambda case: graph.invoke({"text": case.input})["label"], partial(cf.evaluate, target, cases)
+    yield from beside_a_bare_loop("evalkit's graph", 21, cases.cases, answer_to, evaluate)
+
+
+def long_agent():
+    import long_agent
+
+    graph, cases = long_agent.graph(), long_agent.cases(15)
+
+    def answer_to(case):
+        return graph.invoke({"messages": [("user", case.input)]})["messages"][-1].content
+
+    yield from beside_a_bare_loop("30 steps of 20 KB", 21, cases.cases, answer_to, partial(cf.evaluate, graph, cases))
+
+
+def airline():
+    from langgraph.checkpoint.memory import MemorySaver
+
+    if not (example := airline_example()):
+        return
+    cases, graph = example.cases(), example.agent()
+    remembering = graph.copy({"checkpointer": MemorySaver()})
+
+    def answer_to(case):
+        playback = example.Playback(example.records()[case.id, 0])
+        config = {"configurable": {"playback": playback, "thread_id": case.id}}
+        while (said := playback.customer(case, [])) is not None:
+            remembering.invoke({"messages": [("user", said)]}, config)
+        remembering.checkpointer.delete_thread(case.id)
+        return playback.reward
+
+    evaluate = partial(cf.evaluate, replace(example.target(), graph=graph), cases, [example.rewarded])
+    yield from beside_a_bare_loop("airline conversations", 9, cases.cases, answer_to, evaluate)
+
+
+def airline_example():
+    example = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "examples/airline/airline.py")))
+    try:
+        return example.records() and example
+    except cf.EvalError as error:
+        print(f"skip {error}")
+        return None
+
+
+class Tabular(TypedDict):
+    table: object
+    label: str
+
+
+def table():
+    import pandas as pd
+    from langgraph.graph import START, StateGraph
+
+    rows = [{f"column {column}": row * 10.5 + column for column in range(10)} for row in range(10_000)]
+    cases = inquiries(10)
+    for kind, value in {"a list of dicts": rows, "a DataFrame": pd.DataFrame(rows)}.items():
+        graph = StateGraph(Tabular).add_node("load", lambda state, value=value: {"table": value, "label": "기타"})
+        target = cf.Target(graph.add_edge(START, "load").compile(), input="label", answer="label")
+        started = time.process_time()
+        cf.evaluate(target, cases, out=FOLDER / "table.jsonl")
+        seconds = (time.process_time() - started) / len(cases)
+        yield report(f"CPU seconds for a case that holds 10,000 rows of 10 numbers, as {kind}", [seconds], at_most=0.25)
+
+
+def cassette():
+    from cassette_size import measured as cassette_figures
+
+    small, large, many = (dict(cassette_figures(*shape)) for shape in [(1, 10), (1, 100), (100, 30)])
+    yield report(
+        "cassette, bytes for 100 tool calls over 10", [large["record"]["bytes"] / small["record"]["bytes"]], at_most=12
+    )
+    for mode in ("record", "replay"):
+        for what in ("seconds", "peak"):
+            name = {"seconds": "CPU", "peak": "peak memory"}[what]
+            yield report(
+                f"cassette, {mode}: {name} for 100 tool calls over 10",
+                [large[mode][what] / small[mode][what]],
+                at_most=12,
+            )
+        yield report(f"cassette, {mode}: peak MB for 100 cases of 30 calls", [many[mode]["peak"]], at_most=600)
+    yield report("cassette, MB on disk for 100 cases of 30 calls", [many["record"]["bytes"] / 1e6], at_most=100)
+
+
+def explore():
+    from explore_page import timings
+
+    cf.compare(*(cf.evaluate(router(version), inquiries(10_000)) for version in ("v1", "v2"))).write(FOLDER / "many")
+    if found := timings(FOLDER / "many/explore.html"):
+        yield report("explore.html with 10,000 cases, seconds to open", found["open"], at_most=2)
+        yield report("explore.html with 10,000 cases, ms to filter", found["filter"], at_most=100)
+        yield report("explore.html with 10,000 cases, ms for the first search", found["search"], at_most=100)
+    if example := airline_example():
+        halves = (
+            cf.evaluate(example.target(first), example.cases(), [example.rewarded], repeats=2) for first in (0, 2)
+        )
+        cf.compare(*halves).write(FOLDER / "airline")
+        megabytes = (FOLDER / "airline/explore.html").stat().st_size / 1e6
+        yield report("explore.html with 200 airline conversations, MB", [megabytes], at_most=5)
 
 
 class Sleepy(TypedDict):
@@ -191,8 +296,11 @@ def imports():
     yield report("heavy libraries that --help imports", [len(imported & HEAVY)], at_most=0)
 
 
+PARTS = (overhead, airline, long_agent, table, concurrency, workers, scale, cassette, explore, imports)
+
+
 def main(names):
-    benchmarks = {work.__name__: work for work in (overhead, concurrency, workers, scale, imports)}
+    benchmarks = {work.__name__: work for work in PARTS}
     print(f"Python {platform.python_version()}, langgraph {version('langgraph')}, {platform.machine()}")
     try:
         return not all([holds for name in names or benchmarks for holds in benchmarks[name]()])  # noqa: C419

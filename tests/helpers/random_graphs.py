@@ -10,7 +10,7 @@ from typing import Annotated, TypedDict
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import RetryPolicy, Send
-from small_graphs import Entries
+from small_graphs import LANGGRAPH, Entries
 
 
 def merge(left, right):

@@ -9,7 +9,6 @@ import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
 
 import pytest
 from langchain_core.language_models import BaseChatModel
@@ -85,7 +84,7 @@ class Strict(BaseChatModel):
     """A user's own model class, which a cassette knows by a digest of its code."""
 
     inner: BaseChatModel
-    _llm_type: ClassVar[str] = "strict"
+    _llm_type = "strict"
 
     def _generate(self, messages, stop=None):
         reply = self.inner.invoke([SystemMessage("Be strict."), *messages[-2:]])
