@@ -19,7 +19,7 @@ class SharedStore:
         self._warned = False
         self._cases = 0
 
-    @property  # type: ignore[misc]
+    @property
     def __class__(self) -> type:  # type: ignore[override]
         # A tool's schema checks the class of the store that it is given.
         return type(self._store)

@@ -79,7 +79,7 @@ def _got_no_answer(error: BaseException) -> bool:
 
 def _status(error: BaseException) -> int | None:
     response = vars(error).get("response")
-    found = [getattr(error, name, None) for name in ("status_code", "status", "code")]
+    found: list[Any] = [getattr(error, name, None) for name in ("status_code", "status", "code")]
     # A replayed error has stand-ins for what was not kept. Only their type can be read without a miss.
     if type(response) is dict:
         found.append(_part(response, "ResponseMetadata", "HTTPStatusCode"))

@@ -76,7 +76,7 @@ def as_objects(messages: list[JsonObject], pairing: Pairing | None) -> list[Any]
     return objects
 
 
-def _identified(message: JsonObject, content: Json, ids: Iterator[str]) -> dict[str, list[JsonObject]]:
+def _identified(message: JsonObject, content: Json, ids: Iterator[str]) -> JsonObject:
     """The message's valid and invalid calls, with ids. The blocks of `content` that repeat them get the same."""
     calls = [{"name": _name(call), "args": _arguments(call), "id": next(ids)} for call in _calls(message)]
     unclaimed = list(calls)

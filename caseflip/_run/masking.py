@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from caseflip._base.jsonform import Json, describe_error
 from caseflip._llm.outages import causes
@@ -27,7 +28,8 @@ def _hidden(secrets: Secrets, form: Json) -> Json:
 
 def _sent_headers(error: BaseException) -> Iterator[tuple[str, str]]:
     for cause in causes(error):
-        for holder in (cause, vars(cause).get("response")):
+        holders: list[Any] = [cause, vars(cause).get("response")]
+        for holder in holders:
             # Most errors carry no request.
             with suppress(Exception):
                 yield from (item for item in holder.request.headers.items() if is_secret(*item))

@@ -25,7 +25,7 @@ class _NotebookBar(tqdm):  # type: ignore[type-arg]
         from IPython.display import display
 
         # Never "7 of 10": the line stays in the notebook, where it would be read as a score.
-        left = self.total - self.n
+        left = (self.total or 0) - self.n
         state = "finished running" if not left else f"{'stopped' if self._closed else 'running'}, {left:,} to go"
         text = f"{self.desc}: {state}"
         bar = f'<progress value="{self.n}" max="{self.total}"></progress> ' if left else ""

@@ -47,7 +47,7 @@ def links(old: Sequence[Entry], new: Sequence[Entry]) -> list[Link]:
     if len(old) * len(new) <= _MOST_WEIGHED:
         return list(_weighed(old_keys, new_keys, 0, 0))
     found: list[Link] = []
-    for verb, start, end, new_start, new_end in SequenceMatcher(None, *contents).get_opcodes():
+    for verb, start, end, new_start, new_end in SequenceMatcher(None, contents[0], contents[1]).get_opcodes():
         if verb != "equal" and (end - start) * (new_end - new_start) <= _MOST_WEIGHED:
             found += _weighed(old_keys[start:end], new_keys[new_start:new_end], start, new_start)
         else:
