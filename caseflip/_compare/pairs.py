@@ -8,7 +8,7 @@ from itertools import zip_longest
 from caseflip._base.errors import listing
 from caseflip._base.jsonform import canonical
 from caseflip._compare.aspects import PASSING, Aspect, Counts, describe
-from caseflip._compare.old_tools import only_gained_its_reference
+from caseflip._compare.first_release import only_gained_its_reference, scored_by_another_rule
 from caseflip._model.case import Case
 from caseflip._model.result import Result
 from caseflip._model.run import Run
@@ -139,7 +139,7 @@ def _hidden_change(pair: Pair) -> str:
     old, new = pair.old[0], pair.new[0]
     if edited := _edited_fields(pair):
         return f"The Target reads the case's field {listing(edited)}, which was edited."
-    if not old._is_logged and new.tool_calls and _scored_by_another_rule(old, new):
+    if not old._is_logged and new.tool_calls and scored_by_another_rule(old, new):
         return "It did the same in both runs, but the old one was scored as if failed and nested tool calls counted."
     return ""
 
@@ -149,15 +149,6 @@ def _edited_fields(pair: Pair) -> list[str]:
         return []
     before, now = pair.old[0].case.extra, pair.new[0].case.extra
     return sorted(key for key in read if canonical(before.get(key)) != canonical(now.get(key)))
-
-
-def _scored_by_another_rule(old: Result, new: Result) -> bool:
-    """The first release could not tell failed and nested tool calls from others."""
-    if not any(use.status == "error" or use.nested for use in new.tool_log or ()):
-        return False
-    old_marks, new_marks = ({name: score.passed for name, score in result.scores.items()} for result in (old, new))
-    same_deeds = all(getattr(old, part) == getattr(new, part) for part in ("status", "answer", "tools", "state"))
-    return same_deeds and old_marks != new_marks
 
 
 def cost_of(pairs: list[Pair], counter: str) -> dict[str, Count]:

@@ -248,7 +248,7 @@ def _note_pairing(draft: Draft, state: Any) -> None:
     """Which call a tool result answers is stored only where the names and the order would mislead."""
     forms = messages_in(draft.result.state)
     if any(len(form.get("tool_calls") or ()) > 1 or "invalid_tool_calls" in form for form in forms):
-        held = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
+        held: Any = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
         likely, true = likely_pairing(forms), true_pairing(list(held))
         if true != likely and len(true) == len(likely):
             draft.set_pairing(true)

@@ -94,7 +94,7 @@ class FromGit:
 
     def mark(self, side: str, version: Any) -> Mark:
         recipe, workspace, harness = self._recipe, self.workspace, self.today.harness
-        shared = {"the graph's name": recipe.reference, "the commit": self.commit, **recipe.named}
+        shared: dict[str, Any] = {"the graph's name": recipe.reference, "the commit": self.commit, **recipe.named}
         shared |= settings_digests(recipe.settings) | workspace.settings_digests()
         if side == "new":
             return Mark(shared | workspace.digests(), loose=workspace.may_be_made_by_a_run())

@@ -4,7 +4,7 @@ import sys
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
@@ -162,7 +162,8 @@ class Investigation:
         for side in reversed(_SIDES):
             cassette = self._versions.replayed(side, self._cassette) if self._cassette and self._replays else None
             self._replayed[side] = cassette
-            self._opened[side] = self._closing_versions.enter_context(self._versions.open(side, cassette))
+            opening: AbstractContextManager[Version] = self._versions.open(side, cassette)
+            self._opened[side] = self._closing_versions.enter_context(opening)
 
     def _prepare(self, scorers: Scorers) -> None:
         named, cases = name_scorers(scorers), self._conditions.cases
@@ -188,8 +189,8 @@ class Investigation:
     def _mark(self, side: str) -> Mark:
         own, header, cassette = self._versions.mark(side, self._opened[side]), self._headers[side], self._cassette
         shared = {"the timeout": self._conditions.timeout, "the pinned files": header.pins, **header.versions}
-        shared["the cassette"] = cassette and (file_digest(cassette.path) if self._replays else cassette.mode)
-        return Mark(own.parts | shared, own.loose)
+        played = cassette and (file_digest(cassette.path) if self._replays else cassette.mode)
+        return Mark(own.parts | shared | {"the cassette": played}, own.loose)
 
     def _confirmed(self) -> Comparison:
         for side in reversed(_SIDES):

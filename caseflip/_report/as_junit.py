@@ -28,7 +28,8 @@ def junit_xml(overview: Overview) -> str:
     suite = ElementTree.SubElement(root, "testsuite", name=name)
     properties = ElementTree.SubElement(suite, "properties")
     notes = [*overview.sentences, *(overview.costs.sentences() if comparison._shared else ())]
-    for key, values in {"verdict": [verdict.status], "reason": verdict.reasons, "note": notes}.items():
+    told: dict[str, list[str]] = {"verdict": [verdict.status], "reason": verdict.reasons, "note": notes}
+    for key, values in told.items():
         for value in values:
             ElementTree.SubElement(properties, "property", name=key, value=visible(value))
     times = [fmean(map(_seconds, pair.new)) if pair.new else 0.0 for pair in comparison._pairs]

@@ -66,7 +66,8 @@ def score(
     """Fill in `scores`, `passed` and `unmeasured`, and what the scorers' models spent. Returns what was raised."""
     result = draft.result
     scores: dict[str, Score | bool] = {}
-    spent, errors = {}, []
+    spent = {}
+    errors: list[BaseException] = []
     if result.status != "ok":
         scores = dict.fromkeys(scorers, Score(0.0, passed=False, note=f"not scored: {result.status}"))
     elif not active.unmeasured:

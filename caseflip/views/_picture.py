@@ -109,7 +109,9 @@ class Picture:
 
     def svg(self) -> bytes:
         """With its text left to the viewer's fonts, and no background, so that it suits any theme."""
-        figure = Figure(figsize=(self.width / 72, self.height / 72), layout="none")
+        figure = Figure(figsize=(self.width / 72, self.height / 72))
+        # The axes fill the figure, whatever layout the user has made the default.
+        figure.set_layout_engine("none")
         self.draw(figure.add_axes((0, 0, 1, 1)))
         file = io.BytesIO()
         settings: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "caseflip", "savefig.bbox": None}

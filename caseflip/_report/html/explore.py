@@ -83,7 +83,8 @@ class _Packer:
 
     def packed(self) -> ExploreData:
         lists = self._overview.lists(*LEADING, *TRAILING)
-        cases, left_out = {}, {}
+        cases = {}
+        left_out: dict[str, int] = {}
         for outcome, pairs in lists:
             for pair in pairs:
                 if pair.id not in cases:

@@ -10,3 +10,12 @@ def only_gained_its_reference(old: Result, new: Result) -> bool:
     if old._is_logged or before.expected is not None or (before.input, before.extra) != (now.input, now.extra):
         return False
     return any(plain(name) in FALLBACK_NAMES["expected"] and held == now.expected for name, held in now.extra.items())
+
+
+def scored_by_another_rule(old: Result, new: Result) -> bool:
+    """The first release could not tell failed and nested tool calls from others."""
+    if not any(use.status == "error" or use.nested for use in new.tool_log or ()):
+        return False
+    old_marks, new_marks = ({name: score.passed for name, score in result.scores.items()} for result in (old, new))
+    same_deeds = all(getattr(old, part) == getattr(new, part) for part in ("status", "answer", "tools", "state"))
+    return same_deeds and old_marks != new_marks
