@@ -19,8 +19,8 @@ class SharedStore:
         self._warned = False
         self._cases = 0
 
-    @property
-    def __class__(self) -> type:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
         # A tool's schema checks the class of the store that it is given.
         return type(self._store)
 

@@ -89,7 +89,7 @@ def _lines(path: Path | None) -> list[bytes] | None:
 def _rows(file: str, old: list[bytes], new: list[bytes]) -> Iterator[bytes | Edit]:
     # Line ends are no edit: an editor or git may have changed every one.
     bare = [[line.rstrip(b"\r\n") for line in lines] for lines in (old, new)]
-    for kind, old_start, old_end, start, end in difflib.SequenceMatcher(None, *bare).get_opcodes():
+    for kind, old_start, old_end, start, end in difflib.SequenceMatcher(None, bare[0], bare[1]).get_opcodes():
         if kind == "equal":
             yield from new[start:end]
             continue
