@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 
 from caseflip._base.jsonform import Json, json_form
 
+_SMALL = 2**53
 _MESSAGES = frozenset({AIMessage, HumanMessage, SystemMessage, ToolMessage})
 
 
@@ -53,7 +54,7 @@ class StateForms:
     def form(self, state: Any) -> Json:
         if not isinstance(state, dict) or type(messages := state.get("messages")) is not list:
             return timed_form(state)
-        form = timed_form({**state, "messages": ""})
+        form = timed_form({**state, "messages": ""}) if len(state) > 1 else {}
         form["messages"] = [self._message_form(message) for message in messages]
         return form
 
@@ -62,8 +63,35 @@ class StateForms:
             return timed_form([message])[0]
         known = self._known.get(id(message))
         if known is None or not _still_fits(known[1], vars(message)):
-            known = self._known[id(message)] = message, timed_form(message)
+            known = self._known[id(message)] = message, _usual_form(message) or timed_form(message)
         return known[1]
+
+
+def _usual_form(message: Any) -> Json:
+    """As `json_form` gives it, in a third of the time. None for a message that holds more than a text and calls."""
+    fields = vars(message)
+    is_unusual = message.__pydantic_extra__ or fields.get("invalid_tool_calls") or fields.get("artifact") is not None
+    if is_unusual or type(fields["content"]) is not str:
+        return None
+    form = {"type": fields["type"], "content": fields["content"]}
+    if fields["name"]:
+        form["name"] = fields["name"]
+    if calls := fields.get("tool_calls"):
+        form["tool_calls"] = [{"name": call["name"], "args": arguments_form(call["args"], 1)} for call in calls]
+    if fields.get("status") == "error":
+        form["status"] = "error"
+    return form
+
+
+def arguments_form(arguments: Any, depth: int = 0) -> Json:
+    """Most are a few texts and numbers. Below the top, a dict that looks like a message loses its ids."""
+    if type(arguments) is dict and not (depth and ("role" in arguments or "type" in arguments)):
+        for name, value in arguments.items():
+            if type(name) is not str or not (type(value) is str or (type(value) is int and abs(value) < _SMALL)):
+                break
+        else:
+            return arguments.copy()
+    return timed_form([arguments])[0] if depth else timed_form(arguments)
 
 
 def _still_fits(form: Json, fields: dict[str, Any]) -> bool:

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import typing
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
@@ -113,15 +113,15 @@ class GraphIO:
             return form if answer is ABSENT else answer
         return look_up(form, self._answer)
 
-    def answer_of_turn(self, state: Any, earlier: list[Any], given: list[str]) -> Json:
-        """As `answer_in`, for a state whose `earlier` messages are from the turns before."""
+    def answer_of_turn(self, state: Any, earlier: list[Any], given: list[str], form: Callable[[Any], Json]) -> Json:
+        """As `answer_in`, for a state whose `earlier` messages are from the turns before. `form` converts a state."""
         if callable(self._answer):
             return json_form(self._answer(state))
         if self._answer is not None:
             return look_up(json_form(_part_with(state, self._answer)), self._answer)
         if not held_messages(state):
-            return self.answer_in(state, json_form(state), given)
-        answer = self._default_answer.find(json_form(added_since(earlier, state)), given)
+            return self.answer_in(state, form(state), given)
+        answer = self._default_answer.find(form(added_since(earlier, state)), given)
         return "" if answer is ABSENT else answer
 
 

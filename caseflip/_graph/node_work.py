@@ -9,7 +9,7 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 
 from caseflip._base.jsonform import Json, describe_error
 from caseflip._graph.calls import Invocation, NodeCall
-from caseflip._graph.forms import timed_form
+from caseflip._graph.forms import arguments_form, timed_form
 from caseflip._graph.meter import Metadata, Meter, ModelCall
 from caseflip._graph.structure import Structure
 from caseflip._graph.tool_log import Request, ToolRun, last_messages
@@ -152,7 +152,7 @@ class WorkRecorder(Meter):
 
 def _own_arguments(owner: NodeCall, tool: str, inputs: dict[str, Any]) -> Json:
     injected = owner.structure.injected.get((owner.name, tool), ()) if owner.structure else ()
-    return timed_form({key: value for key, value in inputs.items() if key not in injected})
+    return arguments_form({key: value for key, value in inputs.items() if key not in injected})
 
 
 def _content(message: ToolMessage) -> Json:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from caseflip._base.jsonform import Json, describe_error
 from caseflip._graph import returns
-from caseflip._graph.forms import timed_form
+from caseflip._graph.forms import arguments_form, timed_form
 from caseflip._model.events import ToolUse
 
 
@@ -57,7 +57,7 @@ class Request:
     @classmethod
     def of(cls, message: Any, within: ToolRun | None) -> "Request | None":
         asked = [*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ())]
-        calls = [(call.get("id"), call.get("name") or "", timed_form(call.get("args"))) for call in asked]
+        calls = [(call.get("id"), call.get("name") or "", arguments_form(call.get("args"))) for call in asked]
         return cls(calls, within) if calls else None
 
 

@@ -49,13 +49,27 @@ class CopyFinder:
             return None if len(value) >= _LONG_TEXT and self._is_copy(value, place) else value
         if kind is not dict and kind is not list:
             return value
+        # A step and the state mostly hold the very same object, which is quicker to know than an equal one.
         if len(value) > _MANY_ITEMS and not (kind is list and _is_message(value[0])):
             return None if self._is_copy(id(value), place) or self._is_copy(self._encode(value), place) else value
-        if kind is list:
-            return [self._walk(item, (*place, index)) for index, item in enumerate(value)]
-        if "content" in value and self._is_copy(self._message_key(value), place):
+        if kind is dict and "content" in value and self._is_known_message(value, place):
             return None
-        return {key: self._walk(item, (*place, key)) if item else item for key, item in value.items()}
+        packed = value
+        for key, item in enumerate(value) if kind is list else value.items():
+            inner = type(item)
+            may_hold_a_copy = inner is dict or inner is list or (inner is str and len(item) >= _LONG_TEXT)
+            if may_hold_a_copy and (walked := self._walk(item, (*place, key))) is not item:
+                packed = value.copy() if packed is value else packed
+                packed[key] = walked
+        return packed
+
+    def _is_known_message(self, message: dict[str, Json], place: Place) -> bool:
+        if id(message) in self._first:
+            return self._is_copy(id(message), place)
+        key = self._message_key(message)
+        is_copy = self._is_copy(key, place)
+        self._first[id(message)] = self._first[key]
+        return is_copy
 
     def _message_key(self, message: dict[str, Json]) -> Hashable:
         content = message["content"]

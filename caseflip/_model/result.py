@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from caseflip._base.jsonform import Json, copied
 from caseflip._model.case import Case
@@ -41,6 +41,30 @@ class _Field(Generic[_T]):
         stored: Any = self if result is None else result._stored.get(self._name, self._default)
         value: _T = stored
         return value
+
+
+class _CopiedOnRead(dict[str, Json]):
+    """Most scorers read only the answer, and copying a whole conversation for each was most of the time to score."""
+
+    def __init__(self, stored: Mapping[str, Json]) -> None:
+        super().__init__(stored)
+        self._own: set[str] = set()
+
+    def __getitem__(self, key: str) -> Json:
+        if key not in self._own:
+            self[key] = copied(super().__getitem__(key))
+            self._own.add(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Json:
+        # dict's own would pass __getitem__ by.
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def copy(self) -> "_CopiedOnRead":
+        return _CopiedOnRead(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _CopiedOnRead, (dict(self),)
 
 
 class Result:
@@ -221,7 +245,7 @@ class Result:
 
     def _copy(self) -> "Result":
         """For a user's code, which may sort or pop what it is given."""
-        return Result(copied(self._stored))
+        return Result(cast(StoredResult, _CopiedOnRead(self._stored)))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Result):

@@ -175,7 +175,8 @@ class Execution:
         return None
 
     def _answer_of_turn(self, earlier: list[Any], given: list[str]) -> Json:
-        return _set_answer(self._draft, partial(self._built.io.answer_of_turn, self._recorder.state, earlier, given))
+        state, form = self._recorder.state, self._recorder.form
+        return _set_answer(self._draft, partial(self._built.io.answer_of_turn, state, earlier, given, form))
 
     def _run_graph(self, drive: Drive, target: Target, turn: Case) -> None:
         draft = self._draft

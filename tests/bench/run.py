@@ -103,12 +103,12 @@ def overhead():
 def long_agent():
     import long_agent
 
-    graph, cases = long_agent.graph(), long_agent.cases(15)
+    graph, cases = long_agent.graph(), long_agent.cases(40)
 
     def answer_to(case):
         return graph.invoke({"messages": [("user", case.input)]})["messages"][-1].content
 
-    yield from beside_a_bare_loop("30 steps of 20 KB", 21, cases.cases, answer_to, partial(cf.evaluate, graph, cases))
+    yield from beside_a_bare_loop("30 steps of 20 KB", 11, cases.cases, answer_to, partial(cf.evaluate, graph, cases))
 
 
 def airline():

@@ -1,5 +1,6 @@
 """Result.messages, given to LangChain's converters and to other evaluation packages."""
 
+import json
 import operator
 from typing import Annotated, TypedDict
 
@@ -12,6 +13,8 @@ from langgraph.prebuilt import create_react_agent
 from small_graphs import MeteredModel, asking_for, chain, run_once
 
 import caseflip as cf
+from caseflip._base.jsonform import json_form
+from caseflip._graph.forms import StateForms, arguments_form
 
 pytestmark = [pytest.mark.both_versions, pytest.mark.filterwarnings("ignore:create_react_agent")]
 
@@ -131,3 +134,24 @@ def test_a_message_is_converted_once_unless_a_node_edits_it_in_place(edit):
     written, final = result.steps[0].wrote["messages"], result.state["messages"]
     assert written[0] is final[0]
     assert ("edited" in str(written[1]), "edited" in str(final[1])) == (False, True)
+
+
+ARGUMENTS = st.dictionaries(
+    st.sampled_from(["order", "role", "content", "id", "type"]),
+    st.sampled_from(["user", "tool_call", 7, 2**60, 0.5, None, True, ["a"], {"role": "user", "content": "", "id": 1}]),
+)
+
+
+@given(
+    ARGUMENTS, st.sampled_from(["", "text", [{"type": "text", "text": "a", "id": "1"}]]), st.sampled_from([None, "n"])
+)
+def test_the_quick_form_of_a_message_is_the_usual_one(arguments, content, name):
+    messages = [
+        HumanMessage(content, name=name),
+        HumanMessage(content, role="customer"),
+        AIMessage(content, name=name, tool_calls=[{"name": "find", "args": arguments, "id": "1"}]),
+        ToolMessage(content, name=name, tool_call_id="1", status="error"),
+        ToolMessage(content, tool_call_id="1", artifact=arguments),
+    ]
+    assert json.dumps(StateForms().form({"messages": messages})) == json.dumps(json_form({"messages": messages}))
+    assert arguments_form(arguments) == json_form(arguments)
