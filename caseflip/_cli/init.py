@@ -37,7 +37,8 @@ def main(options: argparse.Namespace) -> int:
             with replacing(target) as copy:
                 copy.write(_not_yet_run(file) if file.suffix == ".ipynb" else file.read_bytes())
             copied += 1
-    print(visible(f"Copied {counted(copied, 'file')} into {directory}. Next:"))
+    print(visible(f"Copied {counted(copied, 'file')} into {directory}."))
+    print(visible(f"The tutorial's agent is in {directory / 'examples' / 'refund_desk'}. To open the notebooks:"))
     if importlib.util.find_spec("jupyterlab") is None:
         print("  pip install jupyter")
     print(visible(f"  cd {shlex.quote(str(directory))}"))

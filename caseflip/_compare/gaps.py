@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from caseflip._base.text import Sentence
+from caseflip._compare.aspects import PASSING, side_aspects
 from caseflip._compare.findings import Finding, about, finding, named
 from caseflip._compare.movement import FLIP
 from caseflip._compare.pairs import Pair
@@ -29,6 +30,8 @@ def gaps(comparison: "Comparison", allowed: frozenset[str], protected: set[str])
     yield from _spoiled_reruns(comparison, allowed - protected)
     judged = [pair for pair in comparison._shared if pair.id not in allowed and pair.outcome != "newly_broken"]
     yield from _too_few_repeats(judged)
+    if not comparison._confirming:
+        yield from _large_but_unproven(judged)
     yield from _dead_models(judged)
     yield from _dead_tools(judged)
     if (comparison.old._header.checkpointer, comparison.new._header.checkpointer) == ("own", "added"):
@@ -113,16 +116,31 @@ def _too_few_repeats(pairs: list[Pair]) -> Iterator[Finding]:
     yield from about("undecided", fallen, "passed far less often, in too few repeats to rule out chance", advice)
 
 
+def _large_but_unproven(pairs: list[Pair]) -> Iterator[Finding]:
+    """A noisy agent shows such a drop too often for it to block a change, but it must not go unsaid."""
+    fallen = [
+        pair.id
+        for pair in pairs
+        if len(pair.old) == len(pair.new) > 1 and not pair.lost
+        if any(one.counts(pair.old, pair.new).drop >= FLIP for one in (PASSING, *side_aspects(pair.old, pair.new)))
+    ]
+    advice = "`caseflip investigate` reruns such cases to find out."
+    yield from about("pass", fallen, "did far worse, though chance could explain it", advice)
+
+
 def _dead_models(pairs: list[Pair]) -> Iterator[Finding]:
     """A fallback can keep every case passing while the model that is meant to answer never does."""
     dead = _never_answered(result for pair in pairs for result in pair.new)
-    if dead and (dead := dead - _never_answered(result for pair in pairs for result in pair.old)):
-        advice = "Something else answered in its place. Check the model's name and settings, and its provider."
-        yield finding("undecided", "Every call to ", named(*sorted(dead)), f" failed in the new run. {advice}")
+    before = _never_answered(result for pair in pairs for result in pair.old) if dead else {}
+    if dead := {model: nodes for model, nodes in dead.items() if model not in before}:
+        advice = "The agent went on without its answer. Check the model's name and settings, and its provider."
+        for model in sorted(dead):
+            where = (" from ", named(*sorted(dead[model]))) if dead[model] else ()
+            yield finding("undecided", "Every call to ", named(model), *where, f" failed in the new run. {advice}")
 
 
-def _never_answered(results: Iterable[Result]) -> set[str]:
-    """The models that failed every call, or every one of several calls at one node."""
+def _never_answered(results: Iterable[Result]) -> dict[str, list[str]]:
+    """The models that failed every call, and those that failed every one of several calls at the nodes given."""
     failed: Counter[tuple[str, str]] = Counter()
     answered: set[tuple[str, str]] = set()
     for step in (step for result in results if result.model_calls for step in result._outlines):
@@ -132,7 +150,11 @@ def _never_answered(results: Iterable[Result]) -> set[str]:
                 answered.add((model, step.node))
     working = {model for model, _ in answered}
     silent = {place: calls for place, calls in failed.items() if calls and place not in answered}
-    return {model for (model, _), calls in silent.items() if model not in working or calls >= _SEVERAL}
+    dead: dict[str, list[str]] = {model: [] for model, _ in silent if model not in working}
+    for (model, node), calls in silent.items():
+        if model in working and calls >= _SEVERAL:
+            dead.setdefault(model, []).append(node)
+    return dead
 
 
 def _dead_tools(pairs: list[Pair]) -> Iterator[Finding]:

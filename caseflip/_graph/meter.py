@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 from uuid import UUID
 
@@ -33,6 +34,8 @@ class ModelCall:
     cached: bool = False
     # The error, until a retry gets an answer.
     outage: str | None = None
+    # When it began, until anything comes back.
+    silent_since: float | None = None
 
 
 class Meter(BaseCallbackHandler):
@@ -61,6 +64,13 @@ class Meter(BaseCallbackHandler):
         """An outage that no retry overcame. The least of several, since parallel calls fail in any order."""
         return min((f"{call.model}: {call.outage}" for call in self._unanswered if call.outage), default=None)
 
+    def note_silence(self, seconds: float) -> None:
+        """At a timeout. A client that waits out a rate limit, or a provider that hangs, raises nothing by then."""
+        for call in list(self._models):
+            if call.silent_since is not None and perf_counter() - call.silent_since >= seconds:
+                call.outage = "one call got no reply for most of the timeout, which may also be too short"
+                self._unanswered.append(call)
+
     def _started(self, call: ModelCall, run: int, parent_run_id: UUID | None, metadata: Metadata) -> None:
         self._models.append(call)
 
@@ -81,7 +91,7 @@ class Meter(BaseCallbackHandler):
     ) -> None:
         try:
             name = (metadata or {}).get("ls_model_name") or (serialized or {}).get("name") or "model"
-            call = ModelCall(str(name), prompts, _tools_in(invocation_params or {}))
+            call = ModelCall(str(name), prompts, _tools_in(invocation_params or {}), silent_since=perf_counter())
             call.structured = any(key.endswith("structured_output_format") for key in options or ())
             self._started(call, run_id.int, parent_run_id, metadata)
             self._open_models[run_id.int] = call
@@ -91,9 +101,14 @@ class Meter(BaseCallbackHandler):
     def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
         self.on_llm_start(serialized, messages[0] if messages else [], **details)
 
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
+        if call := self._open_models.get(run_id.int):
+            call.silent_since = None
+
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         try:
             if call := self._open_models.pop(run_id.int, None):
+                call.silent_since = None
                 # Every candidate of one reply repeats the usage of the whole call.
                 message = _first_message(response)
                 _note_usage(call, message, (response.llm_output or {}).get("token_usage"))
@@ -113,7 +128,7 @@ class Meter(BaseCallbackHandler):
 
     def _note_failure(self, call: ModelCall, error: Exception) -> None:
         self._errors.append(error)
-        call.failed = True
+        call.failed, call.silent_since = True, None
         if was_answered(error):
             reply = reply_in(error)
             _note_usage(call, None, reply.get("usage") if isinstance(reply, dict) else None)

@@ -69,6 +69,7 @@ class WorkRecorder(Meter):
     def _started(self, call: ModelCall, run: int, parent_run_id: UUID | None, metadata: Metadata) -> None:
         owner = self._owners[run] = self._owner(parent_run_id, metadata)
         owner.models.append(call)
+        self._models.append(call)
         if self._within and (tool := self._enclosing_tool(parent_run_id)):
             self._within[run] = tool
 

@@ -1,5 +1,6 @@
 """Getting scored results of a version: from the ledger where they were paid for before, or else by running it."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from caseflip._base.jsonform import JsonObject, digest
+from caseflip._base.text import visible
 from caseflip._investigate.ledger import Entry, Key, Ledger
 from caseflip._investigate.version import Conditions, Deliver, Wanted
 from caseflip._model.draft import Draft
@@ -51,6 +53,9 @@ class Samples:
         """What is got inside is spent under `name`. The bar starts at `runs`, and grows if more are needed."""
         self._stage = name
         with progress_bar(label, runs, 0) as self._bar:
+            if self._bar.disable:
+                # A CI log gets no bar, and would stay empty for minutes.
+                print(visible(f"Under way: {label}"), file=sys.stderr)
             yield
 
     def get(self, source: Source, wanted: Wanted, watch: Deliver | None = None) -> list[Result]:

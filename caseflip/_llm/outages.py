@@ -7,7 +7,7 @@ from typing import Any
 
 from caseflip._base.jsonform import Json
 
-_OUT_OF_REACH = (401, 403, 408, 429)
+_OUT_OF_REACH = (401, 402, 403, 408, 429)
 # By name: each client has classes of its own, and none may be imported for this.
 _NO_ANSWER = re.compile(
     r"Timeout|TimedOut|DeadlineExceeded|Connect(ion|or)?(Closed)?Error|NetworkError|RemoteProtocolError|ProxyError"
@@ -80,6 +80,8 @@ def _got_no_answer(error: BaseException) -> bool:
 def _status(error: BaseException) -> int | None:
     response = vars(error).get("response")
     found: list[Any] = [getattr(error, name, None) for name in ("status_code", "status", "code")]
+    # A gateway such as OpenRouter sends its provider's failure under the status 200, and LangChain raises that body.
+    found += [_part(body, "code") for body in error.args[:1]]
     # A replayed error has stand-ins for what was not kept. Only their type can be read without a miss.
     if type(response) is dict:
         found.append(_part(response, "ResponseMetadata", "HTTPStatusCode"))

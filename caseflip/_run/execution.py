@@ -193,6 +193,7 @@ class Execution:
         except OutOfTime:
             draft.set_ending("timeout", f"No answer within {self._timeout:g} s.")
             draft.mark_unsteady()
+            self._recorder.note_silence((self._timeout or 0) / 2)
         except BaseException as error:
             text = describe_error(error)
             draft.set_ending("error", text + self._built.advice(text, target, drive.graph))

@@ -35,7 +35,7 @@ KNOWN_NAMES = frozenset(
 _SURELY_EXPECTED = ("expected", "expected_output", "ideal", "gold")
 _LIKE_EXPECTED = re.compile(
     r"(ground_?truth|reference|expected|gold(en)?|ideal|correct|best|true|right|target)_"
-    r"(answer|output|response|reply|result|label|value)s?|ground_?truths?|reference|outputs"
+    r"(answer|output|response|reply|result|label|value)s?|ground_?truths?|gt|golden|reference|outputs"
 )
 _LIKE_AN_ANSWER = re.compile(r"(.*_)?(answer|output|response|reply|solution|intent)s?")
 

@@ -10,11 +10,11 @@ from small_graphs import MeteredModel, answering, cases_of
 import caseflip as cf
 
 
-def with_passes(passes, repeats):
-    """47 cases that always pass, and three that pass just `passes` times."""
+def with_passes(passes, repeats, steady=47):
+    """Of 50 cases, `steady` always pass, and the rest pass just `passes` times."""
     chance, rates = Chance(), [1] * 50
     results = [
-        chance.result(rates if case < 47 or repeat < passes else [0] * 50, case)
+        chance.result(rates if case < steady or repeat < passes else [0] * 50, case)
         for case in range(50)
         for repeat in range(repeats)
     ]
@@ -26,6 +26,14 @@ def test_three_cases_that_fall_far_fail_by_name(old, new):
     diff = cf.compare(with_passes(*old), with_passes(*new))
     assert diff.newly_broken == ["47", "48", "49"]
     assert diff.verdict().status == "fail"
+
+
+def test_one_case_that_falls_far_may_be_chance_and_is_named():
+    verdict = cf.compare(with_passes(5, 5), with_passes(1, 5, steady=49)).verdict()
+    assert verdict.status == "pass"
+    assert any(
+        reason.startswith('1 case did far worse, though chance could explain it: "49"') for reason in verdict.reasons
+    )
 
 
 def test_three_cases_that_slip_once_are_flaky():

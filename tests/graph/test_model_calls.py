@@ -50,7 +50,7 @@ def catching(model):
 
 
 @pytest.mark.parametrize("node", [asking, catching])
-@pytest.mark.parametrize("status", [401, 403, 408, 429, 500, 503, 529, 400, 404, 422])
+@pytest.mark.parametrize("status", [401, 402, 403, 408, 429, 500, 503, 529, 400, 404, 422])
 def test_an_outage_leaves_a_case_unmeasured_and_a_refused_request_fails_it(provider, status, node):
     result = outcome(node(playing(provider, (status, "not now"))))
     is_outage = status not in (400, 404, 422)
@@ -69,6 +69,36 @@ def test_no_connection_the_clients_timeout_and_an_overloaded_stream_are_outages(
     provider.respond = lambda body, number: str(released.wait(30))
     assert outcome(asking(provider.openai(timeout=0.05)))._outage
     released.set()
+
+
+@pytest.mark.parametrize(("code", "is_outage"), [(502, True), (400, False)])
+def test_a_gateways_error_under_status_200_goes_by_its_own_code(provider, code, is_outage):
+    result = outcome(asking(playing(provider, {"error": {"code": code, "message": "upstream"}})))
+    assert (result.status, result._outage) == ("error", is_outage)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_timeout_while_a_client_waits_out_a_rate_limit_is_an_outage(provider, is_async):
+    # The server asks the client to wait 7 s, so no error is raised in time.
+    provider.respond = lambda body, number: (429, "wait")
+    model = provider.openai(max_retries=1)
+
+    async def ask(state):
+        return {"out": (await model.ainvoke(state["text"])).content}
+
+    target = cf.Target(chain(ask=ask).compile(), input="text", answer="out") if is_async else answering(asking(model))
+    [result] = cf.evaluate(target, cases_of("q"), timeout=4).results
+    assert (result.status, result._outage) == ("timeout", True)
+    assert "no reply" in result.unmeasured
+
+
+@pytest.mark.slow
+def test_a_timeout_after_the_model_has_answered_is_the_agents(provider):
+    model, released = playing(provider, "yes"), threading.Event()
+    result = outcome(lambda text: model.invoke(text) and released.wait(30), timeout=4)
+    released.set()
+    assert (result.status, result.unmeasured) == ("timeout", None)
 
 
 def test_a_wrong_answer_after_a_retry_is_the_agents(provider):

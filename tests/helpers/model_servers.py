@@ -19,7 +19,7 @@ class Provider(ThreadingHTTPServer):
     """No two of its replies are alike, so a reply in the wrong place shows.
 
     `respond(body, number)` may return a text, a list of (tool, arguments), or (status, message). With status 200,
-    a stream starts well and ends in that error.
+    a stream starts well and ends in that error. A dict is sent as the whole body.
     """
 
     request_queue_size = 64
@@ -72,6 +72,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.envelope = f"{self.path} {self.headers}"
             number = len(self.server.requests)
         reply = self.server.respond(body, number)
+        if isinstance(reply, dict):
+            return self._send(200, json.dumps(reply))
         failure = None
         if isinstance(reply, tuple) and reply[0] == 200:
             failure, reply = {"type": "error", "error": {"type": "overloaded_error", "message": reply[1]}}, "So far"

@@ -25,6 +25,7 @@ LANGSMITH = {"inputs": {"question": "Hi", "lang": "en"}, "outputs": {"output": "
     [
         ("Question,Category,Best Answer", "Category", "Best Answer"),
         ("question,answer,ground_truth", "answer", "ground_truth"),
+        ("question,answer,golden", "answer", "golden"),
         ("question,label,Reference Answer", "label", "Reference Answer"),
         ("question,reference,outputs", "reference", "outputs"),
     ],
