@@ -179,6 +179,8 @@ def _flip(old: Result, new: Result) -> str:
 
 def _what_moved(old: Result, new: Result, diff: Comparison) -> str:
     answer = "Same answer" if old.answer == new.answer else "Another answer"
+    if new.status != "ok":
+        answer = f"No answer ({new.status})"
     paths = [f"{run.name}: {' › '.join(result.path)}" for run, result in ((diff.old, old), (diff.new, new))]
     return "\n".join([f"{answer}. Model calls: {old.model_calls} → {new.model_calls}", *paths])
 

@@ -47,19 +47,23 @@ Case = tuple[str, str]
 
 
 def checked(cases: object, name: str, evalkit: ModuleType) -> list[Case]:
-    """`cases`, if each is an inquiry with a known label. A mistyped label would fail in every version, unnoticed."""
+    """`cases`, if each is a new inquiry with a known label. A mistyped label would fail in every version, unnoticed."""
     if not isinstance(cases, list | tuple):
         raise Mistake(f'{name} must be a list of pairs, such as [("환불해 주세요", "환불")]. It is {cases!r}.')
+    labels: dict[str, str] = {}
     for index, case in enumerate(cases):
         match case:
-            case (str(), label) if label in evalkit.LABELS:
+            case (str(text), _) if text in labels:
+                problem = f"That inquiry is already a case, with the label {labels[text]!r}. Keep one of the two."
+            case (str(text), label) if label in evalkit.LABELS:
+                labels[text] = label
                 continue
             case (str(), label):
                 problem = f"The label {label!r} is not one of {', '.join(evalkit.LABELS)}.{_hint(label, evalkit)}"
             case _:
                 problem = 'A case must be a pair of texts: ("inquiry", "label").'
         raise Mistake(f"{name}[{index}] is {case!r}. {problem}")
-    return [(text, label) for text, label in cases]
+    return list(labels.items())
 
 
 def _hint(label: object, evalkit: ModuleType) -> str:

@@ -63,6 +63,7 @@ def test_a_rule_that_varies_gives_the_page_and_the_files_the_same_answers(findin
     [
         ([("a", "환불"), ("b", "refund")], r"MINE\[1\] is \('b', 'refund'\). The label 'refund' .* Write '환불'"),
         ([("a", "배송 ")], r"MINE\[0\] .* The label '배송 ' is not one of 환불, 배송, 기타. Write '배송'"),
+        ([("a", "환불"), ("a", "배송")], r"MINE\[1\] .* already a case, with the label '환불'"),
         (["환불"], r"MINE\[0\] is '환불'. A case must be a pair"),
         ([("a", "환불", "b")], r"MINE\[0\] .* must be a pair"),
         ({"a": "환불"}, "MINE must be a list of pairs"),
