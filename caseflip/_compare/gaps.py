@@ -1,7 +1,7 @@
 """What keeps a comparison from being evidence. A pass needs none of these."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from caseflip._base.text import Sentence
@@ -32,6 +32,7 @@ def gaps(comparison: "Comparison", allowed: frozenset[str], protected: set[str])
     yield from _too_few_repeats(judged)
     if not comparison._confirming:
         yield from _large_but_unproven(judged)
+    yield from _moved_pauses(judged, comparison.new._header.graph.nodes)
     yield from _dead_models(judged)
     yield from _dead_tools(judged)
     if (comparison.old._header.checkpointer, comparison.new._header.checkpointer) == ("own", "added"):
@@ -58,7 +59,8 @@ def _flaws(run: Run, is_judged: bool) -> Iterator[str]:
 
 def _uncompared(comparison: "Comparison") -> Iterator[Finding]:
     outage = any(result._outage for pair in comparison._by_outcome["unmeasured"] for result in (*pair.old, *pair.new))
-    advice = 'A provider was out of reach. To retry, use resume="errors" or --retry-errors.' if outage else ""
+    retry = 'use resume="errors" or --retry-errors' if comparison._investigation is None else "investigate again"
+    advice = f"A provider was out of reach. To retry, {retry}." if outage else ""
     yield from about("undecided", comparison.unmeasured, "could not be measured", advice)
     advice = "Rescore the old run for a new expectation, or run it again for a new input."
     if any(pair.why_changed for pair in comparison._by_outcome["changed"]):
@@ -126,6 +128,22 @@ def _large_but_unproven(pairs: list[Pair]) -> Iterator[Finding]:
     ]
     advice = "`caseflip investigate` reruns such cases to find out."
     yield from about("pass", fallen, "did far worse, though chance could explain it", advice)
+
+
+def _moved_pauses(pairs: list[Pair], nodes: Container[str]) -> Iterator[Finding]:
+    """A question that was added elsewhere keeps the count of pauses level, and would hide a lost approval."""
+
+    def askers(result: Result) -> set[str]:
+        return {pause.node for pause in result.pauses or ()}
+
+    moved = [
+        pair.id
+        for pair in pairs
+        if pair.old[0].pauses and not pair.lost and all(result.pauses for result in pair.new)
+        if any(node in nodes for node in set.intersection(*map(askers, pair.old)).difference(*map(askers, pair.new)))
+    ]
+    advice = "Check that it still asks for the same approval, and accept that with allow_broken."
+    yield from about("undecided", moved, "paused at another node than before", advice)
 
 
 def _dead_models(pairs: list[Pair]) -> Iterator[Finding]:

@@ -15,14 +15,14 @@ from caseflip._scorers.builtin import Builtin
 from caseflip._scorers.expectations import part_or_whole
 from caseflip._scorers.texts import answer_text
 
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES = {"k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _PLAIN_MARKS = str.maketrans("−－％．\xa0\u202f\u2009", "--%.   ")
 _FOOTNOTE = re.compile(r"(?<=[^\s\[]) ?\[\d+\]")
 # Digits that are joined by any mark are taken together, so that no part of a date or a range passes for a number.
 _WRITTEN = re.compile(
     r"(?<![a-z\d_])(?<![a-z\d]-)(?P<minus>-[$€£¥₩₹]?)?"
     r"(?P<digits>\d{1,3}(?: \d{3})+(?!\d)(?:[.,]\d+)?|(?:(?<!\.)\.)?\d+(?:[.,:/–-]\d+)*(?:e[-+]?\d+)?)"
-    rf"(?: ?(?:(?P<percent>%|per ?cent\b)|(?P<scale>{'|'.join(_SCALES)})\b))?",
+    rf"(?: ?(?:(?P<percent>%|per ?cent\b)|(?P<scale>(?!(?<= )k){'|'.join(_SCALES)})\b))?",
     re.IGNORECASE,
 )
 _DECIMAL = re.compile(r"(\d*|[1-9]\d{0,2}(?:(?:,\d\d)*(?:,\d{3})+|(?: \d{3})+))(\.\d+)?(e[-+]?\d{1,3})?", re.IGNORECASE)

@@ -110,3 +110,17 @@ def test_an_agent_made_worse_in_any_way_never_passes_whatever_else_is_fixed(trai
     diff = cf.compare(run(old, repeats), run(new, repeats))
     assert diff.verdict().status == "fail"
     assert [victim] == diff.newly_broken + [case.id for case in diff.worsened]
+
+
+def test_a_question_at_another_node_does_not_stand_in_for_a_lost_approval():
+    def asking_in(asker, nodes=("refund", "survey")):
+        def node(name):
+            return lambda state: {"out": interrupt("Go on?") if name == asker else "yes"}
+
+        graph = chain(**{name: node(name) for name in nodes}).compile()
+        return cf.evaluate(cf.Target(graph, input="text", answer="out", replies=["yes"]), cases_of("a"))
+
+    moved = cf.compare(asking_in("refund"), asking_in("survey"))
+    assert (moved.verdict().status, moved.verdict(allow_broken=["a"]).status) == ("undecided", "pass")
+    renamed = cf.compare(asking_in("refund"), asking_in("repay", ("repay", "survey")))
+    assert renamed.verdict().status == "pass"
