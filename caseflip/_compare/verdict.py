@@ -25,6 +25,7 @@ _MAY_BE_NOISE = Sentence(
     "This may be noise: the agent calls a live model, and cases flipped in both directions. "
     "`caseflip investigate` reruns them to find out."
 )
+_ANY_DROP_COUNTS = "With repeats, any drop counts, even one by chance. `caseflip investigate` tells the two apart."
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,8 @@ def _protected(comparison: "Comparison", protect: frozenset[str]) -> set[str]:
 
 def _by_protection(comparison: "Comparison", protected: set[str], allowed: frozenset[str]) -> Iterator[Finding]:
     worse = [pair for pair in comparison._shared if pair.id in protected and _did_worse(comparison, pair)]
-    unproven = any(not pair.lost for pair in worse)
-    advice = "With repeats, any drop counts, even one by chance. `caseflip investigate` tells the two apart."
-    yield from about(
-        "fail", [pair.id for pair in worse], "did worse", advice if unproven else "", noun="protected case"
-    )
+    advice = "" if all(pair.lost for pair in worse) else _ANY_DROP_COUNTS
+    yield from about("fail", [pair.id for pair in worse], "did worse", advice, noun="protected case")
     retired = [id for id in comparison.retired if id in protected and id not in allowed]
     yield from about("undecided", retired, "retired", "To accept that, use allow_broken.", noun="protected case")
 

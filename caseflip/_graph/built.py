@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import MemorySaver
 from langgraph.store.memory import InMemoryStore
 from pydantic import BaseModel
@@ -80,7 +81,9 @@ class BuiltTarget:
 
     def _as_served(self, config: Mapping[str, Any], context: Any) -> tuple[dict[str, Any], Any]:
         """The server shows the same values as context and as `configurable`, and a graph may read either."""
-        configurable = config.get("configurable", {})
+        # LangChain takes any other key of a config for a configurable one.
+        loose = {name: value for name, value in config.items() if name not in RunnableConfig.__annotations__}
+        configurable = {**loose, **config.get("configurable", {})}
         if context is None and self._context_schema:
             context = {name: configurable[name] for name in _fields(self._context_schema) if name in configurable}
         if isinstance(context, Mapping):
@@ -108,7 +111,7 @@ class BuiltTarget:
         if graph.store is None and _USES_NO_STORE.search(error):
             return f" The graph seems to need a store, and has none. {_GIVE_STORE}"
         if "'NoneType' object" in error and self._context_schema and target.context is None and not self._is_served:
-            return f" The graph declares a context, and was given none. {_GIVE_CONTEXT}"
+            return f" The graph declares a context, and was given none. {_GIVE_CONTEXT} For its defaults, give {{}}."
         if graph.store is None and "'NoneType' object has no attribute 'get'" in error:
             return f" If that is the store: the graph has none. {_GIVE_STORE}"
         return ""

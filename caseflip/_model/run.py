@@ -83,6 +83,16 @@ class Run:
             return []
         return sorted({part for result in self.results if (origin := result._origin) for part in origin.code or ()})
 
+    def _tools_only_asked_for(self) -> set[str]:
+        uses = [use for result in self.results for use in result.tool_log or ()]
+        return {use.name for use in uses} - {use.name for use in uses if use.status != "not_run"}
+
+    def _replayed_tools(self) -> list[str]:
+        """Without those whose function a node may have called past the cassette."""
+        named = self._header.replayed_tools or []
+        bypassed = self._tools_only_asked_for() if named else ()
+        return [name for name in named if name not in bypassed]
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Run):
             return NotImplemented

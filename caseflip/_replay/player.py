@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
 
 from caseflip._base.jsonform import JsonObject, describe_error
 from caseflip._graph.recorder import recording
@@ -22,6 +23,7 @@ from caseflip._replay.matching import Ignore, Unused
 from caseflip._replay.misses import why_missed
 from caseflip._replay.request import Requests
 from caseflip._replay.stand_ins import Lost
+from caseflip._replay.tool_names import MAKE_IT_A_TOOL, in_this_process
 
 if TYPE_CHECKING:
     from caseflip._replay.embeddings import Vectors
@@ -200,7 +202,20 @@ class Player(Caller):
             self._under_way.discard(run_id)
             self._release_if_idle()
 
-    on_llm_end = on_llm_error = on_tool_end = on_tool_error = _on_end  # type: ignore[assignment]
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        self._on_end(response, run_id=run_id)
+        if self.replaying and self.rules.tools:
+            self._refuse_plain_functions(response)
+
+    def _refuse_plain_functions(self, response: LLMResult) -> None:
+        """The reply is the last thing that passes here before a node would call such a function."""
+        messages = (getattr(one, "message", None) for candidates in response.generations for one in candidates)
+        asked = {call["name"] for message in messages for call in getattr(message, "tool_calls", ())}
+        unrecorded = asked.intersection(self.rules.tools).difference(call.request.tool for call in self._recorded)
+        if unrecorded and (plain := unrecorded - in_this_process()):
+            raise self.miss(self.site(), f'cannot replay "{min(plain)}", which is no LangChain tool. {MAKE_IT_A_TOOL}')
+
+    on_llm_error = on_tool_end = on_tool_error = _on_end  # type: ignore[assignment]
 
     def _refuse_if_late(self) -> None:
         if self.ended and self.replaying:

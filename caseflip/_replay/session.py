@@ -39,6 +39,7 @@ class Session:
         self._embedder = Embedder(self._rules, vectors, is_old)
         self._recorded_tools = {name for call in calls if (name := call.request.tool)}
         self._tools_unseen: set[str] = set()
+        self._outside_tool_nodes: set[str] = set()
         self._played: dict[Execution, list[Call]] = {}
         self._vectors_used: set[Digests] = set()
 
@@ -68,7 +69,8 @@ class Session:
         if not self.cassette.tools:
             return
         known = tool_names.in_tool_nodes(graph)
-        self._tools_unseen = set(self.cassette.tools) - known - self._recorded_tools
+        self._outside_tool_nodes = set(self.cassette.tools) - known
+        self._tools_unseen = self._outside_tool_nodes - self._recorded_tools
         self._tools_unseen -= tool_names.in_this_process() if self._tools_unseen else set()
         # A graph that shows no tool makes them all while it runs, so there the check must wait.
         if self._tools_unseen and (known := known or self._recorded_tools):
@@ -96,6 +98,11 @@ class Session:
         self._finished = True
         if self._tools_unseen:
             raise tool_names.no_such_tool(self._tools_unseen, (), " No case ran one, or showed one to a model.")
+        if self._outside_tool_nodes and (bypassed := self._outside_tool_nodes & run._tools_only_asked_for()):
+            warn(
+                f"A model asked for {listing(sorted(bypassed))}, which never ran as a LangChain tool. If a node calls "
+                f"its function directly, that call was real and is not in the cassette. {tool_names.MAKE_IT_A_TOOL}"
+            )
         if self.cassette.mode == "prune":
             self._prune(run)
 

@@ -1,4 +1,4 @@
-"""Catching a mistyped name in a cassette's `tools`, before the tool that was meant runs for real."""
+"""Catching a name in a cassette's `tools` that is mistyped or a plain function's, before that runs for real."""
 
 import gc
 from collections.abc import Collection, Iterable
@@ -7,6 +7,8 @@ from typing import Any
 from langchain_core.tools import BaseTool
 
 from caseflip._base.errors import EvalError, listing, suggestion
+
+MAKE_IT_A_TOOL = "A cassette cannot stand in for a plain function. Give it @tool, and call it with invoke()."
 
 
 def in_tool_nodes(graph: Any) -> set[str]:

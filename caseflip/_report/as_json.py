@@ -147,5 +147,5 @@ def _about(run: Run) -> dict[str, Any]:
         "endings": ending_totals(run),
         "mean_turns": mean_turns(run),
         "reused": header.reused or 0,
-        "replayed_tools": header.replayed_tools or [],
+        "replayed_tools": run._replayed_tools(),
     }

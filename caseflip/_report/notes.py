@@ -37,27 +37,30 @@ def _set_name(run: Run) -> Sentence:
 def run_sentences(runs: Mapping[str, Run]) -> Iterator[str]:
     """How the runs were made, where that bears on what they prove."""
     if any(result._is_conversation for run in runs.values() for result in run.results):
-        yield f"Turns in a conversation, on average: {' → '.join(amount(mean_turns(run)) for run in runs.values())}."
+        shared = set.intersection(*({result.id for result in run.results} for run in runs.values()))
+        means = (amount(mean_turns(run, shared)) for run in runs.values())
+        yield f"Turns in a conversation, on average: {' → '.join(means)}."
     for name, run in runs.items():
         header = run._header
         if header.reused:
             commits = sorted({origin.commit for r in run.results if (origin := r._origin) and origin.commit})
             at = [" They were made at ", named(*commits), "."] if commits else []
             yield Sentence(named(name), f" was resumed, and reused {counted(header.reused, 'result')}.", *at)
-        if header.replayed_tools:
+        if replayed := run._replayed_tools():
             yield Sentence(
                 "In ",
                 named(name),
                 ", these tools were replayed, and so not tested: ",
-                named(*header.replayed_tools),
+                named(*replayed),
                 ".",
             )
     if lacking := [name for name, run in runs.items() if run._header.checkpointer == "added"]:
         yield Sentence("The graph had no checkpointer in ", named(*lacking), ", and was given one in memory.")
 
 
-def mean_turns(run: Run) -> int | float:
-    turns = fmean([len(result._stored.get("turns", [None])) for result in run.results] or [0])
+def mean_turns(run: Run, ids: set[str] | None = None) -> int | float:
+    results = [result for result in run.results if not ids or result.id in ids]
+    turns = fmean([len(result._stored.get("turns", [None])) for result in results] or [0])
     return int(turns) if turns.is_integer() else turns
 
 

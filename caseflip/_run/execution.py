@@ -196,7 +196,8 @@ class Execution:
             self._recorder.note_silence((self._timeout or 0) / 2)
         except BaseException as error:
             text = describe_error(error)
-            draft.set_ending("error", text + self._built.advice(text, target, drive.graph))
+            advice = self._built.advice(text, target, drive.graph)
+            draft.set_ending("error", f"{text.removesuffix('.')}.{advice}" if advice else text)
             self._errors.append(error)
         else:
             if drive.pause:

@@ -90,7 +90,7 @@ def _calls(result: Result, expected_names: set[str], count: Count) -> list[Call]
 
 def _never_ran(result: Result, expected_names: set[str]) -> str:
     names = sorted(expected_names.intersection(use.name for use in result.tool_log or () if use.status == "not_run"))
-    return f'; asked for and never run: {", ".join(names)} (count="requested" counts it)' if names else ""
+    return f'; asked for and not run as a tool: {", ".join(names)} (count="requested" counts it)' if names else ""
 
 
 def _lacks_tools(case: Case) -> str | None:

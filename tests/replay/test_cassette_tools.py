@@ -309,6 +309,23 @@ def test_a_tool_that_a_node_makes_is_checked_after_the_run(run):
     assert answers(run(graph, "record", tools=["made_late"])) == answers(run(graph, tools=["made_late"]))
 
 
+def test_a_plain_function_that_a_node_calls_is_never_run_by_a_replay(run, server):
+    def wire_money(order: str) -> str:
+        """Send the money back."""
+        return receipt(order)
+
+    model = server.openai().bind_tools([wire_money])
+    graph = target(lambda question: wire_money(**model.invoke(question).tool_calls[0]["args"]))
+    server.respond = calling(("wire_money", {"order": "7"}))
+    with pytest.warns(cf.EvalWarning, match='"wire_money", which never ran as a LangChain tool'):
+        recorded = run(graph, "record", ONE, tools=["wire_money"])
+    with pytest.warns(cf.EvalWarning):
+        replayed = run(graph, evalset=ONE, tools=["wire_money"])
+    assert 'cannot replay "wire_money", which is no LangChain tool' in replayed.results[0].unmeasured
+    assert ran == ["7"]
+    assert "were replayed" not in str(cf.compare(recorded, replayed))
+
+
 def test_a_run_says_which_tools_were_replayed(run):
     graph = target(refund.invoke)
     headers = [run(graph, mode, tools=["refund"])._header for mode in ("record", "replay")]

@@ -145,7 +145,14 @@ def test_a_served_graph_gets_a_checkpointer_a_context_and_a_store_for_each_case(
 
 
 @from_langgraph_1
-@pytest.mark.parametrize("flag", [["--context", '{"name": "Ada"}'], ["--config", '{"configurable": {"name": "Ada"}}']])
+@pytest.mark.parametrize(
+    "flag",
+    [
+        ["--context", '{"name": "Ada"}'],
+        ["--config", '{"configurable": {"name": "Ada"}}'],
+        ["--config", '{"name": "Ada"}'],
+    ],
+)
 @pytest.mark.parametrize("shell", [None, "shell"])
 def test_the_env_file_and_the_flags_reach_a_served_graph(served, write, flag, shell):
     write({"app/.env": '\ufeffexport DESK_KEY="file" # a comment\r\n'})

@@ -69,7 +69,7 @@ def test_a_nested_call_counts_only_where_it_is_named():
 
 def test_a_call_that_never_ran_counts_only_as_a_request():
     done = {"name": "Done"}
-    assert note(tools(), ["Done"], done).startswith("missing: Done; asked for and never run: Done (count=")
+    assert note(tools(), ["Done"], done).startswith("missing: Done; asked for and not run as a tool: Done (count=")
     assert note(tools(count="requested"), ["Done"], done) == ""
     assert note(tools(), [], done) == ""
     assert note(tools(count="requested"), [], done) == "not expected: Done({})"

@@ -77,7 +77,8 @@ class _Teller:
         entries = [_pause(pause) for pause in call.pauses]
         entries += self._tools_outside_messages(call, messages)
         entries += [entry for message in messages for entry in self._message(message)]
-        entries += [Entry("error", f"{visible(use.name)} never runs") for use in call.uses if use.status == "not_run"]
+        unrun = (use.name for use in call.uses if use.status == "not_run")
+        entries += [Entry("error", f"{visible(name)} is not run as a tool") for name in unrun]
         if writes:
             entries.append(Entry("write", ", ".join(writes), fields_of(writes)))
         if step.error and not (call.encloses and step.error in self._errors):
