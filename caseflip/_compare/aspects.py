@@ -8,6 +8,7 @@ from caseflip._base.text import Quoted, Sentence
 from caseflip._model.result import Result
 
 _ENDINGS = {"error": "now ends in an error", "timeout": "now times out", "paused": "now stays paused"}
+_HELD = {"case": "passed", "ending": "finished", "scorer": "passed", "pauses": "paused"}
 
 
 class Counts(NamedTuple):
@@ -80,7 +81,8 @@ def describe(lost: Sequence[Aspect], old: Sequence[Result], new: Sequence[Result
     parts: list[str] = []
     for aspect in (aspect for aspect in told if aspect not in pauses[1:]):
         counts = aspect.counts(old, new)
-        parts += ["; ", _phrase(aspect, counts, old, new), f" ({counts})" if len(old) + len(new) > 2 else ""]
+        how_often = f" ({_HELD[aspect.kind]} {counts})" if len(old) + len(new) > 2 else ""
+        parts += ["; ", _phrase(aspect, counts, old, new), how_often]
     return Sentence(*filter(None, parts[1:]))
 
 

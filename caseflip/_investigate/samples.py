@@ -10,6 +10,7 @@ from typing import Any
 
 from caseflip._base.jsonform import JsonObject, digest
 from caseflip._base.text import visible
+from caseflip._compare.money import AGENT, OTHER_SPENDERS, charges, spend
 from caseflip._investigate.ledger import Entry, Key, Ledger
 from caseflip._investigate.version import Conditions, Deliver, Wanted
 from caseflip._model.draft import Draft
@@ -111,7 +112,8 @@ class Samples:
 
     def spent(self, stage: str) -> JsonObject:
         results = self._results(key for key, its in self._used.items() if its == stage)
-        return {"runs": len(results), "tokens": _tokens(results)}
+        charged = [one for spender in (AGENT, *OTHER_SPENDERS) for one in charges(([r] for r in results), spender)]
+        return {"runs": len(results), "tokens": _tokens(results), "money": spend(charged).money}
 
     def _results(self, keys: Iterable[Key]) -> list[Result]:
         return [self._ledger.entries[key].result for key in keys]

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from statistics import fmean
+from typing import Any
 
 from caseflip._base.errors import counted
 from caseflip._base.text import Quoted, Sentence
 from caseflip._compare.causes import Cause
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.findings import named
+from caseflip._compare.money import dollars
 from caseflip._compare.pairs import Pair
 from caseflip._compare.picks import why_retired
 from caseflip._compare.sentences import amount, cause_sentence, pass_counts
@@ -81,9 +83,10 @@ def investigation_sentences(comparison: Comparison) -> Iterator[str]:
         )
 
 
-def _runs_and_tokens(spent: Mapping[str, int | None]) -> str:
+def _runs_and_tokens(spent: Mapping[str, Any]) -> str:
     tokens = "tokens unknown" if spent["tokens"] is None else counted(spent["tokens"], "token")
-    details = [tokens] * (spent["tokens"] != 0) + [counted(n, "version") for n in [spent.get("versions")] if n]
+    details = [tokens] * (spent["tokens"] != 0) + [dollars(money) for money in [spent.get("money")] if money]
+    details += [counted(n, "version") for n in [spent.get("versions")] if n]
     return counted(spent["runs"] or 0, "run") + (f" ({', '.join(details)})" if details else "")
 
 
@@ -106,6 +109,8 @@ def passes(pair: Pair) -> str:
     """Nothing where the case ran once in each version."""
     if not (pair.repeated and pair.old and pair.new):
         return "left open: no rerun was left" if pair.open else ""
+    if pair.new_reruns and pair.how:
+        return f"passed {pass_counts(pair)}, and reruns confirmed that it got worse"
     return f"passed {pass_counts(pair)}" + (f", {_rerun_verdict(pair)} by reruns" if pair.new_reruns else "")
 
 

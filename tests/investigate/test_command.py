@@ -37,10 +37,14 @@ def test_it_names_the_line_of_a_rewritten_prompt_through_noise(shop, tmp_path):
     ]
     assert "prompts/system.txt:4\n    - Ask for the order number first.\n    + Be brief." in done.stdout
     assert "to confirm" in done.stdout and "tokens" in done.stdout
+    assert "Under way: rerunning what flipped" in done.stderr
     assert snapshot(shop) == before
 
     stored = caseflip(tmp_path, "compare", "out/old.jsonl", "out/new.jsonl")
     assert (stored.returncode, stored.stdout) == (1, done.stdout)
+    commit(shop, {"baseline.jsonl": (tmp_path / "out/old.jsonl").read_bytes()})
+    rerun = ["--case", report["newly_broken"][0], "--repeat", "2"]
+    assert "main, repeat 2" in caseflip(shop, "show", "HEAD:baseline.jsonl", "../out/new.jsonl", *rerun).stdout
 
 
 def test_two_faults_on_a_branch_that_main_has_moved_on_from(shop):

@@ -104,6 +104,16 @@ def test_each_repeat_can_be_chosen():
         case_of(diff, "c", 3)
 
 
+def test_other_wording_matters_only_where_a_case_does_not_pass():
+    def saying(words):
+        graph = talking(lambda state: {"messages": [AIMessage(words)]})
+        return cf.evaluate(graph, [cf.Case("c", "Where is it?", "shelf 4")], [cf.scorers.contains()])
+
+    old = saying("It is on shelf 4.")
+    assert cf.compare(old, saying("Try shelf 4!")).case("c").first is None
+    assert cf.compare(old, saying("Try shelf 5!")).case("c").first == 1
+
+
 def test_every_outcome_opens_and_a_slip_is_explained():
     diff = shown_runs.every_outcome()
     for outcome in ["newly_fixed", "flaky", "added", "retired", "missing", "changed", "unmeasured"]:

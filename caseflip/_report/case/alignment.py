@@ -120,13 +120,15 @@ def _is_same(old: Entry, new: Entry, renamed: Collection[str]) -> bool:
     return len(old.route) == len(new.route) and all(map(is_same_node, old.route, new.route))
 
 
-def first_that_matters(found: Sequence[Row], cause: Cause | None) -> int | None:
+def first_that_matters(found: Sequence[Row], cause: Cause | None, both_passed: bool) -> int | None:
     """The place of the row that shows the case's cause; else of the first difference that is more than wording."""
     differing = [place for place, row in enumerate(found) if not row.same]
     if not differing:
         return None
     of_cause = [place for place in differing if cause and _shows(found[place], cause)]
     weighty = (place for place in of_cause or differing if _is_more_than_wording(found[place], found))
+    if both_passed and not cause:
+        return next((_call_behind(found, place) for place in weighty), None)
     # Of words alone, the last are the answer, which is what a scorer reads.
     answers = [place for place in differing if found[place].entry.kind == "model"][-1:]
     return _call_behind(found, next(chain(weighty, of_cause, answers, differing)))

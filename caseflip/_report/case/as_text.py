@@ -15,6 +15,8 @@ from caseflip._report.case.view import CaseView
 from caseflip._report.terminal import printable
 
 _USUAL_WIDTH, _NARROWEST, _WIDEST = 100, 60, 200
+# A longer change of the prompt would push the case itself off the screen.
+_SHORT_EDIT = 10
 
 
 def case_text(case: CaseView, full: bool = False) -> str:
@@ -39,6 +41,9 @@ class _Page:
             yield from (f"  {line}" for line in self._entry(entry, None, self._width - 2))
         for edit in case.edits:
             yield f"  {visible(edit.title)}"
+            if len(edit.lines) > _SHORT_EDIT and not self._full:
+                yield f"    … {len(edit.lines):,} lines …"
+                continue
             for line in edit.lines:
                 yield from _wrapped(f"    {visible(line)}", self._width, "      ")
 

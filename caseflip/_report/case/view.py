@@ -78,7 +78,8 @@ def case_of(comparison: Comparison, id: Any, repeat: Any = None) -> CaseView:
     pairs = {pair.id: pair for pair in comparison._pairs}
     pair = pairs[_known_id(id, pairs, "Neither run has")]
     asked = repeat if isinstance(repeat, tuple | list) and len(repeat) == 2 else (repeat, repeat)
-    sides = zip(comparison._names, (pair.old, pair.new), asked, shown_results(pair), strict=True)
+    every = [*pair.old, *pair.old_reruns], [*pair.new, *pair.new_reruns]
+    sides = zip(comparison._names, every, asked, shown_results(pair), strict=True)
     ran = [(name, results, _chosen(name, results, wanted, best)) for name, results, wanted, best in sides if best]
     shown = [result for _, _, result in ran]
     notes = CaseNotes(comparison)
@@ -90,7 +91,7 @@ def case_of(comparison: Comparison, id: Any, repeat: Any = None) -> CaseView:
         about=about(shown[-1]) if shown else [],
         facts=_side_by_side([list(facts(result)) for result in shown], ()),
         rows=found,
-        first=first_that_matters(found, notes.causes.get(pair.id)),
+        first=first_that_matters(found, notes.causes.get(pair.id), all(result.passed for result in shown)),
         notes=notes.of(pair),
         edits=list(map(edit_of, setup_changes([Pair(pair.id, shown[:1], shown[1:])]))) if len(shown) == 2 else [],
         repeats={name: _endings(results) for name, results, _ in ran if len(results) > 1},

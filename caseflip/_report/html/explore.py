@@ -182,7 +182,8 @@ class _Packer:
         old, new = self._told[key[0]], self._told[key[1]]
         found = rows(old.transcript, new.transcript, self._renamed)
         cause = None if key[2] is None else self._overview.comparison.causes[key[2]]
-        return [_signs(rows(old.facts, new.facts, ())), _signs(found), first_that_matters(found, cause)]
+        first = first_that_matters(found, cause, not any(fact.failed for fact in (*old.facts, *new.facts)))
+        return [_signs(rows(old.facts, new.facts, ())), _signs(found), first]
 
 
 def _signs(found: Sequence[Row]) -> str:
