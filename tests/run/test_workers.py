@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import PosixPath, WindowsPath
+from unittest import mock
 
 import loky
 import pytest
@@ -104,6 +105,16 @@ class Mortal(ThreadPoolExecutor):
     def __init__(self, kills):
         super().__init__(2)
         self.kills, self.sizes = kills, []
+        # The death comes after the chunk has run. On a busy machine, its results would get out first.
+        self.no_early_results = mock.patch("caseflip._run.spool._EVERY_SECONDS", 3600)
+
+    def __enter__(self):
+        self.no_early_results.start()
+        return self
+
+    def __exit__(self, *error):
+        super().__exit__(*error)
+        self.no_early_results.stop()
 
     def submit(self, function, *arguments):
         def run():
