@@ -223,7 +223,8 @@ class Comparison:
         `max_cost_increase` maps a counter, or `money`, to the fraction that it may grow by. `max_score_drop` maps a
         scorer to how far its mean may fall, in the score's own unit.
         """
-        return decide(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths, max_score_drop))
+        with collector_paused():
+            return decide(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths, max_score_drop))
 
     def check(
         self,
@@ -250,7 +251,8 @@ class Comparison:
     def _summary(self, verdict: Verdict) -> str:
         from caseflip._report.as_text import summary
 
-        return summary(self, verdict)
+        with collector_paused():
+            return summary(self, verdict)
 
     def __str__(self) -> str:
         return self._summary(self.verdict())
