@@ -22,12 +22,15 @@ from caseflip._investigate.harness import Harness, describe_harness, install_har
 from caseflip._investigate.recipe import HARNESS, Recipe, file_in, unpacked
 from caseflip._investigate.relocating import Relocation
 from caseflip._investigate.version import Wanted, local_version
+from caseflip._model.result import Result
 from caseflip._replay import Cassette
 from caseflip._run.targets import target_named
 from caseflip._scorers.builtin import Builtin
 from caseflip._usercode.loading import load_object
 from caseflip._usercode.project import split_project
 
+# The parent's reply to each result.
+STORED = "stored"
 _SECONDS_TO_CLOSE = 15
 # The parent scores, since a scorer must not use the old version's modules.
 _UNSCORED = Builtin("unscored", 1, {}, lambda case, result: True)
@@ -88,6 +91,8 @@ class _Child:
             os.close(closing)
         self._sending = threading.Lock()
         self._requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._receipts = threading.Semaphore(0)
+        self._is_dismissed = False
         self._harness = Harness()
         self._environment: dict[str, str] = {}
 
@@ -113,10 +118,15 @@ class _Child:
         """Ends the process when the parent has gone, so that no further case is paid for."""
         try:
             while (request := pickle.load(self._reader)) is not None:
-                self._requests.put(request)
+                if request == STORED:
+                    self._receipts.release()
+                else:
+                    self._requests.put(request)
         except (EOFError, OSError, pickle.UnpicklingError):
             # As Ctrl-C would, so that a setup's teardown still runs. On Windows, this ends the process at once.
             os.kill(os.getpid(), signal.SIGTERM)
+        self._is_dismissed = True
+        self._receipts.release()
         self._requests.put(None)
         threading.Event().wait(_SECONDS_TO_CLOSE)
         os._exit(0)
@@ -133,10 +143,16 @@ class _Child:
             self._send("ready", (version.header, self._harness, self._environment, sys.path))
             wanted: Wanted
             while wanted := self._requests.get():
-                version.run(wanted, lambda result: self._send("result", result._stored))
+                version.run(wanted, self._hand_over)
                 # A node may import a module only when it runs.
                 relocation.check()
                 self._send("done", None)
+
+    def _hand_over(self, result: Result) -> None:
+        """Waits until it is stored: a kill would lose results that were still on their way, and they are paid for."""
+        self._send("result", result._stored)
+        if not self._is_dismissed:
+            self._receipts.acquire()
 
     def _load(self, order: Order, relocation: Relocation) -> Target:
         recipe = order.recipe

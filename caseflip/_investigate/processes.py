@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from caseflip._base.errors import EvalError
-from caseflip._investigate.child import Order
+from caseflip._investigate.child import STORED, Order
 from caseflip._investigate.harness import Harness
 from caseflip._investigate.version import Deliver, Wanted
 from caseflip._model.header import Header
@@ -93,6 +93,7 @@ class ChildVersion:
         try:
             while (message := self._receive())[0] == "result":
                 deliver(Result(message[1]))
+                self._send(STORED)
         except VersionFailed as error:
             raise self.explain(error) from None
 
@@ -103,10 +104,15 @@ class ChildVersion:
             pass
 
     def _send(self, request: Any) -> None:
-        # That the process has ended shows when it is next read.
-        with suppress(OSError):
+        if self._writer.closed:
+            return
+        try:
             self._writer.write(pickle.dumps(request))
             self._writer.flush()
+        except OSError:
+            # That the process has ended shows when it is next read. Closing later would raise over that message.
+            with suppress(OSError):
+                self._writer.close()
 
     def _receive(self) -> tuple[str, Any]:
         if (message := self._next())[0] == "end":

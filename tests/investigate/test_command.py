@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -67,11 +69,23 @@ def test_noise_alone_passes(shop):
     assert report["flaky"] == report["investigation"]["dismissed"] != []
 
 
+ON_A_SLOW_DISK = """
+import runpy, time
+from caseflip._investigate.ledger import Ledger
+
+add = Ledger.add
+Ledger.add = lambda *arguments: time.sleep(0.05) or add(*arguments)
+runpy.run_module("caseflip", run_name="__main__")
+"""
+
+
 def test_after_a_kill_nothing_is_paid_for_twice(shop, tmp_path):
     break_refunds(shop)
     (calls := tmp_path / "calls").touch()
     before = snapshot(shop)
-    assert investigate(shop, "--out", tmp_path / "out", "--no-bisect", CALLS=calls, KILL=19).returncode == -9
+    command = [sys.executable, "-B", "-c", ON_A_SLOW_DISK, *ARGUMENTS, "--out", tmp_path / "out", "--no-bisect"]
+    environment = os.environ | {"CALLS": str(calls), "KILL": "19"}
+    assert subprocess.run(command, cwd=shop, env=environment, start_new_session=True, timeout=120).returncode == -9
     assert snapshot(shop) == before
     done = investigate(shop, "--out", tmp_path / "out", "--no-bisect", "--json", CALLS=calls)
     assert json.loads(done.stdout)["newly_broken"] == REFUNDS
