@@ -156,6 +156,7 @@ def test_todays_answers(kit):
     ]
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(golden=labelled_sets)
 def test_any_labelled_set(kit, golden):
@@ -304,6 +305,7 @@ def test_todays_reports(reports):
     assert "Decision: keep v1" in text
 
 
+@pytest.mark.slow
 def test_the_committed_reports_are_up_to_date(kit, tmp_path):
     line = "import evalkit; evalkit.write_reports('.')"
     assert line in (CHECKOUT / "README.md").read_text(encoding="utf-8")

@@ -115,6 +115,7 @@ def test_a_table_is_converted_once_until_it_changes(table):
 atoms = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary() | st.dates() | st.uuids()
 
 
+@pytest.mark.slow
 @given(st.recursive(atoms, lambda inner: st.lists(inner) | st.dictionaries(atoms, inner) | st.frozensets(atoms)))
 def test_any_form_is_strict_json_and_survives_it(value):
     form = json_form(value)

@@ -34,6 +34,7 @@ def in_project(project, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "code", "opening"),
     [
@@ -48,6 +49,7 @@ def test_compare_opens_with_the_verdict_and_exits_by_it(flags, code, opening, in
     assert capsys.readouterr().out.startswith(opening)
 
 
+@pytest.mark.slow
 def test_the_headline_tells_unmeasured_cases_from_failed_ones(tmp_path):
     command = write_project(tmp_path, ["a", "b"])
     (tmp_path / "checks.py").write_text("def unsure(case, result):\n    return case.id == 'a' or None\n")
@@ -55,6 +57,7 @@ def test_the_headline_tells_unmeasured_cases_from_failed_ones(tmp_path):
     assert done.returncode == 3 and done.stdout.startswith("run: 1 of 2 passed (50.0%), 1 unmeasured. Saved")
 
 
+@pytest.mark.slow
 def test_json_and_the_written_report_agree(project, tmp_path):
     done = caseflip(project, "compare", "run.jsonl", "worse.jsonl", "--json", "--out", tmp_path)
     assert (done.returncode, json.loads(done.stdout)["newly_broken"]) == (1, ["b"])
@@ -94,11 +97,13 @@ def test_a_mistake_exits_2_with_one_message(arguments, message, in_project, proj
     assert not list(project.glob("x*"))
 
 
+@pytest.mark.slow
 def test_a_hung_parallel_branch_does_not_hold_up_the_exit(tmp_path):
     done = caseflip(tmp_path, *write_project(tmp_path, ["hang", "b"]), "--timeout", "2")
     assert done.returncode == 0 and 'timeout (1): "hang"' in done.stdout
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))

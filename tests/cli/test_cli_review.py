@@ -88,6 +88,7 @@ def test_no_cell_is_a_formula(review):
     assert max(len(cell.value.encode("utf-16-le")) // 2 for cell in cells) <= 32_767
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "saved", "flags"),
     [

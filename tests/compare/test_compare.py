@@ -42,6 +42,7 @@ def crashes_on_cue(case, result):
     return {"yes": True, "no": False}[result.answer]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The first")
 @settings(max_examples=30)
 @given(st.lists(st.sampled_from([name for name in OUTCOMES if name != "flaky"]), max_size=10))
@@ -233,6 +234,7 @@ def test_users_text_cannot_steer_the_terminal():
     assert "\x1b" not in text and "\nPASS" not in text and r"\x1b[2J\nPASS" in text
 
 
+@pytest.mark.slow
 def test_comparing_imports_no_langgraph(tmp_path):
     run_passing("a", cases_of("a"), out=tmp_path / "old")
     run_passing("", cases_of("a"), out=tmp_path / "new")

@@ -23,6 +23,7 @@ def test_the_interval_holds_the_change_and_mirrors_when_the_runs_swap(both, brok
     assert stats.newcombe_interval(both, fixed, broken, neither) == pytest.approx((-high, -low))
 
 
+@pytest.mark.slow
 @given(changes)
 def test_the_sign_flip_test_matches_trying_every_sign(changes):
     sums = [sum(signed) for signed in itertools.product(*((change, -change) for change in changes))]

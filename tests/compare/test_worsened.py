@@ -43,6 +43,7 @@ def run(behaviours, repeats=1, scorers=(right, discreet, quality), tags=()):
     return cf.evaluate(target, cases_of(*behaviours, tags=tags), scorers, repeats=repeats)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("repeats", [1, 3])
 @pytest.mark.parametrize(
     ("before", "now", "how", "outcome"),
@@ -98,6 +99,7 @@ def test_a_run_with_one_scorer_does_not_call_a_broken_case_worsened_too():
 TRAITS = st.sets(st.sampled_from(["wrong", "leaks", "asks"]))
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.lists(TRAITS, min_size=1, max_size=5), st.integers(1, 2), st.data())
 def test_an_agent_made_worse_in_any_way_never_passes_whatever_else_is_fixed(traits, repeats, data):

@@ -14,6 +14,8 @@ from threadpoolctl import threadpool_limits
 import caseflip as cf
 from caseflip import views
 
+pytestmark = pytest.mark.slow
+
 ROUTER = Path(__file__).parents[2] / "examples/banking77/router.py"
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import caseflip as cf
 
-pytestmark = pytest.mark.both_versions
+pytestmark = [pytest.mark.both_versions, pytest.mark.slow]
 
 EXAMPLE = Path(__file__).parents[2] / "examples/research_assistant"
 SCRIPTS = {case["id"]: case for case in json.loads((EXAMPLE / "cases.json").read_bytes())["cases"]}

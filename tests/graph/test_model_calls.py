@@ -49,6 +49,7 @@ def catching(model):
     return reply
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("node", [asking, catching])
 @pytest.mark.parametrize("status", [401, 402, 403, 408, 429, 500, 503, 529, 400, 404, 422])
 def test_an_outage_leaves_a_case_unmeasured_and_a_refused_request_fails_it(provider, status, node):

@@ -26,6 +26,7 @@ def newer_than_tested(monkeypatch):
     versions._checked.cache_clear()
 
 
+@pytest.mark.slow
 @sync_and_async
 @pytest.mark.parametrize(
     "broken",

@@ -18,6 +18,7 @@ def version(calls, broken):
     return answering(answer)
 
 
+@pytest.mark.slow
 def test_only_flipped_cases_run_again_and_only_real_ones_count():
     old, new = Counter(), Counter()
     diff = cf.investigate(version(new, True), CASES, against=version(old, False))

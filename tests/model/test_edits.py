@@ -34,6 +34,7 @@ GROWTH = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grow", GROWTH.values(), ids=GROWTH)
 def test_a_run_file_grows_in_step_with_a_conversation(grow, tmp_path):
     def talk(state):

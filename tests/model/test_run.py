@@ -39,6 +39,7 @@ def test_a_run_as_windows_saves_it_is_the_same_run(stored):
     assert cf.Run.load(stored) == clean
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "message"),
     [

@@ -20,6 +20,7 @@ keys = st.sampled_from(["content", "copies", "a", "0"])
 values = st.recursive(atoms, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(keys, inner), max_leaves=25)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(value=values)
 def test_any_state_comes_back_as_it_was(value, tmp_path_factory):

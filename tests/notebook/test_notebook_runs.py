@@ -11,6 +11,8 @@ import shown_runs
 import caseflip as cf
 from caseflip import notebook
 
+pytestmark = pytest.mark.slow
+
 AGENT = """
 import os
 from typing import TypedDict

@@ -213,6 +213,7 @@ def requests(folder):
     return {execution: [call.request.form() for call in calls] for execution, calls in recorded.items()}
 
 
+@pytest.mark.slow
 def test_a_new_recording_stores_the_same_requests_and_digests(tmp_path):
     store(tmp_path)
     assert released_part(requests(tmp_path), requests(STORED)) == requests(STORED)

@@ -114,6 +114,7 @@ def test_a_clock_that_was_read_at_import_is_now_too(run, server, travel):
     assert answers(run(imported())) == answers(recorded)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "later"),
     [

@@ -110,6 +110,7 @@ def gathering(ask, order, before_all=nothing, before_each=nothing):
     return target(node)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["ainvoke", "astream", "chain", "thread"])
 def test_equal_prompts_in_async_tasks_keep_their_replies(run, server, way):
     model = server.openai()
@@ -134,6 +135,7 @@ async def leave_a_stream():
     await asyncio.sleep(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "disturbance",
     [

@@ -18,6 +18,7 @@ import caseflip as cf
 pytestmark = [pytest.mark.both_versions, *QUIET]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["invoke", "stream", "ainvoke", "astream"])
 def test_an_error_replays_as_the_same_failure(make, run, server, way):
     server.respond = lambda body, number: (429, "Slow down.")
@@ -58,6 +59,7 @@ def test_a_reply_against_the_schema_raises_pydantics_error_again(round_trip, ser
     assert round_trip(target(careful)).results[0].answer[0][1] == [["url"], ["key"]]
 
 
+@pytest.mark.slow
 def test_a_failure_and_its_retry_both_replay(round_trip, run, server):
     server.respond = lambda body, number: (500, "Oops.") if number % 2 else "Fine."
     graph = asking(server.openai().with_retry(wait_exponential_jitter=False))
@@ -75,6 +77,7 @@ def test_update_asks_again_after_an_outage(run, server, status, asked_again):
     assert (answers(run(graph)) == [["Back."]] * 2) == asked_again
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [400, 401, 429, 503])
 @pytest.mark.parametrize("answered", [0, 1])
 def test_recording_through_an_outage_costs_no_reply(run, server, status, answered):
@@ -87,6 +90,7 @@ def test_recording_through_an_outage_costs_no_reply(run, server, status, answere
     assert run(graph, evalset=cases(1)).results == recorded.results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["stream", "astream"])
 def test_an_outage_in_the_middle_of_a_stream_costs_no_reply_and_is_asked_again(make, run, server, way):
     graph = target(ways(make())[way])
@@ -96,6 +100,7 @@ def test_an_outage_in_the_middle_of_a_stream_costs_no_reply_and_is_asked_again(m
     assert answers(run(graph, "update")) == [["Reply 1."], ["Reply 4."]]
 
 
+@pytest.mark.slow
 def test_a_provider_that_hangs_costs_no_reply(run, server, path):
     graph, over = asking(server.openai()), threading.Event()
     recorded = run(graph, "record", cases(1))

@@ -29,6 +29,7 @@ def test_recording_one_case_again_changes_only_its_lines(run, server, path):
     assert len(before.splitlines()) - same <= 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["replay", "record", "update"])
 @pytest.mark.parametrize(
     ("content", "complaint"),

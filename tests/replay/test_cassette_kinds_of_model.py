@@ -55,6 +55,7 @@ def test_a_model_that_wraps_a_model(round_trip, run, server, way):
     assert "settings.inner.model" in run(graph(server.openai(model="larger"))).results[0].unmeasured
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", [("brief", "kind"), ("-3", "-5"), ("Rules.", "Laws."), ("Hi.", "Yo.")])
 def test_an_edit_to_the_prompt_inside_a_model_class_is_a_miss(round_trip, run, server, edit):
     source = """

@@ -35,6 +35,7 @@ def lookup(**fields):
     return {"type": "function", "function": {"name": "lookup", "description": "Look.", "parameters": schema}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "place"),
     [
@@ -59,6 +60,7 @@ def with_fields(names):
     return {"response_format": create_model("Reply", **dict.fromkeys(names, (int, 0)))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -135,6 +137,7 @@ def test_which_call_a_tool_answers_counts(run, server):
     assert "answers_call" in run(graph("ba")).results[0].unmeasured
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("field", ["url", "key", "timeout", "user"])
 def test_a_schemas_fields_count_whatever_their_names(make, run, field):
     run(asking(make().bind_tools([lookup(**{field: "string"})])), "record")

@@ -10,6 +10,7 @@ import caseflip as cf
 pytestmark = [pytest.mark.both_versions, *QUIET]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mode", "broken"),
     [

@@ -50,6 +50,7 @@ def command(server, tmp_path):
     return command
 
 
+@pytest.mark.slow
 def test_kill_9_loses_no_reply_and_workers_record_the_rest(command, run, server, path):
     assert command("-o", "run.jsonl", "--record", DIE_ON="question 1") == -signal.SIGKILL
     assert len(server.requests) == 3

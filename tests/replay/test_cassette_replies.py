@@ -20,6 +20,7 @@ import caseflip as cf
 pytestmark = [pytest.mark.both_versions, *QUIET]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["invoke", "stream", "ainvoke", "astream"])
 def test_a_recording_replays_in_every_way_of_calling(make, run, server, way):
     graphs = {name: target(function) for name, function in ways(make()).items()}
@@ -36,6 +37,7 @@ def test_a_stream_comes_back_in_the_same_pieces(make, round_trip):
     assert list(filter(None, recorded.results[0].answer[0]))[:3] == ["reply", " numb", "er 1 "]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("recorded_as", "replayed_as"), [(False, False), (False, True), (True, False)])
 def test_an_agent_replays_and_its_tools_really_run(make, run, server, recorded_as, replayed_as):
     looked_up = []
@@ -94,6 +96,7 @@ def test_standard_content_blocks_and_event_streams(make, round_trip):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["function_calling", "json_schema"])
 @pytest.mark.parametrize("streamed", [False, True])
 def test_structured_output_is_an_instance_again(make, round_trip, server, method, streamed):
@@ -146,6 +149,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(st.text(st.characters()), st.text(st.characters()), st.dictionaries(st.text(), JSON, max_size=3))
 def test_any_text_and_arguments_survive_the_file(tmp_path_factory, prompt, content, arguments):

@@ -27,6 +27,7 @@ def test_the_file_is_readable_and_holds_no_key_header_or_endpoint(run, server, p
     assert run(asking(model)).results[0] == recorded.results[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "holding",
     [

@@ -54,6 +54,7 @@ def test_calls_from_outside_the_evaluation_are_untouched(server, path):
     assert heard == ["reply number 2 to outside"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hung", ["node", "scorer", "thread"])
 def test_work_that_outlives_a_replay_reaches_no_provider(run, server, path, hung):
     model = server.openai()
@@ -81,6 +82,7 @@ def test_work_that_outlives_a_replay_reaches_no_provider(run, server, path, hung
     assert server.requests == []
 
 
+@pytest.mark.slow
 def test_a_reply_that_comes_after_the_timeout_is_kept(run, server):
     ask = ways(server.openai())["invoke"]
     over, arrived = threading.Event(), threading.Event()

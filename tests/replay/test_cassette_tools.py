@@ -69,6 +69,7 @@ class Refund(BaseTool):
         return receipt(order)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("named", "use_async"),
     [(refund, False), (refund, True), (refund_async, True), (refund_with_state, False), (Refund(), True)],
@@ -87,6 +88,7 @@ def test_a_named_tool_does_not_run_in_a_replay_and_the_others_do(round_trip, ser
     assert sorted(ran) == ["12", "add", "add"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("use_async", [False, True])
 def test_equal_calls_in_parallel_keep_their_results(run, server, use_async):
     server.respond = calling(*[("refund", {"order": "12"})] * 6)
@@ -130,6 +132,7 @@ def searching(folder, source, query="shoes"):
     return target(lambda _: namespace["search"].invoke({"query": query}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "query", "difference"),
     [
@@ -157,6 +160,7 @@ class NoSuchOrder(LookupError):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("error", "runs"), [(NoSuchOrder, 1), (ToolException, 1), (ConnectionError, 2)])
 def test_an_error_replays_and_update_asks_again_only_after_an_outage(run, error, runs):
     def failing(order):
@@ -229,6 +233,7 @@ def replayed_artifact(path, value):
     return got[1]
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.lists(VALUES, min_size=5, max_size=5))
 def test_plain_values_come_back_as_they_were(tmp_path_factory, value):
@@ -302,6 +307,7 @@ def test_a_name_that_no_tool_has_is_refused_before_any_call(run, server):
     assert server.requests == ran == []
 
 
+@pytest.mark.slow
 def test_a_tool_that_a_node_makes_is_checked_after_the_run(run):
     graph = target(lambda question: Tool("made_late", receipt, "Refund.").invoke(question))
     with pytest.raises(cf.EvalError, match='"made_lat", and no tool has that name'):
@@ -309,6 +315,7 @@ def test_a_tool_that_a_node_makes_is_checked_after_the_run(run):
     assert answers(run(graph, "record", tools=["made_late"])) == answers(run(graph, tools=["made_late"]))
 
 
+@pytest.mark.slow
 def test_a_plain_function_that_a_node_calls_is_never_run_by_a_replay(run, server):
     def wire_money(order: str) -> str:
         """Send the money back."""
@@ -332,6 +339,7 @@ def test_a_run_says_which_tools_were_replayed(run):
     assert [(header.replayed, header.replayed_tools) for header in headers] == [(False, None), (True, ["refund"])]
 
 
+@pytest.mark.slow
 def test_a_thread_that_outlives_a_replay_cannot_run_the_tool(run):
     started, over, tried = threading.Event(), threading.Event(), threading.Event()
 

@@ -157,6 +157,7 @@ ENTRIES = st.lists(
 )
 
 
+@pytest.mark.slow
 @given(ENTRIES, ENTRIES, st.sampled_from([90_000, 4]))
 def test_an_alignment_holds_each_entry_once_and_in_order(old, new, most_weighed):
     with pytest.MonkeyPatch.context() as patch:

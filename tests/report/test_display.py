@@ -15,6 +15,8 @@ from shown_runs import Metered, echo, run
 import caseflip as cf
 from caseflip import notebook, views
 
+pytestmark = pytest.mark.slow
+
 AROUND = "<h3>Mine</h3><table><tr><td><mark>cell</mark></td></tr></table><p>text</p><ul><li>item</li></ul>"
 STYLES = """() => [...document.querySelectorAll('#around, #around *')].map(element => {
     const style = getComputedStyle(element);

@@ -81,6 +81,7 @@ def test_runs_that_share_no_case(tmp_path):
     assert (report["old_accuracy"], report["verdict"]["status"]) == (None, "undecided")
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_same_bytes_from_other_runs_of_the_same_graphs(tmp_path):
     shown_runs.agents().write(tmp_path / "here")
     again = shown_runs.agents()
@@ -100,6 +101,7 @@ def test_the_command_gives_the_same_bytes_from_other_runs_of_the_same_graphs(tmp
     assert "json" in imported and not imported & {"pandas", "matplotlib", "langgraph"}
 
 
+@pytest.mark.slow
 def test_awkward_text(tmp_path, open_page):
     shown_runs.awkward().write(tmp_path)
     assert read_json(tmp_path)["newly_broken"] == sorted(shown_runs.AWKWARD)
@@ -113,6 +115,7 @@ def test_awkward_text(tmp_path, open_page):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.text(st.sampled_from('"`\\<>[]()*_|$=+ \t\r\n\0\x1b\x85\u202e\ufffea환'), min_size=1, max_size=12))
 def test_no_text_becomes_markup_a_formula_or_a_control(tmp_path, text):
@@ -128,6 +131,7 @@ def test_no_text_becomes_markup_a_formula_or_a_control(tmp_path, text):
         assert not set((tmp_path / name).read_text("utf-8")) & set("\0\x1b\x85\u202e")
 
 
+@pytest.mark.slow
 def test_thousands_of_flips(tmp_path, open_page):
     shown_runs.multiplied(shown_runs.golden(), 2_000).write(tmp_path)
     comment = (tmp_path / "eval_report.md").read_text("utf-8")
@@ -140,6 +144,7 @@ def test_thousands_of_flips(tmp_path, open_page):
     assert last.is_visible()
 
 
+@pytest.mark.slow
 def test_work_and_memory_grow_in_step_with_the_cases(tmp_path):
     def spent(times):
         diff = shown_runs.multiplied(base, times)

@@ -38,6 +38,7 @@ def played_by(role, model):
     return cf.Target(answering(str).graph, input="text", answer="out", user=user), [always]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["agent", "judge", "careless scorer", "user"])
 def test_an_outage_is_unmeasured_and_only_those_cases_are_retried(provider, role, tmp_path):
     target, given = played_by(role, provider.openai())
@@ -61,6 +62,7 @@ def test_a_judges_usage_is_kept_apart_and_replaced_by_a_rescore(provider):
     assert cf.rescore(run, cases_of("a"), [always]).results[0]._side_usage == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", [KEY, "0b2d48d6a3c54f9a7c1e"])
 @pytest.mark.parametrize("client", ["openai", "anthropic"])
 @pytest.mark.parametrize("role", ["agent", "judge", "user", "catching agent"])
@@ -153,6 +155,7 @@ def with_extra(**extra):
     return cases_of("a", extra={"choice": "yes", "note": "x"} | extra)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", READERS)
 def test_an_edited_extra_field_matters_only_if_the_target_read_it(reader, tmp_path):
     target = cf.Target(answering(str).graph, answer="out", **READERS[reader])

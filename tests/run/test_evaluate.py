@@ -39,6 +39,7 @@ inquiries = st.lists(st.sampled_from(["환불", "배송", "반품", "영수증",
 labelled = st.dictionaries(inquiries.filter(str.strip), st.sampled_from(evalkit.LABELS), min_size=1, max_size=8)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(labelled | st.just(dict(evalkit.GOLDEN)))
 def test_caseflip_and_evalkit_agree(labels):
@@ -229,6 +230,7 @@ def test_cancelling_aevaluate_leaves_a_run_to_resume(tmp_path):
     assert asyncio.run(main()).accuracy == 1
 
 
+@pytest.mark.slow
 @sync_and_async
 def test_results_are_the_same_at_any_concurrency(use_async, tmp_path):
     def reply(text):
@@ -250,6 +252,7 @@ def test_cases_do_run_at_once(use_async):
     assert cf.evaluate(target, cases_of(*map(str, range(20))), concurrency=20).accuracy == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sync", "sync in an async graph", "async", "async that blocks"])
 def test_a_hung_node_times_out_and_goes_no_further(kind):
     release, returned, entries = threading.Event(), threading.Event(), Entries()
@@ -276,6 +279,7 @@ def test_a_hung_node_times_out_and_goes_no_further(kind):
     assert (entries["after"], run.results[0].steps[0].wrote) == (1, {})
 
 
+@pytest.mark.slow
 def test_a_node_that_hangs_the_event_loop_fails_its_own_case_alone():
     release, entries = threading.Event(), Entries()
 
@@ -333,6 +337,7 @@ def test_a_scorer_cannot_change_the_record_or_the_set():
     assert (run.accuracy, run.results[0].answer, cases[0].expected) == (1, ["x"], ["x"])
 
 
+@pytest.mark.slow
 def test_aevaluate_is_not_held_to_the_loops_few_threads():
     meeting = threading.Barrier(40, timeout=30)
     target = dataclasses.replace(answering(lambda text: meeting.wait() >= 0 and "yes"), use_async=True)
@@ -414,6 +419,7 @@ def test_bad_arguments_say_what_is_wrong(change, message):
         cf.evaluate(**{"target": answering(str), "evalset": cases_of("a")} | change)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The first")
 @pytest.mark.parametrize(
     ("scorer", "why"),

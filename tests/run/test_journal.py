@@ -33,6 +33,7 @@ def outcomes(run):
     return [(result.id, result.passed, result.state, result.steps) for result in run.results]
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(share=st.floats(0, 1))
 def test_a_file_cut_anywhere_resumes_to_the_unbroken_run(share, tmp_path_factory):
@@ -59,6 +60,7 @@ def test_a_leftover_is_not_overwritten_and_the_earlier_run_stays_whole(tmp_path)
     assert cf.Run.load(tmp_path / "run") == earlier
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -105,6 +107,7 @@ def test_a_bad_output_is_refused_before_any_case(out, message, tmp_path):
     assert (asked, (tmp_path / "set.csv").read_text()) == ([], "text\nprecious\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "flags"), [(signal.SIGKILL, []), (signal.SIGINT, []), (signal.SIGINT, ["--concurrency", "3"])]
 )
@@ -136,6 +139,7 @@ def test_a_killed_process_is_resumed_and_holds_its_file_until_then(how, flags, t
     assert sorted((tmp_path / "asked").read_text().split()) == ["a", "b", "d", "hang", "hang"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_what_fitted(tmp_path):
     command = write_project(tmp_path, [f"q{number}" for number in range(30)])
     full = caseflip(tmp_path, *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)))
@@ -144,6 +148,7 @@ def test_a_full_disk_keeps_what_fitted(tmp_path):
     assert len((tmp_path / "asked").read_text().split()) == 31
 
 
+@pytest.mark.slow
 def test_a_notebook_shows_progress_and_resumes_after_an_interrupt(tmp_path, jupyter_env):
     from jupyter_client.manager import start_new_kernel
 

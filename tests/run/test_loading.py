@@ -68,6 +68,7 @@ def answers_of(*arguments):
     return [result.answer for result in cf.Run.load("run.jsonl").results]
 
 
+@pytest.mark.slow
 @pytest.mark.both_versions
 @pytest.mark.parametrize(
     ("file", "imports", "init"),
@@ -144,6 +145,7 @@ def test_a_served_graph_gets_a_checkpointer_a_context_and_a_store_for_each_case(
     ]
 
 
+@pytest.mark.slow
 @from_langgraph_1
 @pytest.mark.parametrize(
     "flag",
@@ -161,6 +163,7 @@ def test_the_env_file_and_the_flags_reach_a_served_graph(served, write, flag, sh
     assert answers[1] == f"hi {shell or 'file'} Ada Ada 1 1"
 
 
+@pytest.mark.slow
 @from_langgraph_1
 @pytest.mark.parametrize(
     ("arguments", "message"),
@@ -183,6 +186,7 @@ def test_a_mistake_is_named(served, arguments, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @from_langgraph_1
 def test_a_graph_that_lacks_its_context_or_store_is_told_so(served, write, capsys):
     write({"one.json": [{"input": "a", "expected": "x"}]})

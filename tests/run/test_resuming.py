@@ -48,6 +48,7 @@ def out(tmp_path):
     return tmp_path / "run"
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("source", [CELL, "# A comment.\n" + CELL, CELL.replace("10:01", "10:02")])
 def test_the_same_code_passes_and_says_what_it_reused(source, out, capsys):
@@ -57,6 +58,7 @@ def test_the_same_code_passes_and_says_what_it_reused(source, out, capsys):
     assert cf.compare(cf.evaluate(from_cell(CELL), cases_of(*"abcd")), run).verdict().status == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "edit", [("Be brief", "Be kind"), ("Say yes", "Say no"), ('return "yes"', 'return "YES".lower()')]
 )

@@ -134,6 +134,7 @@ def test_a_providers_error_is_unmeasured(server):
     assert "Oops." in cf.evaluate(target(str), cases(1), judge(server.openai(), RUBRIC)).results[0].unmeasured
 
 
+@pytest.mark.slow
 def test_its_identity_is_the_model_its_settings_and_the_rubric(server, tmp_path):
     def run(model, rubric=RUBRIC):
         return cf.evaluate(target(str), cases(1), judge(model, rubric), out=tmp_path / "run.jsonl")

@@ -28,6 +28,7 @@ def from_rows(rows):
     return EvalSet.from_frame(pd.DataFrame(rows, columns=["text", "label"]))
 
 
+@pytest.mark.slow
 @given(VALUES.filter(lambda value: value is not None), VALUES, st.dictionaries(FIELD_NAMES, VALUES))
 def test_a_saved_set_loads_as_it_was(tmp_path, input, expected, extra):
     first = Case("a", input, expected, reason="왜", tags=["x, y"], retired="old", extra=extra)

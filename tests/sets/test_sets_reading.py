@@ -335,6 +335,7 @@ def test_a_misspelt_key_of_the_set_is_pointed_out(load):
         load("a.json", '{"pin": ["c"], "cases": [{"input": "a"}]}')
 
 
+@pytest.mark.slow
 @given(st.sampled_from([".csv", ".json", ".jsonl", ".yaml"]), st.data())
 def test_a_damaged_file_loads_or_is_refused_in_words(load, kind, data):
     text = CLEAN if kind == ".csv" else json.dumps(RECORDS if kind != ".jsonl" else RECORDS[0])

@@ -56,6 +56,7 @@ def asking(*models):
     return ask
 
 
+@pytest.mark.slow
 def test_importing_the_views_does_not_import_langgraph():
     code = "import sys, caseflip.views; assert not {'langgraph', 'matplotlib.pyplot'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -177,6 +178,7 @@ def test_transitions_split_a_case_among_its_repeats():
     assert table.to_numpy().tolist() == [[0.6, 0.2, 0.8], [0, 0.2, 0.2], [0.6, 0.4, 1]]
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(*[st.text("abc", min_size=1, max_size=5)] * 2)
 def test_transitions_add_up_to_each_runs_shares(old, new):
@@ -291,6 +293,7 @@ def test_an_edge_that_the_graph_does_not_declare():
     assert traffic(run(graph.compile(), ONE))["first", "second"] == 1
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(0, 10_000))
 def test_calls_and_traffic_agree_with_the_nodes_own_counters(seed):

@@ -69,6 +69,7 @@ def test_unknown_tokens_are_labelled_so():
     assert texts(views.plot_by_node(cf.compare(run, run), counter="tokens").texts) == ["unknown"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chart", CHARTS)
 def test_users_text_draws_without_formulas_or_missing_glyphs(chart):
     if not (shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=ko"])):
