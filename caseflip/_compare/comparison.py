@@ -238,7 +238,14 @@ class Comparison:
     ) -> None:
         """Raise an AssertionError that names the cases, unless the verdict is `pass`."""
         __tracebackhide__ = True
-        verdict = decide(self, Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths, max_score_drop))
+        verdict = self.verdict(
+            allow_broken=allow_broken,
+            max_drop=max_drop,
+            protect=protect,
+            max_cost_increase=max_cost_increase,
+            same_paths=same_paths,
+            max_score_drop=max_score_drop,
+        )
         if verdict.status != "pass":
             raise AssertionError(self._summary(verdict))
 
