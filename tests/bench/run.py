@@ -66,7 +66,7 @@ def report(what, values, *, at_most=None, at_least=None):
     return holds
 
 
-def beside_a_bare_loop(what, rounds, cases, answer_to, evaluate):
+def beside_a_bare_loop(what, rounds, cases, answer_to, evaluate, *, must_beat_pydantic=False):
     """`answer_to(case)` runs the graph with no harness."""
     from pydantic_evals import Case, Dataset
     from pydantic_evals.evaluators import EqualsExpected
@@ -90,14 +90,15 @@ def beside_a_bare_loop(what, rounds, cases, answer_to, evaluate):
     )
     print(f"    (the run's file: {(FOLDER / 'run.jsonl').stat().st_size / 1e6:.1f} MB)")
     yield report(f"{what}: pydantic-evals, CPU over a bare loop", ratios["pydantic"])
-    yield report(f"{what}: caseflip, CPU over a bare loop", ratios["caseflip"], at_most=1.15)
+    bound = min(1.15, statistics.median(ratios["pydantic"])) if must_beat_pydantic else 1.15
+    yield report(f"{what}: caseflip, CPU over a bare loop", ratios["caseflip"], at_most=bound)
 
 
 def overhead():
     cases, target = inquiries(2000), router()
     graph = target.graph()
     answer_to, evaluate = lambda case: graph.invoke({"text": case.input})["label"], partial(cf.evaluate, target, cases)
-    yield from beside_a_bare_loop("evalkit's graph", 21, cases.cases, answer_to, evaluate)
+    yield from beside_a_bare_loop("evalkit's graph", 21, cases.cases, answer_to, evaluate, must_beat_pydantic=True)
 
 
 def long_agent():
