@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from caseflip import notebook, scorers, users, views
     from caseflip._base.errors import EvalError, EvalWarning
     from caseflip._compare.comparison import Comparison, compare
-    from caseflip._compare.verdict import Verdict
+    from caseflip._compare.verdict.verdict import Verdict
     from caseflip._graph.target import Target
     from caseflip._investigate.investigation import investigate
     from caseflip._llm.scripted import ScriptedModel
@@ -56,7 +56,7 @@ _HOMES = {
     "Score": "_model.result",
     "ScriptedModel": "_llm.scripted",
     "Target": "_graph.target",
-    "Verdict": "_compare.verdict",
+    "Verdict": "_compare.verdict.verdict",
     "aevaluate": "_run.evaluate",
     "compare": "_compare.comparison",
     "evaluate": "_run.evaluate",

@@ -42,7 +42,7 @@ def main(options: argparse.Namespace) -> int:
 
 def limits_of(options: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `Comparison.verdict`, checked before any work is done."""
-    from caseflip._compare.gate import Gate
+    from caseflip._compare.verdict.gate import Gate
 
     limits = {name: getattr(options, name) for name in ("allow_broken", "max_drop", "protect", "same_paths")}
     limits["max_cost_increase"] = _numbers(
@@ -66,7 +66,7 @@ def _numbers(texts: list[str], usage: str) -> dict[str, float]:
 
 def show(comparison: "Comparison", limits: dict[str, Any], *, as_json: bool, out: str | None = None) -> int:
     """Print the verdict, write the reports into `out`, and give the exit code."""
-    from caseflip._compare.verdict import EXIT_CODES
+    from caseflip._compare.verdict.verdict import EXIT_CODES
     from caseflip._report.as_text import summary
 
     verdict = comparison.verdict(**limits)

@@ -10,9 +10,8 @@ from caseflip._base.files import StrPath
 from caseflip._base.memory import collector_paused
 from caseflip._compare import stats
 from caseflip._compare.aspects import Aspect
-from caseflip._compare.causes import Cause, find_causes
+from caseflip._compare.causes.causes import Cause, find_causes
 from caseflip._compare.confirming import Flip, confirm
-from caseflip._compare.gate import Gate
 from caseflip._compare.movement import settle
 from caseflip._compare.pairs import (
     COUNTERS,
@@ -26,7 +25,8 @@ from caseflip._compare.pairs import (
     turn_of_change,
 )
 from caseflip._compare.scores import PairedValues, ScoreChange, paired_scores
-from caseflip._compare.verdict import Verdict, decide
+from caseflip._compare.verdict.gate import Gate
+from caseflip._compare.verdict.verdict import Verdict, decide
 from caseflip._model.mismatch import pin_differences, scorer_differences, user_differences
 from caseflip._model.run import Run
 

@@ -7,7 +7,7 @@ from caseflip._base.errors import EvalError
 from caseflip._base.files import StrPath, cannot_write, write_text
 from caseflip._base.memory import collector_paused
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.verdict import Verdict
+from caseflip._compare.verdict.verdict import Verdict
 from caseflip._report.case.view import CaseView, case_of, case_of_run
 from caseflip._report.overview import Overview
 

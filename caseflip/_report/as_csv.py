@@ -5,9 +5,9 @@ import io
 
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text, not_a_formula, visible
-from caseflip._compare.case_table import pair_columns, pair_rows
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.picks import in_reading_order
+from caseflip._summary.case_table import pair_columns, pair_rows
+from caseflip._summary.picks import in_reading_order
 
 _EXCEL_CELL, _ROOM_FOR_MARK = 32_767, 100
 

@@ -8,18 +8,18 @@ from typing import Any
 from caseflip._base.files import FORMAT
 from caseflip._base.memory import collector_paused
 from caseflip._base.text import UNPRINTABLE
-from caseflip._compare.causes import Cause
+from caseflip._compare.causes.causes import Cause
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.money import Spend
 from caseflip._compare.pairs import SHARED, UNSHARED, Pair, tidy
-from caseflip._compare.sentences import caveats
-from caseflip._compare.tally import Tally, bad_endings, by_case
-from caseflip._compare.verdict import Verdict
+from caseflip._compare.verdict.verdict import Verdict
 from caseflip._model.run import Run
 from caseflip._report.costs import Costs
 from caseflip._report.endings import ending_totals
 from caseflip._report.notes import mean_turns, rerun_ids
 from caseflip._report.overview import Overview
+from caseflip._summary.node_counts import Tally, bad_endings, by_case
+from caseflip._summary.sentences import caveats
 
 
 def report_json(comparison: Comparison, verdict: Verdict) -> str:

@@ -6,12 +6,12 @@ from xml.etree import ElementTree
 
 from caseflip._base.text import as_text, visible
 from caseflip._compare.pairs import Pair
-from caseflip._compare.picks import shown_results, why_retired
-from caseflip._compare.routes import route_of, route_text
-from caseflip._compare.sentences import answer_or_ending, cause_sentence, endings_in_words, why_it_failed
 from caseflip._model.result import Result
 from caseflip._report.notes import passes
 from caseflip._report.overview import Overview
+from caseflip._summary.picks import shown_results, why_retired
+from caseflip._summary.routes import route_of, route_text
+from caseflip._summary.sentences import answer_or_ending, cause_sentence, endings_in_words, why_it_failed
 
 _UNJUDGED = {
     "unmeasured": "could not be measured",

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 
 from caseflip._base.errors import counted
 from caseflip._base.text import Quoted, one_line, parts_of
-from caseflip._compare.findings import named
-from caseflip._compare.groups import Group
 from caseflip._compare.pairs import Pair
-from caseflip._compare.picks import shown_results, why_retired
-from caseflip._compare.routes import Route, route_text
-from caseflip._compare.sentences import (
+from caseflip._compare.verdict.findings import named
+from caseflip._report.edits import Blame, Edit
+from caseflip._report.notes import passes
+from caseflip._report.overview import LEADING, CaseList, Overview
+from caseflip._summary.groups import Group
+from caseflip._summary.picks import shown_results, why_retired
+from caseflip._summary.routes import Route, route_text
+from caseflip._summary.sentences import (
     CAUSES_HEADING,
     answer_or_ending,
     cause_sentence,
@@ -21,9 +24,6 @@ from caseflip._compare.sentences import (
     where_they_differ,
     why_it_failed,
 )
-from caseflip._report.edits import Blame, Edit
-from caseflip._report.notes import passes
-from caseflip._report.overview import LEADING, CaseList, Overview
 
 _MOST_CASES, _MOST_GROUPS = 10, 5
 _NAME, _VALUE, _SENTENCE = 100, 200, 600

@@ -8,8 +8,14 @@ from caseflip._base.jsonform import canonical
 from caseflip._base.text import one_line, visible
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import Pair
-from caseflip._compare.picks import why_retired
-from caseflip._compare.sentences import (
+from caseflip._compare.verdict.verdict import Verdict
+from caseflip._report.edits import Edit
+from caseflip._report.notes import passes
+from caseflip._report.overview import LEADING, CaseList, Overview
+from caseflip._report.terminal import printable
+from caseflip._summary.node_counts import bad_endings
+from caseflip._summary.picks import why_retired
+from caseflip._summary.sentences import (
     CAUSES_HEADING,
     amount,
     answer_or_ending,
@@ -21,12 +27,6 @@ from caseflip._compare.sentences import (
     where_they_differ,
     why_it_failed,
 )
-from caseflip._compare.tally import bad_endings
-from caseflip._compare.verdict import Verdict
-from caseflip._report.edits import Edit
-from caseflip._report.notes import passes
-from caseflip._report.overview import LEADING, CaseList, Overview
-from caseflip._report.terminal import printable
 
 _MOST_CASES = 20
 _MOST_GROUPS = 5

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from caseflip._base.text import Sentence
-from caseflip._compare.findings import named
 from caseflip._compare.money import OTHER_SPENDERS, Spend, charges, dollars, spend, spend_by
 from caseflip._compare.pairs import Count
 from caseflip._compare.prices import rates_of
-from caseflip._compare.sentences import amount
-from caseflip._compare.tally import Repeats
+from caseflip._compare.verdict.findings import named
+from caseflip._summary.node_counts import Repeats
+from caseflip._summary.sentences import amount
 
 _NOTHING = Spend(0, 0, 0, 0.0)
 _LABELS = {"tokens": "tokens", "model_calls": "model calls", "tool_calls": "tool calls", "calls": "node calls"}

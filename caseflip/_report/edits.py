@@ -8,8 +8,8 @@ from typing import NamedTuple
 from caseflip._base.errors import counted
 from caseflip._base.text import Sentence, excerpt_start, visible
 from caseflip._compare.comparison import Comparison, Culprit
-from caseflip._compare.findings import named
-from caseflip._compare.setups import SetupChange
+from caseflip._compare.verdict.findings import named
+from caseflip._summary.prompts import SetupChange
 
 _MOST_LINES, _LONGEST_LINE, _LEAD_IN = 30, 400, 100
 _PARTS = {"prompt": "prompt", "tools": "list of tools", "model": "model"}

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from caseflip._base.text import Sentence
-from caseflip._compare.findings import named
-from caseflip._compare.tally import BAD_ENDINGS, bad_endings
+from caseflip._compare.verdict.findings import named
 from caseflip._model.run import Run
+from caseflip._summary.node_counts import BAD_ENDINGS, bad_endings
 
 _PLURALS = {"error": "errors", "timeout": "timeouts"}
 

@@ -7,15 +7,15 @@ from typing import Any
 
 from caseflip._base.errors import counted
 from caseflip._base.text import Quoted, Sentence
-from caseflip._compare.causes import Cause
+from caseflip._compare.causes.causes import Cause
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.findings import named
 from caseflip._compare.money import dollars
 from caseflip._compare.pairs import Pair
-from caseflip._compare.picks import why_retired
-from caseflip._compare.sentences import amount, cause_sentence, pass_counts
+from caseflip._compare.verdict.findings import named
 from caseflip._model.run import Run
 from caseflip._report.edits import blames
+from caseflip._summary.picks import why_retired
+from caseflip._summary.sentences import amount, cause_sentence, pass_counts
 
 
 def in_words(name: str) -> str:

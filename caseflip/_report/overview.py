@@ -4,18 +4,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.groups import NO_LABEL, NO_TAG, Group, label_groups, tag_groups
 from caseflip._compare.pairs import COUNTERS, Pair
-from caseflip._compare.picks import covered_cases
-from caseflip._compare.routes import Detour, detours
-from caseflip._compare.sentences import accuracy_sentence, caveats, repeats_sentence, score_sentences
-from caseflip._compare.setups import SetupChange, setup_changes
-from caseflip._compare.tally import node_changes
-from caseflip._compare.verdict import Verdict
+from caseflip._compare.verdict.verdict import Verdict
 from caseflip._report.costs import Costs, Figure
 from caseflip._report.edits import Blame, Edit, blames, edit_of
 from caseflip._report.endings import Trouble, endings_sentence, troubles
 from caseflip._report.notes import CaseNotes, in_words, investigation_sentences, run_sentences, set_sentence
+from caseflip._summary.groups import NO_LABEL, NO_TAG, Group, label_groups, tag_groups
+from caseflip._summary.node_counts import node_changes
+from caseflip._summary.picks import covered_cases
+from caseflip._summary.prompts import SetupChange, setup_changes
+from caseflip._summary.routes import Detour, detours
+from caseflip._summary.sentences import accuracy_sentence, caveats, repeats_sentence, score_sentences
 
 # What a reader looks at first comes first. `worsened` is no outcome: its cases stay in their own lists too.
 LEADING = ("newly_broken", "worsened", "unmeasured", "changed", "missing", "flaky", "newly_fixed")

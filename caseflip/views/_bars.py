@@ -11,7 +11,7 @@ from matplotlib.container import BarContainer
 from caseflip._base.errors import EvalError
 from caseflip._base.text import one_line
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.sentences import amount
+from caseflip._summary.sentences import amount
 from caseflip.views import _canvas
 from caseflip.views._costs import by_node
 from caseflip.views._frames import require_choice

@@ -7,11 +7,11 @@ import pandas as pd
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._base.jsonform import ABSENT, Json, look_up
 from caseflip._base.memory import collector_paused
-from caseflip._compare.case_table import pair_columns, pair_rows, run_columns, run_rows
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import COUNTERS, Pair
-from caseflip._compare.picks import cheaper_pairs, differently_failing_pairs, in_reading_order, rerouted_pairs
 from caseflip._model.run import Run
+from caseflip._summary.case_table import pair_columns, pair_rows, run_columns, run_rows
+from caseflip._summary.picks import cheaper_pairs, differently_failing_pairs, in_reading_order, rerouted_pairs
 from caseflip.views._frames import Source, frame, require, require_choice
 
 

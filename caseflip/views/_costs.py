@@ -9,8 +9,8 @@ from caseflip._base.errors import listing, warn
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.money import AGENT, OTHER_SPENDERS, Charge, Spend, charges, spend, spend_by
 from caseflip._compare.prices import Prices, check_prices, rates_of
-from caseflip._compare.tally import LEDGER, Tally, node_changes
 from caseflip._model.run import Run
+from caseflip._summary.node_counts import LEDGER, Tally, node_changes
 from caseflip.views._frames import CHANGE, Source, change, frame, require, require_choice, sides
 
 NODE_COUNTERS = (*LEDGER, "tokens", "failing")

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.traffic import edge_traffic, unreached
 from caseflip._model.run import Run
+from caseflip._summary.coverage import edge_traffic, unreached
 from caseflip.views._frames import CHANGE, Source, change, frame, require
 
 

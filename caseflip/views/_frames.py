@@ -7,9 +7,9 @@ import pandas as pd
 
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.picks import covered_cases
-from caseflip._compare.tally import Repeats
 from caseflip._model.run import Run
+from caseflip._summary.node_counts import Repeats
+from caseflip._summary.picks import covered_cases
 
 Source = Run | Comparison
 CHANGE = ("old", "new", "delta", "growth")

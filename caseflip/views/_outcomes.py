@@ -9,11 +9,11 @@ import pandas as pd
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import describe_error
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.groups import Group, Mistake, changed_mistakes, label_groups, tag_groups
 from caseflip._compare.pairs import tidy
-from caseflip._compare.tally import Repeats
 from caseflip._model.case import Case
 from caseflip._model.result import Result
+from caseflip._summary.groups import Group, Mistake, changed_mistakes, label_groups, tag_groups
+from caseflip._summary.node_counts import Repeats
 from caseflip.views._frames import frame, require
 
 _TOTAL = "total"

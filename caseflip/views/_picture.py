@@ -17,10 +17,10 @@ from matplotlib.path import Path
 from caseflip._base.text import one_line
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import tidy
-from caseflip._compare.sentences import amount
-from caseflip._compare.traffic import edge_traffic
 from caseflip._model.run import Run
 from caseflip._model.step import END, START, is_call
+from caseflip._summary.coverage import edge_traffic
+from caseflip._summary.sentences import amount
 from caseflip.views import _canvas
 from caseflip.views._frames import Source, require
 from caseflip.views._layout import Edge, Layout, Point, lay_out

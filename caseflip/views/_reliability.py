@@ -5,8 +5,8 @@ from statistics import fmean
 
 import pandas as pd
 
-from caseflip._compare.tally import by_case
 from caseflip._model.run import Run
+from caseflip._summary.node_counts import by_case
 from caseflip.views._frames import frame, require
 
 _COLUMNS = ("pass_all", "pass_any")

@@ -4,7 +4,7 @@ import pandas as pd
 
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import SHARED
-from caseflip._compare.routes import detours, route_text
+from caseflip._summary.routes import detours, route_text
 from caseflip.views._frames import frame, require
 
 

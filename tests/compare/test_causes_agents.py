@@ -14,7 +14,7 @@ from langchain_core.tools import tool
 from planted_tools import Trials, alters, raises
 
 import caseflip as cf
-from caseflip._compare.setups import setup_changes
+from caseflip._summary.prompts import setup_changes
 
 IDS = [f"q{number}" for number in range(8)]
 WORDINGS = itertools.count()

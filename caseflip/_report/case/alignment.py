@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from caseflip._base.text import visible
-from caseflip._compare.causes import Cause
+from caseflip._compare.causes.causes import Cause
 from caseflip._compare.volatile import steady_text
 from caseflip._report.case.entries import Entry
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from caseflip._base.errors import counted
 from caseflip._base.text import one_line, visible
 from caseflip._compare.money import AGENT, OTHER_SPENDERS, Spend, charges, dollars, spend
-from caseflip._compare.routes import route_of, route_text
 from caseflip._model.result import Result, Score
 from caseflip._report.case.entries import Entry, Fields, fields_of, readable, said
+from caseflip._summary.routes import route_of, route_text
 
 
 def about(result: Result) -> list[Entry]:

@@ -8,9 +8,6 @@ from typing import Any, NamedTuple
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import Pair
-from caseflip._compare.picks import shown_repeat, shown_results
-from caseflip._compare.setups import setup_changes
-from caseflip._compare.tally import by_case
 from caseflip._model.result import Result
 from caseflip._model.run import Run
 from caseflip._report.case.alignment import Row, first_that_matters, rows
@@ -19,6 +16,9 @@ from caseflip._report.case.facts import about, ending, ending_in_words, facts
 from caseflip._report.case.transcript import transcript
 from caseflip._report.edits import Edit, edit_of
 from caseflip._report.notes import CaseNotes, in_words
+from caseflip._summary.node_counts import by_case
+from caseflip._summary.picks import shown_repeat, shown_results
+from caseflip._summary.prompts import setup_changes
 
 # A fold that hides a row or two saves nothing.
 _LEAST_FOLDED = 3

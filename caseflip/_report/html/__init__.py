@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from caseflip._base.memory import collector_paused
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.verdict import Verdict
+from caseflip._compare.verdict.verdict import Verdict
 from caseflip._model.run import Run
 from caseflip._report.case.view import CaseView
 from caseflip._report.html.explore import explore_data

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text
-from caseflip._compare.lookalikes import told_apart
 from caseflip._compare.pairs import Pair
-from caseflip._compare.picks import shown_repeat, shown_results, why_retired
-from caseflip._compare.routes import Detour, Route, route_of
-from caseflip._compare.sentences import answer_or_ending, endings_in_words, why_it_failed
-from caseflip._compare.tally import Repeats, bad_endings
 from caseflip._model.result import Result
 from caseflip._report.html.room import Excerpt, excerpt
 from caseflip._report.notes import passes
 from caseflip._report.overview import Overview
+from caseflip._summary.lookalikes import told_apart
+from caseflip._summary.node_counts import Repeats, bad_endings
+from caseflip._summary.picks import shown_repeat, shown_results, why_retired
+from caseflip._summary.routes import Detour, Route, route_of
+from caseflip._summary.sentences import answer_or_ending, endings_in_words, why_it_failed
 
 
 class Ending(NamedTuple):

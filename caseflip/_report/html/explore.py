@@ -11,10 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from markupsafe import Markup
 
 from caseflip._base.text import one_line, visible
-from caseflip._compare.groups import NO_LABEL, NO_TAG, labels_of
 from caseflip._compare.pairs import Pair
-from caseflip._compare.picks import shown_results
-from caseflip._compare.sentences import answer_or_ending, cause_sentence
 from caseflip._model.result import Result
 from caseflip._report.case.alignment import Row, first_that_matters, rows
 from caseflip._report.case.entries import Entry, fields_of
@@ -23,6 +20,9 @@ from caseflip._report.case.transcript import transcript
 from caseflip._report.case.view import renamed_nodes
 from caseflip._report.notes import in_words
 from caseflip._report.overview import LEADING, TRAILING, Overview
+from caseflip._summary.groups import NO_LABEL, NO_TAG, labels_of
+from caseflip._summary.picks import shown_results
+from caseflip._summary.sentences import answer_or_ending, cause_sentence
 
 # In characters of JSON. Once the cases so far have taken this much, the rest come without their transcripts.
 MOST_CHARACTERS = 25_000_000

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from caseflip._base.jsonform import json_form
-from caseflip._compare.lookalikes import told_apart
 from caseflip._report.html.case_rows import is_named_by
 from caseflip._report.html.room import excerpt
 from caseflip._report.html.sheets import Cell, Sheet, number
+from caseflip._summary.lookalikes import told_apart
 
 
 def frame_sheet(frame: pd.DataFrame, most_rows: int) -> Sheet:

@@ -5,13 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from caseflip._base.errors import counted
-from caseflip._compare.causes import Cause
-from caseflip._compare.groups import Group, Mistake, changed_mistakes
-from caseflip._compare.lookalikes import told_apart
+from caseflip._compare.causes.causes import Cause
 from caseflip._compare.pairs import COUNTERS, SHARED, Pair
-from caseflip._compare.picks import cheaper_pairs, differently_failing_pairs, rerouted_pairs
-from caseflip._compare.sentences import cause_sentence, cause_values, in_turn, rates_sentence
-from caseflip._compare.traffic import Unreached, edge_traffic, unreached
 from caseflip._report.costs import Figure
 from caseflip._report.html.case_rows import CaseRow, is_named_by, pair_row
 from caseflip._report.html.figures import Drawing, Tile, cost_tiles, drawing
@@ -19,6 +14,11 @@ from caseflip._report.html.room import Excerpt, diverging, excerpt
 from caseflip._report.html.sheets import Sheet, sheet
 from caseflip._report.notes import in_words
 from caseflip._report.overview import LEADING, TRAILING, CaseList, Overview
+from caseflip._summary.coverage import Unreached, edge_traffic, unreached
+from caseflip._summary.groups import Group, Mistake, changed_mistakes
+from caseflip._summary.lookalikes import told_apart
+from caseflip._summary.picks import cheaper_pairs, differently_failing_pairs, rerouted_pairs
+from caseflip._summary.sentences import cause_sentence, cause_values, in_turn, rates_sentence
 
 _MOST_CAUSES = 30
 

@@ -4,9 +4,6 @@ from collections.abc import Iterator
 
 from caseflip._base.errors import counted
 from caseflip._compare.pairs import COUNTERS
-from caseflip._compare.picks import mean_score
-from caseflip._compare.tally import LEDGER, Tally, by_case
-from caseflip._compare.traffic import unreached
 from caseflip._model.run import Run
 from caseflip._model.step import total
 from caseflip._report.costs import Costs
@@ -15,6 +12,9 @@ from caseflip._report.html.case_rows import run_row
 from caseflip._report.html.figures import Drawing, Tile, cost_tiles, drawing
 from caseflip._report.html.sheets import Sheet, sheet
 from caseflip._report.notes import run_sentences
+from caseflip._summary.coverage import unreached
+from caseflip._summary.node_counts import LEDGER, Tally, by_case
+from caseflip._summary.picks import mean_score
 
 
 class RunPage:

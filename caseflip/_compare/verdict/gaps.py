@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from caseflip._base.text import Sentence
 from caseflip._compare.aspects import PASSING, side_aspects
-from caseflip._compare.findings import Finding, about, finding, named
 from caseflip._compare.movement import FLIP
 from caseflip._compare.pairs import Pair
+from caseflip._compare.verdict.findings import Finding, about, finding, named
 from caseflip._model.result import Result
 from caseflip._model.run import Run
 

@@ -7,12 +7,12 @@ from typing import Any
 from caseflip._base.jsonform import ABSENT, look_up
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import COUNTERS, Pair
-from caseflip._compare.picks import mean, mean_count, mean_score, shown_repeat, shown_results, why_retired
-from caseflip._compare.routes import route_of, route_text
-from caseflip._compare.sentences import cause_sentence, endings_in_words, why_it_failed
-from caseflip._compare.tally import Repeats, by_case
 from caseflip._model.result import Result
 from caseflip._model.run import Run
+from caseflip._summary.node_counts import Repeats, by_case
+from caseflip._summary.picks import mean, mean_count, mean_score, shown_repeat, shown_results, why_retired
+from caseflip._summary.routes import route_of, route_text
+from caseflip._summary.sentences import cause_sentence, endings_in_words, why_it_failed
 
 _CASE = ("input", "expected", "tags", "reason")
 

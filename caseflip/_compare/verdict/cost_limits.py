@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from caseflip._compare.findings import Finding, about, finding, named
-from caseflip._compare.gate import Gate
 from caseflip._compare.money import Charge, charges, dollars, money_of, spend, unpriced_models
 from caseflip._compare.pairs import Pair, cost_of
+from caseflip._compare.verdict.findings import Finding, about, finding, named
+from caseflip._compare.verdict.gate import Gate
 
 if TYPE_CHECKING:
     from caseflip._compare.comparison import Comparison

@@ -11,12 +11,12 @@ from enum import IntEnum
 from functools import cache
 
 from caseflip._base.jsonform import digest
-from caseflip._compare.difference import Difference, Signature
+from caseflip._compare.causes.difference import Difference, Signature
+from caseflip._compare.causes.step_diff import TOOL_CALLS, first_other_input, step_differences
+from caseflip._compare.causes.tool_behaviour import Habits, habits_of
+from caseflip._compare.causes.tool_diff import tool_differences
 from caseflip._compare.pairs import Pair
 from caseflip._compare.stats import fisher_exact
-from caseflip._compare.step_diff import TOOL_CALLS, first_other_input, step_differences
-from caseflip._compare.tool_diff import tool_differences
-from caseflip._compare.tool_habits import Habits, habits_of
 
 # A difference marks the broken cases if they show it this many times as often as the control does,
 _TIMES_AS_OFTEN = 4

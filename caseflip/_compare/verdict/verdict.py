@@ -8,12 +8,12 @@ from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._base.jsonform import Json
 from caseflip._base.text import Sentence, as_text
 from caseflip._compare.aspects import PASSING, side_aspects
-from caseflip._compare.cost_limits import by_cost_and_path
-from caseflip._compare.drop_limits import by_accuracy, by_score
-from caseflip._compare.findings import Finding, Status, about, finding
-from caseflip._compare.gaps import gaps
-from caseflip._compare.gate import Gate
 from caseflip._compare.pairs import Pair
+from caseflip._compare.verdict.cost_limits import by_cost_and_path
+from caseflip._compare.verdict.drop_limits import by_accuracy, by_score
+from caseflip._compare.verdict.findings import Finding, Status, about, finding
+from caseflip._compare.verdict.gaps import gaps
+from caseflip._compare.verdict.gate import Gate
 from caseflip._scorers.expectations import PARTS
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from caseflip._base.jsonform import canonical
-from caseflip._compare.difference import Difference, Nature, Signature, differing_parts
-from caseflip._compare.step_diff import ran_or_not
-from caseflip._compare.tool_habits import Habits, failed, output_parts
+from caseflip._compare.causes.difference import Difference, Nature, Signature, differing_parts
+from caseflip._compare.causes.step_diff import ran_or_not
+from caseflip._compare.causes.tool_behaviour import Habits, failed, output_parts
 from caseflip._compare.volatile import steady_text
 from caseflip._model.events import ToolUse
 from caseflip._model.result import Result

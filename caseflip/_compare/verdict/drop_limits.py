@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from caseflip._base.errors import EvalError, counted, listing, suggestion
 from caseflip._compare import stats
 from caseflip._compare.confirming import pooled_flips
-from caseflip._compare.findings import Finding, Status, finding, named
-from caseflip._compare.gate import Gate
 from caseflip._compare.pairs import Pair
 from caseflip._compare.scores import PairedValues
+from caseflip._compare.verdict.findings import Finding, Status, finding, named
+from caseflip._compare.verdict.gate import Gate
 
 if TYPE_CHECKING:
     from caseflip._compare.comparison import Comparison

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from caseflip._base.jsonform import Json
-from caseflip._compare.difference import (
+from caseflip._compare.causes.difference import (
     Difference,
     Kind,
     Nature,

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from caseflip._base.jsonform import Json, canonical
-from caseflip._compare.difference import differing_parts, reads_as_error
+from caseflip._compare.causes.difference import differing_parts, reads_as_error
 from caseflip._compare.pairs import Pair
 from caseflip._compare.volatile import steady_text
 from caseflip._model.events import ToolUse

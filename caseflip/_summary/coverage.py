@@ -6,11 +6,11 @@ from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from caseflip._compare.comparison import Comparison
-from caseflip._compare.picks import covered_cases
-from caseflip._compare.tally import Repeats, by_case, one_pass
 from caseflip._model.result import Result
 from caseflip._model.run import Run
 from caseflip._model.step import END, START, Outline, is_call
+from caseflip._summary.node_counts import Repeats, by_case, one_pass
+from caseflip._summary.picks import covered_cases
 
 Edge = tuple[str, str]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from caseflip._base.jsonform import Json
-from caseflip._compare.difference import Difference
-from caseflip._compare.leads import Evidence, Rank
+from caseflip._compare.causes.difference import Difference
+from caseflip._compare.causes.leads import Evidence, Rank
 from caseflip._compare.pairs import Pair
 
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json
 from caseflip._base.text import Quoted, Sentence, as_text, excerpts
-from caseflip._compare.causes import Cause
-from caseflip._compare.findings import named
-from caseflip._compare.lookalikes import told_apart
+from caseflip._compare.causes.causes import Cause
 from caseflip._compare.pairs import Count, Pair
-from caseflip._compare.tally import bad_endings
+from caseflip._compare.verdict.findings import named
 from caseflip._model.result import Result
 from caseflip._model.step import END, RETURNED
+from caseflip._summary.lookalikes import told_apart
+from caseflip._summary.node_counts import bad_endings
 
 if TYPE_CHECKING:
     from caseflip._compare.comparison import Comparison

@@ -6,9 +6,9 @@ from statistics import fmean
 from caseflip._base.jsonform import canonical
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import Count, Pair, tidy
-from caseflip._compare.tally import Repeats, by_case
 from caseflip._model.result import Result
 from caseflip._model.run import Run
+from caseflip._summary.node_counts import Repeats, by_case
 
 
 def in_reading_order(comparison: Comparison) -> list[Pair]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from caseflip._base.text import as_text
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import Pair
-from caseflip._compare.picks import covered_cases
-from caseflip._compare.sentences import answer_or_ending
-from caseflip._compare.tally import one_pass
 from caseflip._model.case import Case
+from caseflip._summary.node_counts import one_pass
+from caseflip._summary.picks import covered_cases
+from caseflip._summary.sentences import answer_or_ending
 
 NO_TAG, NO_LABEL = "(no tag)", "(no label)"
 
