@@ -17,7 +17,8 @@ from caseflip._investigate.processes import ChildVersion, Launcher, VersionFaile
 from caseflip._investigate.recipe import Recipe, packed
 from caseflip._investigate.version import Conditions, settings_digests
 from caseflip._investigate.workspace import Workspace, file_digest
-from caseflip._replay import Cassette, storage
+from caseflip._replay import Cassette
+from caseflip._replay.store import storage
 
 _REMEDY = (
     "It runs in today's environment, under today's name for the graph. Install what it needs, or choose a later "

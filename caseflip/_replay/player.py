@@ -14,20 +14,20 @@ from langchain_core.outputs import LLMResult
 from caseflip._base.jsonform import JsonObject, describe_error
 from caseflip._graph.recorder import recording
 from caseflip._model.active import ActiveCase
-from caseflip._replay.call_site import CallSite, CallSites
-from caseflip._replay.calls import Call, Request
-from caseflip._replay.clock import Moment
-from caseflip._replay.failures import as_error, classes_of_clients
-from caseflip._replay.journal import Journal, JournalWriter
-from caseflip._replay.matching import Ignore, Unused
-from caseflip._replay.misses import why_missed
+from caseflip._replay.match.call_site import CallSite, CallSites
+from caseflip._replay.match.matching import Ignore, Unused
+from caseflip._replay.match.misses import why_missed
 from caseflip._replay.request import Requests
-from caseflip._replay.stand_ins import Lost
+from caseflip._replay.store.calls import Call, Request
+from caseflip._replay.store.clock import Moment
+from caseflip._replay.store.failures import as_error, classes_of_clients
+from caseflip._replay.store.pending import Journal, JournalWriter
+from caseflip._replay.store.stand_ins import Lost
 from caseflip._replay.tool_names import MAKE_IT_A_TOOL, in_this_process
 
 if TYPE_CHECKING:
-    from caseflip._replay.embeddings import Vectors
-    from caseflip._replay.live_call import LiveCall
+    from caseflip._replay.adapters.embeddings import Vectors
+    from caseflip._replay.adapters.live_call import LiveCall
 
 
 class NotRecorded(LookupError):

@@ -8,12 +8,12 @@ from weakref import WeakValueDictionary
 
 from caseflip._base.errors import EvalError
 from caseflip._model.active import active_case
-from caseflip._replay.calls import Call
+from caseflip._replay.adapters.embeddings import Digests, Vectors
+from caseflip._replay.adapters.patches import patches
 from caseflip._replay.context import current
-from caseflip._replay.embeddings import Digests, Vectors
-from caseflip._replay.patches import patches
 from caseflip._replay.player import Caller, Player, Rules
-from caseflip._replay.storage import Execution
+from caseflip._replay.store.calls import Call
+from caseflip._replay.store.storage import Execution
 
 # A corpus is too large to travel with every case, so it goes to each process once.
 _vectors_here: WeakValueDictionary[str, Vectors] = WeakValueDictionary()

@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 from caseflip._base.jsonform import Json, copied, exact_json_form, json_form
 from caseflip._llm.secrets import Secrets
 from caseflip._llm.settings import describe
-from caseflip._replay.calls import Part, Request
+from caseflip._replay.store.calls import Part, Request
 
 # The entries of `additional_kwargs` that clients send. The rest is the user's bookkeeping, or a reply's.
 _SENT = ("function_call", "name", "__openai_role__", "cache_control", "acknowledged_safety_checks")

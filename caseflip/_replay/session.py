@@ -10,14 +10,15 @@ from typing import Any
 from caseflip._base.errors import EvalError, counted, listing, warn
 from caseflip._base.locking import sole_writer
 from caseflip._model.run import Run
-from caseflip._replay import Cassette, storage, tool_names
-from caseflip._replay.calls import Call
-from caseflip._replay.embeddings import Digests, Vectors
-from caseflip._replay.journal import Journal, with_journal
-from caseflip._replay.merging import Ending, playable
+from caseflip._replay import Cassette, tool_names
+from caseflip._replay.adapters.embeddings import Digests, Vectors
 from caseflip._replay.player import Rules
 from caseflip._replay.recordings import CaseRecordings, Embedder, refuse_if_missed
-from caseflip._replay.storage import Execution, Recordings
+from caseflip._replay.store import storage
+from caseflip._replay.store.calls import Call
+from caseflip._replay.store.merging import Ending, playable
+from caseflip._replay.store.pending import Journal, with_journal
+from caseflip._replay.store.storage import Execution, Recordings
 
 _open: ContextVar["Session | None"] = ContextVar("caseflip_session", default=None)
 

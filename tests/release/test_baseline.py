@@ -21,7 +21,7 @@ from model_servers import Provider
 
 import caseflip as cf
 from caseflip import scorers
-from caseflip._replay import storage
+from caseflip._replay.store import storage
 
 pytestmark = [pytest.mark.both_versions, pytest.mark.filterwarnings("ignore:The runs were made on langgraph")]
 

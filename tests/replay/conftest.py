@@ -8,7 +8,7 @@ from model_servers import Provider, anything, cases
 from replaying import VENDORS, Service
 
 import caseflip as cf
-from caseflip._replay import clock as cassettes_clock
+from caseflip._replay.store import clock as cassettes_clock
 
 
 @pytest.fixture

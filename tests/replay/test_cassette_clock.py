@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from model_servers import cases, target
 from replaying import QUIET, answers, stored, text
 
-from caseflip._replay.clock import Moment
-from caseflip._replay.matching import Likeness
+from caseflip._replay.match.matching import Likeness
+from caseflip._replay.store.clock import Moment
 
 pytestmark = [pytest.mark.both_versions, *QUIET]
 

@@ -13,7 +13,7 @@ from model_servers import anything, cases, target
 from replaying import QUIET, agent, answers, asking, stored, text, ways
 
 import caseflip as cf
-from caseflip._replay import storage
+from caseflip._replay.store import storage
 
 pytestmark = [pytest.mark.both_versions, *QUIET]
 

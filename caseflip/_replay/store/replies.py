@@ -11,8 +11,8 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 
 from caseflip._base.jsonform import JsonObject
 from caseflip._model.messages import text_of
-from caseflip._replay.failures import without_headers
-from caseflip._replay.values import keeping_bytes, with_bytes
+from caseflip._replay.store.failures import without_headers
+from caseflip._replay.store.values import keeping_bytes, with_bytes
 
 _INFO = "generation_info"
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json, JsonObject, canonical
 from caseflip._base.text import excerpts, visible
-from caseflip._replay.calls import Call
-from caseflip._replay.clock import between
-from caseflip._replay.matching import Ignore, Likeness, fits
+from caseflip._replay.match.matching import Ignore, Likeness, fits
+from caseflip._replay.store.calls import Call
+from caseflip._replay.store.clock import between
 
 _RECORD_IT = 'Record it with mode="update", or --update.'
 _MOST_DIFFERENCES = 4

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from caseflip._replay import Mode
-from caseflip._replay.calls import Call, Key
-from caseflip._replay.failures import is_about_a_reply, may_pass
+from caseflip._replay.store.calls import Call, Key
+from caseflip._replay.store.failures import is_about_a_reply, may_pass
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import convert_to_messages
 
-from caseflip._replay.chat_models import Exchange
+from caseflip._replay.adapters.chat_models import Exchange
 from caseflip._replay.context import current
 from caseflip._replay.player import Player
 

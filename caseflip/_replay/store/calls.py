@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from caseflip._base.jsonform import Json, JsonObject, canonical, digest
-from caseflip._replay.clock import Moment, between, stamps
+from caseflip._replay.store.clock import Moment, between, stamps
 
 # Whether a scorer asked, and the digests of what it asked.
 Key = tuple[bool, tuple[str, ...]]

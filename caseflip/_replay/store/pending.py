@@ -13,10 +13,10 @@ from caseflip._base.errors import EvalError
 from caseflip._base.files import cannot_write, check_format, utf8, write_text
 from caseflip._base.jsonform import JsonObject
 from caseflip._replay import Mode
-from caseflip._replay.calls import Call, Part
-from caseflip._replay.merging import Ending, merged
-from caseflip._replay.packing import OldCalls, Packer, Unpacker
-from caseflip._replay.storage import FORMAT, KIND, Execution, Recordings
+from caseflip._replay.store.calls import Call, Part
+from caseflip._replay.store.merging import Ending, merged
+from caseflip._replay.store.packing import OldCalls, Packer, Unpacker
+from caseflip._replay.store.storage import FORMAT, KIND, Execution, Recordings
 
 _LONGEST_HEADER = 4096
 

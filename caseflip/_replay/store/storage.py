@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from caseflip._base.errors import EvalError, warn
 from caseflip._base.files import check_format, replacing
 from caseflip._base.jsonform import JsonObject
-from caseflip._replay.calls import Call
-from caseflip._replay.packing import OldCalls, Packer, Unpacker
+from caseflip._replay.store.calls import Call
+from caseflip._replay.store.packing import OldCalls, Packer, Unpacker
 
 KIND = "caseflip cassette"
 FORMAT = 2

@@ -3,8 +3,8 @@
 from collections.abc import Container, Iterable, Iterator, Mapping
 
 from caseflip._base.jsonform import Json, JsonObject, digest
-from caseflip._replay.calls import Call, Part, Request
-from caseflip._replay.clock import Moment, stamps
+from caseflip._replay.store.calls import Call, Part, Request
+from caseflip._replay.store.clock import Moment, stamps
 
 SITE = ("scorer", "node", "send", "thread")
 

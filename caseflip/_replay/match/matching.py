@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from caseflip._base.jsonform import Json
-from caseflip._replay.calls import Call, Key
-from caseflip._replay.clock import Moment, are_both_now, between, stamps
+from caseflip._replay.store.calls import Call, Key
+from caseflip._replay.store.clock import Moment, are_both_now, between, stamps
 
 Ignore = Sequence[re.Pattern[str]]
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from caseflip._base.jsonform import Json, JsonObject, exact_json_form
 from caseflip._llm.outages import is_outage
 from caseflip._llm.secrets import attributes, is_secret
-from caseflip._replay.stand_ins import Headers, Lost, Response, not_kept
+from caseflip._replay.store.stand_ins import Headers, Lost, Response, not_kept
 
 # The statuses that blame the request itself.
 _WOULD_RECUR = (400, 413, 422)

@@ -13,14 +13,14 @@ from langchain_core.embeddings import Embeddings
 from caseflip._base.jsonform import exact_json_form
 from caseflip._llm.secrets import Secrets
 from caseflip._llm.settings import describe_embeddings
-from caseflip._replay.calls import Call, Part, Request
-from caseflip._replay.clock import Moment
+from caseflip._replay.adapters.source import source_digest
 from caseflip._replay.context import current
-from caseflip._replay.journal import Journal
-from caseflip._replay.matching import Ignore, fits
-from caseflip._replay.misses import how_it_differs
+from caseflip._replay.match.matching import Ignore, fits
+from caseflip._replay.match.misses import how_it_differs
 from caseflip._replay.player import Caller
-from caseflip._replay.source import source_digest
+from caseflip._replay.store.calls import Call, Part, Request
+from caseflip._replay.store.clock import Moment
+from caseflip._replay.store.pending import Journal
 
 METHODS = ("embed_query", "embed_documents", "aembed_query", "aembed_documents")
 

@@ -19,8 +19,8 @@ from langgraph.types import Send
 from pydantic import BaseModel
 
 from caseflip._base.jsonform import MAX_DEPTH, Json, JsonObject, canonical, exact_json_form
-from caseflip._replay.failures import class_name, loaded_classes
-from caseflip._replay.stand_ins import Lost, only_text
+from caseflip._replay.store.failures import class_name, loaded_classes
+from caseflip._replay.store.stand_ins import Lost, only_text
 
 _BYTES = "$bytes"
 _FROM_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {

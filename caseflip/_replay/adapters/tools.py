@@ -13,12 +13,12 @@ from langgraph.errors import GraphBubbleUp
 from caseflip._base.jsonform import Json, exact_json_form
 from caseflip._llm.secrets import Secrets, keys_among
 from caseflip._llm.settings import describe_tool
-from caseflip._replay.calls import Call, Request
-from caseflip._replay.inner_calls import announce
-from caseflip._replay.live_call import LiveCall
+from caseflip._replay.adapters.inner_calls import announce
+from caseflip._replay.adapters.live_call import LiveCall
+from caseflip._replay.adapters.source import source_digest
 from caseflip._replay.player import Player
-from caseflip._replay.source import source_digest
-from caseflip._replay.values import Decoder, Encoder
+from caseflip._replay.store.calls import Call, Request
+from caseflip._replay.store.values import Decoder, Encoder
 
 BODIES = ("_run", "_arun")
 

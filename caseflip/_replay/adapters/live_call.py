@@ -6,13 +6,13 @@ from typing import Any
 
 from caseflip._base.jsonform import JsonObject
 from caseflip._llm.secrets import Secrets
-from caseflip._replay.call_site import CallSite
-from caseflip._replay.calls import Call
+from caseflip._replay.adapters.inner_calls import InnerCalls
 from caseflip._replay.context import current
-from caseflip._replay.failures import as_error, error_form
-from caseflip._replay.inner_calls import InnerCalls
+from caseflip._replay.match.call_site import CallSite
 from caseflip._replay.player import NotRecorded, Player
-from caseflip._replay.replies import generation_form, pack_chunks
+from caseflip._replay.store.calls import Call
+from caseflip._replay.store.failures import as_error, error_form
+from caseflip._replay.store.replies import generation_form, pack_chunks
 
 
 class LiveCall:

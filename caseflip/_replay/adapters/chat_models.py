@@ -10,12 +10,12 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 
 from caseflip._base.jsonform import exact_json_form
 from caseflip._llm.secrets import Secrets
-from caseflip._replay.calls import Call
-from caseflip._replay.inner_calls import announce
-from caseflip._replay.live_call import LiveCall
+from caseflip._replay.adapters.inner_calls import announce
+from caseflip._replay.adapters.live_call import LiveCall
 from caseflip._replay.player import Player
-from caseflip._replay.replies import as_chunks, as_result, result_form
-from caseflip._replay.stand_ins import Headers
+from caseflip._replay.store.calls import Call
+from caseflip._replay.store.replies import as_chunks, as_result, result_form
+from caseflip._replay.store.stand_ins import Headers
 
 Send = Callable[[], Any]
 

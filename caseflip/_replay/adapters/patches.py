@@ -14,12 +14,12 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
 from caseflip._llm.scripted import ScriptedModel
-from caseflip._replay.chat_models import Exchange
+from caseflip._replay.adapters.chat_models import Exchange
+from caseflip._replay.adapters.counting import CLIENTS, COUNTERS, patched_counter, unseen_count
+from caseflip._replay.adapters.embeddings import METHODS, patched_embedding
+from caseflip._replay.adapters.tools import BODIES, patched_body
 from caseflip._replay.context import current
-from caseflip._replay.counting import CLIENTS, COUNTERS, patched_counter, unseen_count
-from caseflip._replay.embeddings import METHODS, patched_embedding
 from caseflip._replay.player import Caller, NotRecorded, Player
-from caseflip._replay.tools import BODIES, patched_body
 
 _TAPS = {
     "_generate": Exchange.generate,
