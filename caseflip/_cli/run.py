@@ -9,7 +9,7 @@ from caseflip._base.errors import EvalError
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
 from caseflip._cli.set_options import add_set_options, load_set, say_fields
 from caseflip._cli.target_options import add_target_options, load_target
-from caseflip._run.pools import LocalPool, dask_executor
+from caseflip._run.parallel.pools import LocalPool, dask_executor
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,17 +17,17 @@ from caseflip._model.header import Header
 from caseflip._model.result import Result
 from caseflip._model.run import Run
 from caseflip._run.arguments import check_count, check_limits, open_cassette
-from caseflip._run.execute import Runner
 from caseflip._run.execution import find_answer
 from caseflip._run.extras import edited_extras
 from caseflip._run.journal import Journal
+from caseflip._run.parallel.dispatch import Dispatcher
 from caseflip._run.progress import EarlyWarning, progress_bar
 from caseflip._run.rescore import score_again
 from caseflip._run.resuming import Resume, has_no_answers
+from caseflip._run.runner import Runner
 from caseflip._run.sampling import Sampler
 from caseflip._run.scoring import Scorers
 from caseflip._run.waiting import Loop, in_thread, unlimited_threads
-from caseflip._run.workers import Dispatcher
 from caseflip._sets.evalset import EvalSet
 
 if TYPE_CHECKING:

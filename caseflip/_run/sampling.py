@@ -14,17 +14,17 @@ from caseflip._model.header import Header, Identity
 from caseflip._model.result import Result
 from caseflip._run.arguments import active_cases
 from caseflip._run.building import building
-from caseflip._run.execute import Job, Plan, Runner
 from caseflip._run.header import set_fields, surroundings
 from caseflip._run.identity import identify, remember_wear
 from caseflip._run.resuming import has_no_answers
+from caseflip._run.runner import Job, Plan, Runner
 from caseflip._run.scoring import Scorers, check_cases, name_scorers
 from caseflip._run.waiting import Loop
 from caseflip._sets.cells import list_in
 from caseflip._users.builtin import BuiltinUser
 
 if TYPE_CHECKING:
-    from caseflip._run.workers import Dispatcher
+    from caseflip._run.parallel.dispatch import Dispatcher
 
 
 class Sampler:

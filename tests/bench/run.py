@@ -230,7 +230,7 @@ def concurrency():
 
 
 def workers():
-    from caseflip._run.pools import LocalPool
+    from caseflip._run.parallel.pools import LocalPool
 
     cases = inquiries(20_000)
 

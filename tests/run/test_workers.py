@@ -106,7 +106,7 @@ class Mortal(ThreadPoolExecutor):
         super().__init__(2)
         self.kills, self.sizes = kills, []
         # The death comes after the chunk has run. On a busy machine, its results would get out first.
-        self.no_early_results = mock.patch("caseflip._run.spool._EVERY_SECONDS", 3600)
+        self.no_early_results = mock.patch("caseflip._run.parallel.spool._EVERY_SECONDS", 3600)
 
     def __enter__(self):
         self.no_early_results.start()

@@ -16,11 +16,11 @@ from caseflip._graph.built import BuiltTarget
 from caseflip._model.active import ActiveCase
 from caseflip._model.draft import Draft
 from caseflip._model.result import Result
-from caseflip._run import worker
-from caseflip._run.backlog import Backlog
-from caseflip._run.execute import STOP_CHECK_SECONDS, Deliver, Job, Plan
+from caseflip._run.parallel import worker
+from caseflip._run.parallel.backlog import Backlog
+from caseflip._run.parallel.spool import Finished, drain
+from caseflip._run.runner import STOP_CHECK_SECONDS, Deliver, Job, Plan
 from caseflip._run.scoring import score
-from caseflip._run.spool import Finished, drain
 
 if TYPE_CHECKING:
     from caseflip._replay.recordings import Embedder

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from caseflip._run.execute import Job
+from caseflip._run.runner import Job
 
 
 class Backlog:

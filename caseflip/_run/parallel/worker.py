@@ -18,8 +18,8 @@ from caseflip._base.ownership import own_modules
 from caseflip._graph.built import BuiltTarget
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._run.building import built_for_good
-from caseflip._run.execute import Job, Plan, Runner
-from caseflip._run.spool import Finished, spooling
+from caseflip._run.parallel.spool import Finished, spooling
+from caseflip._run.runner import Job, Plan, Runner
 from caseflip._usercode.fresh import forget_modules
 from caseflip._usercode.loading import SourceFile, loaded_files
 
