@@ -12,8 +12,8 @@ from caseflip._cli.set_options import add_set_options, load_set, say_fields
 from caseflip._cli.target_options import add_target_options, json_object, load_user
 
 if TYPE_CHECKING:
-    from caseflip._investigate.processes import ChildVersion
-    from caseflip._investigate.recipe import Recipe
+    from caseflip._investigate.versions.processes import ChildVersion
+    from caseflip._investigate.versions.recipe import Recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +63,7 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _recipe(options: argparse.Namespace) -> "Recipe":
-    from caseflip._investigate.recipe import Recipe
+    from caseflip._investigate.versions.recipe import Recipe
 
     settings = {
         "input": options.input,

@@ -17,15 +17,15 @@ from caseflip._base.text import visible
 from caseflip._compare.comparison import Comparison, compare
 from caseflip._compare.confirming import default_budget, next_round
 from caseflip._graph.tracing import tracing_allowed
-from caseflip._investigate.blaming import Blame, blame
+from caseflip._investigate.bisect.blaming import Blame, blame
 from caseflip._investigate.edits import ChangedFile
-from caseflip._investigate.from_git import FromGit
-from caseflip._investigate.in_memory import InMemory
-from caseflip._investigate.ledger import LEDGER, Ledger, Mark
-from caseflip._investigate.recipe import Recipe
 from caseflip._investigate.samples import Samples, Source
-from caseflip._investigate.version import Conditions, Deliver, Version, Wanted
-from caseflip._investigate.workspace import file_digest
+from caseflip._investigate.saved_results import LEDGER, Ledger, Mark
+from caseflip._investigate.versions.from_git import FromGit
+from caseflip._investigate.versions.in_memory import InMemory
+from caseflip._investigate.versions.recipe import Recipe
+from caseflip._investigate.versions.version import Conditions, Deliver, Version, Wanted
+from caseflip._investigate.versions.workspace import file_digest
 from caseflip._model.case import Case, fingerprint
 from caseflip._model.header import Header
 from caseflip._model.result import Result

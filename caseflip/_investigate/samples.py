@@ -11,8 +11,8 @@ from typing import Any
 from caseflip._base.jsonform import JsonObject, digest
 from caseflip._base.text import visible
 from caseflip._compare.money import AGENT, OTHER_SPENDERS, charges, spend
-from caseflip._investigate.ledger import Entry, Key, Ledger
-from caseflip._investigate.version import Conditions, Deliver, Wanted
+from caseflip._investigate.saved_results import Entry, Key, Ledger
+from caseflip._investigate.versions.version import Conditions, Deliver, Wanted
 from caseflip._model.draft import Draft
 from caseflip._model.header import Identity
 from caseflip._model.result import Result

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError, listing
-from caseflip._investigate.in_memory import InMemory
 from caseflip._investigate.investigation import Investigation, Options
-from caseflip._investigate.ledger import Mark
-from caseflip._investigate.version import LocalVersion
+from caseflip._investigate.saved_results import Mark
+from caseflip._investigate.versions.in_memory import InMemory
+from caseflip._investigate.versions.version import LocalVersion
 from caseflip._model.run import Run
 from caseflip._notebook.provenance import Provenance
-from caseflip._notebook.version import Version
+from caseflip._notebook.side import Version
 from caseflip._replay import Cassette
 
 _DEFAULTS: dict[str, Any] = {"max_runs": None, "concurrency": 1, "timeout": None, "cassette": None}

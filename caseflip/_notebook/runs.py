@@ -12,8 +12,8 @@ from caseflip._model.run import Run
 from caseflip._notebook.advice import for_the_parameter_cell
 from caseflip._notebook.parameters import Parameter, shown_path
 from caseflip._notebook.resuming import RunFile, interruptible
+from caseflip._notebook.side import Version
 from caseflip._notebook.stale import forget_on_failure
-from caseflip._notebook.version import Version
 from caseflip._report import REPORTS, remove_reports
 
 

@@ -15,7 +15,7 @@ from caseflip._model.result import Result
 from caseflip._model.run import Run
 from caseflip._model.run_file import PARTIAL, Lines
 from caseflip._run.resuming import Resume, reuse
-from caseflip._usercode.version import code_version
+from caseflip._usercode.fingerprint import code_version
 
 _HOW_TO_RESUME = "resume=True, or --resume"
 

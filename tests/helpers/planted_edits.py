@@ -11,9 +11,9 @@ from unittest import mock
 from repositories import commit, write
 
 import caseflip as cf
-from caseflip._investigate import from_git
-from caseflip._investigate.harness import Harness
-from caseflip._investigate.processes import VersionFailed
+from caseflip._investigate.versions import from_git
+from caseflip._investigate.versions.harness import Harness
+from caseflip._investigate.versions.processes import VersionFailed
 from caseflip._model.case import fingerprint
 from caseflip._model.draft import Draft, of_case
 from caseflip._model.header import GraphShape, Header, SetInfo

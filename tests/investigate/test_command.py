@@ -71,7 +71,7 @@ def test_noise_alone_passes(shop):
 
 ON_A_SLOW_DISK = """
 import runpy, time
-from caseflip._investigate.ledger import Ledger
+from caseflip._investigate.saved_results import Ledger
 
 add = Ledger.add
 Ledger.add = lambda *arguments: time.sleep(0.05) or add(*arguments)

@@ -13,8 +13,8 @@ from caseflip._base.ownership import own_modules
 from caseflip._graph.target import Target
 from caseflip._model.run import Run
 from caseflip._notebook.parameters import Parameter
+from caseflip._usercode.fingerprint import code_version
 from caseflip._usercode.fresh import OwnImports
-from caseflip._usercode.version import code_version
 
 # Kept alive, so that no later object takes the id of one.
 _objects: dict[int, object] = {}

@@ -6,12 +6,12 @@ from os import PathLike, fspath
 from typing import Any
 
 from caseflip._graph.target import Target
-from caseflip._investigate.ledger import Mark
-from caseflip._investigate.version import Conditions, LocalVersion, local_version, settings_digests
+from caseflip._investigate.saved_results import Mark
+from caseflip._investigate.versions.version import Conditions, LocalVersion, local_version, settings_digests
 from caseflip._replay import Cassette
 from caseflip._run.scoring import Scorers
 from caseflip._run.targets import target_named
-from caseflip._usercode.version import code_version
+from caseflip._usercode.fingerprint import code_version
 
 
 class InMemory:

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from caseflip._base.errors import EvalError
-from caseflip._investigate.child import STORED, Order
-from caseflip._investigate.harness import Harness
-from caseflip._investigate.version import Deliver, Wanted
+from caseflip._investigate.versions.child import STORED, Order
+from caseflip._investigate.versions.harness import Harness
+from caseflip._investigate.versions.version import Deliver, Wanted
 from caseflip._model.header import Header
 from caseflip._model.result import Result
 
@@ -23,7 +23,7 @@ FORKS = sys.platform == "linux"
 # This very caseflip, wherever it is. Its folder leaves the path again, as it may hold other things.
 _START = (
     "import sys; sys.path.insert(0, sys.argv[1]); import caseflip; del sys.path[0]; "
-    "import caseflip._investigate.child as child; child.{}"
+    "import caseflip._investigate.versions.child as child; child.{}"
 )
 
 

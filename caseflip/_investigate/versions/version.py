@@ -14,7 +14,7 @@ from caseflip._replay import Cassette
 from caseflip._run.arguments import check_limits, open_cassette
 from caseflip._run.sampling import Sampler
 from caseflip._run.scoring import Scorers
-from caseflip._usercode.version import GRAPH, code_version
+from caseflip._usercode.fingerprint import GRAPH, code_version
 
 # Ids, each with the number of its repeat.
 Wanted = Sequence[tuple[str, int]]

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from caseflip._investigate.bisect.grouping import grouped
+from caseflip._investigate.bisect.probes import MOST_RUNS, MOST_VERSIONS, OutOfBudget, Prober, Undone
 from caseflip._investigate.edits import ChangedFile, Edit, Hunk
-from caseflip._investigate.grouping import grouped
-from caseflip._investigate.probes import MOST_RUNS, MOST_VERSIONS, OutOfBudget, Prober, Undone
 
 # A wrong turn in the search is caught by the proof, and the search is then made again at the next odds.
 _SEARCH_ODDS = (30, 1_000)

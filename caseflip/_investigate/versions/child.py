@@ -18,10 +18,10 @@ from typing import Any, BinaryIO, NoReturn
 from caseflip._base.errors import EvalError, EvalWarning
 from caseflip._base.jsonform import describe_error
 from caseflip._graph.target import Target
-from caseflip._investigate.harness import Harness, describe_harness, install_harness
-from caseflip._investigate.recipe import HARNESS, Recipe, file_in, unpacked
-from caseflip._investigate.relocating import Relocation
-from caseflip._investigate.version import Wanted, local_version
+from caseflip._investigate.versions.harness import Harness, describe_harness, install_harness
+from caseflip._investigate.versions.recipe import HARNESS, Recipe, file_in, unpacked
+from caseflip._investigate.versions.relocating import Relocation
+from caseflip._investigate.versions.version import Wanted, local_version
 from caseflip._model.result import Result
 from caseflip._replay import Cassette
 from caseflip._run.targets import target_named

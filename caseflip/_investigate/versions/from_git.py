@@ -9,14 +9,14 @@ from typing import Any
 
 from caseflip._base.errors import EvalError, warn
 from caseflip._base.jsonform import digest
-from caseflip._investigate.child import Order
 from caseflip._investigate.git import Repository
-from caseflip._investigate.harness import Harness
-from caseflip._investigate.ledger import Mark
-from caseflip._investigate.processes import ChildVersion, Launcher, VersionFailed
-from caseflip._investigate.recipe import Recipe, packed
-from caseflip._investigate.version import Conditions, settings_digests
-from caseflip._investigate.workspace import Workspace, file_digest
+from caseflip._investigate.saved_results import Mark
+from caseflip._investigate.versions.child import Order
+from caseflip._investigate.versions.harness import Harness
+from caseflip._investigate.versions.processes import ChildVersion, Launcher, VersionFailed
+from caseflip._investigate.versions.recipe import Recipe, packed
+from caseflip._investigate.versions.version import Conditions, settings_digests
+from caseflip._investigate.versions.workspace import Workspace, file_digest
 from caseflip._replay import Cassette
 from caseflip._replay.store import storage
 

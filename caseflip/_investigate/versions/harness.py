@@ -20,8 +20,8 @@ from langgraph.pregel import Pregel
 from caseflip._base.errors import EvalError
 from caseflip._base.ownership import own_modules
 from caseflip._graph.target import Target
-from caseflip._investigate.recipe import HARNESS, packed, reference_to, unpacked
-from caseflip._investigate.relocating import Relocation
+from caseflip._investigate.versions.recipe import HARNESS, packed, reference_to, unpacked
+from caseflip._investigate.versions.relocating import Relocation
 from caseflip._usercode.loading import load_object
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

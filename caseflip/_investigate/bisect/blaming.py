@@ -9,13 +9,13 @@ from caseflip._base.errors import listing
 from caseflip._base.jsonform import JsonObject, digest
 from caseflip._compare.aspects import Aspect
 from caseflip._compare.comparison import Comparison
-from caseflip._investigate.bisection import Bisection, Outcome
+from caseflip._investigate.bisect.bisection import Bisection, Outcome
+from caseflip._investigate.bisect.probes import Prober, Tally, Undone
 from caseflip._investigate.edits import ChangedFile, patch_of, span_of
-from caseflip._investigate.from_git import FromGit
-from caseflip._investigate.probes import Prober, Tally, Undone
-from caseflip._investigate.processes import ChildVersion, VersionFailed
 from caseflip._investigate.samples import Samples, Source
-from caseflip._investigate.version import Deliver, Wanted
+from caseflip._investigate.versions.from_git import FromGit
+from caseflip._investigate.versions.processes import ChildVersion, VersionFailed
+from caseflip._investigate.versions.version import Deliver, Wanted
 from caseflip._model.result import Result
 from caseflip._replay import Cassette
 
