@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+import caseflip
 from caseflip._base.errors import EvalError
 from caseflip._investigate.versions.child import STORED, Order
 from caseflip._investigate.versions.harness import Harness
@@ -21,9 +22,10 @@ from caseflip._model.result import Result
 FORKS = sys.platform == "linux"
 
 # This very caseflip, wherever it is. Its folder leaves the path again, as it may hold other things.
+_HOME = Path(caseflip.__file__).parents[1]
 _START = (
     "import sys; sys.path.insert(0, sys.argv[1]); import caseflip; del sys.path[0]; "
-    "import caseflip._investigate.versions.child as child; child.{}"
+    f"import {__package__}.child as child; child.{{}}"
 )
 
 
@@ -67,7 +69,7 @@ class Launcher:
             yield reader, writer
 
     def _start(self, call: str, *arguments: Path, **options: Any) -> "subprocess.Popen[bytes]":
-        command = [sys.executable, "-P", "-c", _START.format(call), Path(__file__).parents[2], *arguments]
+        command = [sys.executable, "-P", "-c", _START.format(call), _HOME, *arguments]
         return subprocess.Popen(list(map(str, command)), env=self._environment, **options)
 
 
