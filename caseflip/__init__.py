@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from caseflip._investigate.investigation import investigate
     from caseflip._llm.scripted import ScriptedModel
     from caseflip._model.case import Case
-    from caseflip._model.result import Result, Score
+    from caseflip._model.result import Result
     from caseflip._model.run import Run
+    from caseflip._model.score import Score
     from caseflip._replay import Cassette
     from caseflip._run.evaluate import aevaluate, evaluate
     from caseflip._run.rescore import rescore
@@ -53,7 +54,7 @@ _HOMES = {
     "EvalWarning": "_base.errors",
     "Result": "_model.result",
     "Run": "_model.run",
-    "Score": "_model.result",
+    "Score": "_model.score",
     "ScriptedModel": "_llm.scripted",
     "Target": "_graph.target",
     "Verdict": "_compare.verdict.verdict",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 # Loaded a second time, their classes would no longer be the ones that caseflip knows.
 _NEVER_RELOADED = ("caseflip", "langgraph", "langchain_core", "__main__", "__mp_main__")
-_OURS = Path(__file__).parents[1]
+PACKAGE = Path(__file__).parents[1]
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
@@ -20,7 +20,7 @@ def is_installed(file: str) -> bool:
         file.startswith("<frozen")
         or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
         or path.is_relative_to(_STANDARD_LIBRARY)
-        or path.is_relative_to(_OURS)
+        or path.is_relative_to(PACKAGE)
     )
 
 

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from caseflip._base.errors import EvalError
+from caseflip._base.wrapping import inner
 
 if TYPE_CHECKING:
     from caseflip._compare.comparison import Comparison
@@ -75,7 +76,7 @@ def show(comparison: "Comparison", limits: dict[str, Any], *, as_json: bool, out
     if as_json:
         from caseflip._report.as_json import report_json
 
-        print(report_json(comparison, verdict), end="")
+        print(report_json(inner(comparison), verdict), end="")
     else:
-        print(summary(comparison, verdict))
+        print(summary(inner(comparison), verdict))
     return EXIT_CODES[verdict.status]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from caseflip._base.errors import counted
 from caseflip._base.files import replacing, utf8
+from caseflip._base.ownership import PACKAGE
 from caseflip._base.text import visible
 from caseflip._cli import say
 
@@ -49,13 +50,12 @@ def main(options: argparse.Namespace) -> int:
 
 def _starter_files() -> Iterator[tuple[Path, Path]]:
     """Each file, and its name in the new folder."""
-    package = Path(__file__).parent.parent
     # A wheel holds the two folders inside the package; a checkout holds them beside it.
-    source = package / "_starter" if (package / "_starter").is_dir() else package.parent
+    source = PACKAGE / "_starter" if (PACKAGE / "_starter").is_dir() else PACKAGE.parent
     for folder in _FOLDERS:
         yield from ((file, file.relative_to(source)) for file in _files(source / folder))
     # Notebook 01 invites the reader to edit its rules, which must not mean editing an installed file.
-    yield package.parent / "evalkit.py", Path("evalkit.py")
+    yield PACKAGE.parent / "evalkit.py", Path("evalkit.py")
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from caseflip._base.errors import counted
 from caseflip._base.text import visible
+from caseflip._base.wrapping import inner
 from caseflip._cli.set_options import add_set_options, load_arguments
 
 if TYPE_CHECKING:
@@ -25,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
-    from caseflip._model.run import Run
+    from caseflip._model.run_data import RunData
     from caseflip._sets.linting import lint
 
-    run = None if options.run is None else Run.load(options.run)
+    run = None if options.run is None else RunData.load(options.run)
     found = lint(options.set, load_arguments(options), options.against, run)
     for line in _lines(found, options.set, options.against):
         print(visible(line))
@@ -48,7 +49,7 @@ def _lines(found: "Findings", path: Path, against: str | None) -> Iterator[str]:
         f"{path}{version}: {counted(len(found.evalset), 'case')}, {counted(len(found.errors), 'error')}, "
         f"{counted(len(found.warnings), 'warning')}."
     )
-    if found.evalset._fields_read:
-        yield found.evalset._fields_read
+    if inner(found.evalset).fields_read:
+        yield inner(found.evalset).fields_read
     if against is None:
         yield "Changed and deleted cases were not looked for: add --against FILE_OR_GIT_REVISION."

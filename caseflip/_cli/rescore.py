@@ -6,6 +6,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from caseflip._base.errors import EvalError, listing
+from caseflip._base.wrapping import inner
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
 from caseflip._cli.set_options import add_set_options, load_set, say_fields
 
@@ -23,7 +24,7 @@ def main(options: argparse.Namespace) -> int:
     from caseflip._run.rescore import rescore
 
     stored = Run.load(options.run)
-    scored_by = list(stored._header.scorers)
+    scored_by = list(inner(stored).header.scorers)
     if not options.scorers and scored_by != ["exact"] and Path(options.run).resolve() == Path(options.out).resolve():
         raise EvalError(
             f"{options.run} was scored by {listing(scored_by)}, and those scores would be lost. "
@@ -34,4 +35,4 @@ def main(options: argparse.Namespace) -> int:
     with redirect_stdout(sys.stderr), Journal(options.out).held(resume=False):
         run = rescore(stored, evalset, load_scorers(options), cassette=load_cassette(options))
         run.save(options.out)
-    return report(run, options.out)
+    return report(inner(run), options.out)

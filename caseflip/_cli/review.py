@@ -27,11 +27,11 @@ def main(options: argparse.Namespace) -> int:
 
 
 def _write(options: argparse.Namespace) -> list[str]:
-    from caseflip._model.run import Run
+    from caseflip._model.run_data import RunData
     from caseflip._review.sample import is_readable, sample
     from caseflip._review.sheet import write_sheet
 
-    run = Run.load(options.run)
+    run = RunData.load(options.run)
     results = sample(run, options.sample)
     write_sheet(results, options.out)
     lines = [f"Wrote {options.out}: {counted(len(results), 'case')}."]
@@ -41,8 +41,8 @@ def _write(options: argparse.Namespace) -> list[str]:
 
 
 def _read(options: argparse.Namespace) -> list[str]:
-    from caseflip._model.run import Run
+    from caseflip._model.run_data import RunData
     from caseflip._review.agreement import report
     from caseflip._review.ratings import read_ratings
 
-    return list(report(read_ratings(Run.load(options.run), options.read, options.encoding)))
+    return list(report(read_ratings(RunData.load(options.run), options.read, options.encoding)))

@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 
 from caseflip._base.errors import EvalError
+from caseflip._base.wrapping import inner
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
 from caseflip._cli.set_options import add_set_options, load_set, say_fields
 from caseflip._cli.target_options import add_target_options, load_target
@@ -59,8 +60,9 @@ def main(options: argparse.Namespace) -> int:
             executor=executor,
             tracing=options.tracing,
         )
-    code = report(run, options.out)
-    if run._header.checkpointer == "added" and any(result._is_conversation for result in run.results):
+    data = inner(run)
+    code = report(data, options.out)
+    if data.header.checkpointer == "added" and any(result.is_conversation for result in data.results):
         print("The graph has no checkpointer, so the conversations got one in memory.")
     return code
 

@@ -7,7 +7,7 @@ from caseflip._base.errors import EvalError, listing
 from caseflip._base.text import one_line, visible
 
 if TYPE_CHECKING:
-    from caseflip._model.run import Run
+    from caseflip._model.run_data import RunData
     from caseflip._replay import Cassette
 
 _UNDECIDED = 3
@@ -54,11 +54,11 @@ def load_cassette(options: argparse.Namespace) -> "Cassette | None":
     return Cassette(options.cassette, mode, tools=options.cassette_tools, ignore=options.cassette_ignore)
 
 
-def report(run: "Run", path: str) -> int:
+def report(run: "RunData", path: str) -> int:
     """Print what the run came to, and return the exit code."""
     passed = sum(result.passed for result in run.results)
-    outcome = f"{passed:,} of {len(run.results):,} passed ({run.accuracy:.1%}){run._unmeasured_clause()}"
-    outcome += run._reused_clause()
+    outcome = f"{passed:,} of {len(run.results):,} passed ({run.accuracy:.1%}){run.unmeasured_clause()}"
+    outcome += run.reused_clause()
     print(visible(f"{run.name}: {outcome}. Saved to {path}"))
     unmeasured = [result for result in run.results if result.unmeasured]
     for status in ("error", "timeout", "paused"):

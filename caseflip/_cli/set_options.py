@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from caseflip._base.files import StrPath
 from caseflip._base.text import visible
+from caseflip._base.wrapping import inner
 
 if TYPE_CHECKING:
     from caseflip._sets.evalset import EvalSet
@@ -46,8 +47,8 @@ def load_set(path: StrPath, options: argparse.Namespace) -> "EvalSet":
 
 def say_fields(evalset: "EvalSet") -> None:
     """On stderr, since a script may read a command's result from stdout."""
-    if evalset._fields_read:
-        print(visible(evalset._fields_read), file=sys.stderr)
+    if inner(evalset).fields_read:
+        print(visible(inner(evalset).fields_read), file=sys.stderr)
 
 
 def _names(text: str) -> list[str]:

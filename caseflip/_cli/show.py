@@ -3,6 +3,7 @@
 import argparse
 
 from caseflip._base.errors import EvalError
+from caseflip._base.wrapping import inner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +26,8 @@ def main(options: argparse.Namespace) -> int:
     if len(repeats) > len(runs):
         raise EvalError("--repeat takes one number, or one for each of two runs.")
     if len(runs) == 1:
-        case = case_of_run(runs[0], options.case, repeats[0])
+        case = case_of_run(inner(runs[0]), options.case, repeats[0])
     else:
-        case = case_of(compare(*runs), options.case, (repeats[0], repeats[-1]))
+        case = case_of(inner(compare(*runs)), options.case, (repeats[0], repeats[-1]))
     print(case_text(case, options.full))
     return 0

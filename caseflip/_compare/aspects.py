@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from caseflip._base.errors import counted
 from caseflip._base.text import Quoted, Sentence
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 
 _ENDINGS = {"error": "now ends in an error", "timeout": "now times out", "paused": "now stays paused"}
 _HELD = {"case": "passed", "ending": "finished", "scorer": "passed", "pauses": "paused"}
@@ -42,7 +42,7 @@ class Aspect(NamedTuple):
     scorer: str = ""
     pauses: int = 0
 
-    def holds(self, result: Result) -> bool:
+    def holds(self, result: ResultData) -> bool:
         if self.kind == "case":
             return result.passed
         if self.kind == "ending":
@@ -52,7 +52,7 @@ class Aspect(NamedTuple):
         # How far a case got before its timeout depends on timing, so the pauses that it lacks prove nothing.
         return result.status == "timeout" or len(result.pauses or ()) >= self.pauses
 
-    def counts(self, old: Sequence[Result], new: Sequence[Result]) -> Counts:
+    def counts(self, old: Sequence[ResultData], new: Sequence[ResultData]) -> Counts:
         return Counts(sum(map(self.holds, old)), len(old), sum(map(self.holds, new)), len(new))
 
 
@@ -60,19 +60,19 @@ PASSING = Aspect("case")
 ENDING = Aspect("ending")
 
 
-def side_aspects(old: Sequence[Result], new: Sequence[Result]) -> Iterator[Aspect]:
+def side_aspects(old: Sequence[ResultData], new: Sequence[ResultData]) -> Iterator[Aspect]:
     """Those besides passing that could differ between these results."""
     if not all(result.passed for result in (*old, *new)):
         yield ENDING
         if len(scorers := new[0].scores) > 1:
             yield from (Aspect("scorer", name) for name in scorers)
     # A run of the first release kept no pauses: they are unknown, and not lost.
-    if new[0]._is_logged:
+    if new[0].is_logged:
         most = max(len(result.pauses or ()) for result in old)
         yield from (Aspect("pauses", pauses=times) for times in range(1, most + 1))
 
 
-def describe(lost: Sequence[Aspect], old: Sequence[Result], new: Sequence[Result]) -> Sentence:
+def describe(lost: Sequence[Aspect], old: Sequence[ResultData], new: Sequence[ResultData]) -> Sentence:
     """What got worse, to follow the case's id."""
     # A result that did not end `ok` fails every scorer, which says nothing more.
     scored = [result for result in new if result.status == "ok"]
@@ -86,11 +86,11 @@ def describe(lost: Sequence[Aspect], old: Sequence[Result], new: Sequence[Result
     return Sentence(*filter(None, parts[1:]))
 
 
-def _fails(aspect: Aspect, results: Sequence[Result]) -> bool:
+def _fails(aspect: Aspect, results: Sequence[ResultData]) -> bool:
     return not all(map(aspect.holds, results))
 
 
-def _phrase(aspect: Aspect, counts: Counts, old: Sequence[Result], new: Sequence[Result]) -> str:
+def _phrase(aspect: Aspect, counts: Counts, old: Sequence[ResultData], new: Sequence[ResultData]) -> str:
     if aspect.kind == "case":
         return "passes less often"
     if aspect.kind == "scorer":

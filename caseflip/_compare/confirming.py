@@ -5,15 +5,12 @@ The first flip chose the case, so only the reruns are evidence. All here is a fu
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from caseflip._compare import stats
 from caseflip._compare.aspects import PASSING, Aspect, Counts
 from caseflip._compare.pairs import Pair
-from caseflip._model.run import Run
-
-if TYPE_CHECKING:
-    from caseflip._compare.comparison import Comparison
+from caseflip._model.run_data import RunData
 
 _LEAST_BUDGET = 200
 # A flip that this many rounds have not confirmed is too small a change to be named.
@@ -40,16 +37,16 @@ class Flip:
     rounds_to_go: int = 0
 
 
-def default_budget(old: Run, new: Run) -> int:
+def default_budget(old: RunData, new: RunData) -> int:
     return max(len(old.results) + len(new.results), _LEAST_BUDGET)
 
 
-def next_round(comparison: "Comparison", runs_left: int) -> list[str]:
+def next_round(flips: list[Flip], runs_left: int) -> list[str]:
     """The ids to run once more on both versions. Empty when all is settled, or the runs are spent.
 
     Only as many are taken as the runs left could confirm: one confirmed case decides, and many half done do not.
     """
-    waiting = [flip for flip in comparison._flips if flip.status == "open" and _is_worth_a_round(flip)]
+    waiting = [flip for flip in flips if flip.status == "open" and _is_worth_a_round(flip)]
     ids: dict[str, None] = {}
     rounds_left = runs_left // 2
     for flip in sorted(waiting, key=lambda flip: (flip.is_fix, flip.rounds_to_go, flip.pair.id)):
@@ -89,7 +86,7 @@ def _expected_noise(shared: list[Pair]) -> int:
 
 
 def _scorer_gained(pair: Pair) -> bool:
-    old, new = pair.telling()
+    old, new = pair.shown_repeats()
     return not old.passed and any(score.passed > old.scores[name].passed for name, score in new.scores.items())
 
 

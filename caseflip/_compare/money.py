@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from caseflip._compare.pairs import Count, Pair, tidy
 from caseflip._compare.prices import Prices, price_of, rates_of
-from caseflip._model.result import Result
-from caseflip._model.step import Usage
+from caseflip._model.result_data import ResultData
+from caseflip._model.step import ModelUsage
 
 AGENT = "agent"
 # Neither one's calls count as the agent's.
@@ -20,7 +20,7 @@ class Charge(NamedTuple):
 
     node: str
     model: str
-    usage: Usage
+    usage: ModelUsage
     repeats: int
     # Where usage is lacking: `unknown`, or `refused` if the case ended there. Empty if nothing was billed.
     gap: str
@@ -35,7 +35,7 @@ class Spend(NamedTuple):
     money: float | None
 
 
-def charges(cases: Iterable[list[Result]], spender: str = AGENT) -> Iterator[Charge]:
+def charges(cases: Iterable[list[ResultData]], spender: str = AGENT) -> Iterator[Charge]:
     for results in cases:
         for result in results:
             for node, model, usage in _calls(result, spender):
@@ -43,30 +43,30 @@ def charges(cases: Iterable[list[Result]], spender: str = AGENT) -> Iterator[Cha
                     yield Charge(node, model, usage, len(results), _gap(usage, result, spender))
 
 
-def _calls(result: Result, spender: str) -> list[tuple[str, str, Usage]]:
+def _calls(result: ResultData, spender: str) -> list[tuple[str, str, ModelUsage]]:
     if spender != AGENT:
-        return [(spender, *used) for used in result._side_usage.get(spender, {}).items()]
+        return [(spender, *used) for used in result.side_usage.get(spender, {}).items()]
     return (
-        [(step.node, *used) for step in result._outlines for used in step.models.items()] if result.model_calls else []
+        [(step.node, *used) for step in result.outlines for used in step.models.items()] if result.model_calls else []
     )
 
 
-def _has_tokens(usage: Usage) -> bool:
+def _has_tokens(usage: ModelUsage) -> bool:
     return usage.input_tokens is not None and usage.output_tokens is not None
 
 
-def _gap(usage: Usage, result: Result, spender: str) -> str:
+def _gap(usage: ModelUsage, result: ResultData, spender: str) -> str:
     if _has_tokens(usage):
         return ""
     if spender != AGENT:
-        return "refused" if usage._failed == usage.calls else "unknown"
+        return "refused" if usage.failed == usage.calls else "unknown"
     # Where the case's total is known all the same, this call was refused and another stood in for it.
-    return "" if result._count("tokens") is not None else "unknown" if result.status == "ok" else "refused"
+    return "" if result.count("tokens") is not None else "unknown" if result.status == "ok" else "refused"
 
 
 def spend(charged: Iterable[Charge], prices: Prices | None = None) -> Spend:
     charged = list(charged)
-    calls, failed = _one_pass(charged, lambda one: one.usage.calls), _one_pass(charged, lambda one: one.usage._failed)
+    calls, failed = _one_pass(charged, lambda one: one.usage.calls), _one_pass(charged, lambda one: one.usage.failed)
     billed, gaps = [charge for charge in charged if _has_tokens(charge.usage)], {charge.gap for charge in charged}
     # As in Comparison.cost: one case that a provider refused must not make all the others unknown.
     if "unknown" in gaps or ("refused" in gaps and not billed):

@@ -10,8 +10,8 @@ from caseflip._base.jsonform import canonical
 from caseflip._compare.aspects import PASSING, Aspect, Counts, describe
 from caseflip._compare.first_release import only_gained_its_reference, scored_by_another_rule
 from caseflip._model.case import Case
-from caseflip._model.result import Result
-from caseflip._model.run import Run
+from caseflip._model.result_data import ResultData
+from caseflip._model.run_data import RunData
 from caseflip._model.step import is_call
 
 # The outcomes of the cases that both runs share unchanged, and then of those that cannot be compared.
@@ -27,8 +27,8 @@ class Pair:
     """One case: its results in each run, one per repeat and none where it did not run."""
 
     id: str
-    old: list[Result]
-    new: list[Result]
+    old: list[ResultData]
+    new: list[ResultData]
     outcome: str = ""
     old_rate: float = 0.0
     new_rate: float = 0.0
@@ -37,18 +37,18 @@ class Pair:
     # For a `changed` case whose own fields do not show why.
     why_changed: str = ""
     # An investigation's further results. They count in no rate and no cost.
-    old_reruns: Sequence[Result] = ()
-    new_reruns: Sequence[Result] = ()
+    old_reruns: Sequence[ResultData] = ()
+    new_reruns: Sequence[ResultData] = ()
     # It flipped, and the reruns did not settle whether by chance.
     open: bool = False
 
     @property
-    def rounds(self) -> list[tuple[Result, Result]]:
+    def rounds(self) -> list[tuple[ResultData, ResultData]]:
         """The reruns that are evidence: measured on both versions, and fresh samples."""
         rounds = zip(self.old_reruns, self.new_reruns, strict=False)
-        return [both for both in rounds if not any(result.unmeasured or result._cache_hits for result in both)]
+        return [both for both in rounds if not any(result.unmeasured or result.cache_hits for result in both)]
 
-    def _with_rounds(self) -> tuple[list[Result], list[Result]]:
+    def _with_rounds(self) -> tuple[list[ResultData], list[ResultData]]:
         rounds = self.rounds
         return self.old + [old for old, _ in rounds], self.new + [new for _, new in rounds]
 
@@ -72,7 +72,7 @@ class Pair:
         results = self.new or self.old
         return results[0].case if results else None
 
-    def telling(self) -> tuple[Result, Result]:
+    def shown_repeats(self) -> tuple[ResultData, ResultData]:
         """For a case in both runs, the repeat of each that shows the outcome best."""
         if len(self.old) == len(self.new) == 1:
             return self.old[0], self.new[0]
@@ -87,22 +87,22 @@ class Pair:
     @property
     def steady(self) -> bool:
         """False where a timeout, or a failure beside parallel branches, left counts that depend on timing."""
-        return not any(result._unsteady for result in (*self.old, *self.new))
+        return not any(result.unsteady for result in (*self.old, *self.new))
 
 
-def _passed(result: Result) -> bool:
+def _passed(result: ResultData) -> bool:
     return result.passed
 
 
-def pair_up(old: Run, new: Run) -> list[Pair]:
+def pair_up(old: RunData, new: RunData) -> list[Pair]:
     """One pair for every id that either run knows, sorted by id. The shared ones have no outcome yet."""
-    pairs = {id: Pair(id, [], []) for run in (old, new) for id in run._header.retired}
+    pairs = {id: Pair(id, [], []) for run in (old, new) for id in run.header.retired}
     for side, run in (("old", old), ("new", new)):
         for result in run.results:
             id = result.id
             getattr(pairs.get(id) or pairs.setdefault(id, Pair(id, [], [])), side).append(result)
-    retired = new._header.retired
-    reads_extra = new._header.reads_extra
+    retired = new.header.retired
+    reads_extra = new.header.reads_extra
     for pair in pairs.values():
         pair.old_rate, pair.new_rate = _rate(pair.old), _rate(pair.new)
         pair.outcome = _unshared_outcome(pair, pair.id in retired, reads_extra)
@@ -111,7 +111,7 @@ def pair_up(old: Run, new: Run) -> list[Pair]:
     return [pairs[id] for id in sorted(pairs)]
 
 
-def _rate(results: list[Result]) -> float:
+def _rate(results: list[ResultData]) -> float:
     if len(results) == 1:
         return float(results[0].passed)
     return sum(map(_passed, results)) / len(results) if results else 0.0
@@ -125,7 +125,7 @@ def _unshared_outcome(pair: Pair, retired: bool, reads_extra: bool) -> str:
             return "unmeasured"
     if not pair.old:
         return "added"
-    if pair.old[0]._fingerprint != pair.new[0]._fingerprint and not only_gained_its_reference(pair.old[0], pair.new[0]):
+    if pair.old[0].fingerprint != pair.new[0].fingerprint and not only_gained_its_reference(pair.old[0], pair.new[0]):
         return "changed"
     if reads_extra and pair.old[0].case.extra != pair.new[0].case.extra:
         return "changed"
@@ -139,13 +139,13 @@ def _hidden_change(pair: Pair) -> str:
     old, new = pair.old[0], pair.new[0]
     if edited := _edited_fields(pair):
         return f"The Target reads the case's field {listing(edited)}, which was edited."
-    if not old._is_logged and new.tool_calls and scored_by_another_rule(old, new):
+    if not old.is_logged and new.tool_calls and scored_by_another_rule(old, new):
         return "It did the same in both runs, but the old one was scored as if failed and nested tool calls counted."
     return ""
 
 
 def _edited_fields(pair: Pair) -> list[str]:
-    if not (read := {key for result in (*pair.old, *pair.new) for key in result._extra_read}):
+    if not (read := {key for result in (*pair.old, *pair.new) for key in result.extra_read}):
         return []
     before, now = pair.old[0].case.extra, pair.new[0].case.extra
     return sorted(key for key in read if canonical(before.get(key)) != canonical(now.get(key)))
@@ -157,12 +157,12 @@ def cost_of(pairs: list[Pair], counter: str) -> dict[str, Count]:
     return {"old": old, "new": new, "delta": None if old is None or new is None else tidy(new - old)}
 
 
-def _spent(cases: list[list[Result]], counter: str) -> Count:
+def _spent(cases: list[list[ResultData]], counter: str) -> Count:
     by_repeats: Counter[int] = Counter()
     unreported = False
     for results in cases:
         for result in results:
-            if (spent := result._count(counter)) is not None:
+            if (spent := result.count(counter)) is not None:
                 by_repeats[len(results)] += spent
             elif result.status == "ok":
                 return None
@@ -177,25 +177,28 @@ def tidy(number: float) -> int | float:
     return int(number) if number == int(number) else number
 
 
-def changed_path(pair: Pair) -> tuple[Result, Result] | None:
+def changed_path(pair: Pair) -> tuple[ResultData, ResultData] | None:
     """A result of each run that shows a change of path, if there is one.
 
     With repeats, the usual path of one run must never occur in the other, or chance alone would be a change.
     """
     if len(pair.old) == len(pair.new) == 1:
         old, new = pair.old[0], pair.new[0]
-        both_unsteady = old._unsteady and new._unsteady
-        return None if both_unsteady or old._course == new._course else (old, new)
-    old_courses, new_courses = ([result._course for result in pair.old], [result._course for result in pair.new])
-    old_usual, new_usual = (Counter(courses).most_common(1)[0][0] for courses in (old_courses, new_courses))
-    if old_usual in new_courses and new_usual in old_courses:
+        both_unsteady = old.unsteady and new.unsteady
+        return None if both_unsteady or old.path_with_supersteps == new.path_with_supersteps else (old, new)
+    old_paths, new_paths = (
+        [result.path_with_supersteps for result in pair.old],
+        [result.path_with_supersteps for result in pair.new],
+    )
+    old_usual, new_usual = (Counter(paths).most_common(1)[0][0] for paths in (old_paths, new_paths))
+    if old_usual in new_paths and new_usual in old_paths:
         return None
-    return pair.old[old_courses.index(old_usual)], pair.new[new_courses.index(new_usual)]
+    return pair.old[old_paths.index(old_usual)], pair.new[new_paths.index(new_usual)]
 
 
-def turn_of_change(old: Result, new: Result) -> int | None:
+def turn_of_change(old: ResultData, new: ResultData) -> int | None:
     """The first turn in which the paths differ, from 0. None where the case is no conversation."""
-    if not new._is_conversation:
+    if not new.is_conversation:
         return None
-    calls = ([(s.turn, s.node, s.superstep) for s in result._outlines if is_call(s.node)] for result in (old, new))
+    calls = ([(s.turn, s.node, s.superstep) for s in result.outlines if is_call(s.node)] for result in (old, new))
     return next((min(call[0] for call in both if call) for both in zip_longest(*calls) if both[0] != both[1]), None)

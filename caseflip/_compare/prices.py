@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from caseflip._base.errors import EvalError
-from caseflip._model.step import Usage
+from caseflip._model.step import ModelUsage
 
 Prices = Mapping[str, Sequence[float]]
 
@@ -56,11 +56,11 @@ def rates_of(model: str, prices: Prices) -> Sequence[Rate]:
     return [Rate(input, output, read, write)]
 
 
-def price_of(usage: Usage, rates: Sequence[Rate]) -> float:
+def price_of(usage: ModelUsage, rates: Sequence[Rate]) -> float:
     """Only a step's sums are stored, so its mean call decides whether the price for long input applies."""
-    tokens, answered = usage.input_tokens or 0, usage.calls - usage._failed
+    tokens, answered = usage.input_tokens or 0, usage.calls - usage.failed
     rate = next((rate for rate in reversed(rates) if tokens > rate.beyond * max(answered, 1)), rates[0])
-    read, written = usage._cache_read_tokens, usage._cache_write_tokens
+    read, written = usage.cache_read_tokens, usage.cache_write_tokens
     input = max(tokens - read - written, 0) * rate.input + read * rate.cache_read + written * rate.cache_write
     output = (usage.output_tokens or 0) * rate.output
     return (input + output) / _PRICED_TOKENS + answered * rate.thousand_calls / _PRICED_CALLS

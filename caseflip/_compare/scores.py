@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from caseflip._compare import stats
 from caseflip._compare.pairs import Pair
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 
 # Fewer cases than this say little of how far a score can range.
 _FEW = 10
@@ -57,7 +57,7 @@ def paired_scores(shared: list[Pair], repeated: bool) -> dict[str, PairedValues]
     return {name: PairedValues(old[name], new[name], shares=name not in graded, repeated=repeated) for name in new}
 
 
-def _means(cases: list[list[Result]], graded: set[str]) -> dict[str, list[float]]:
+def _means(cases: list[list[ResultData]], graded: set[str]) -> dict[str, list[float]]:
     """For each scorer, each case's mean. Adds the scorers that gave more than 0 and 1 to `graded`."""
     means: dict[str, list[float]] = {}
     for results in cases:

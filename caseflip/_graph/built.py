@@ -82,8 +82,8 @@ class BuiltTarget:
     def _as_served(self, config: Mapping[str, Any], context: Any) -> tuple[dict[str, Any], Any]:
         """The server shows the same values as context and as `configurable`, and a graph may read either."""
         # LangChain takes any other key of a config for a configurable one.
-        loose = {name: value for name, value in config.items() if name not in RunnableConfig.__annotations__}
-        configurable = {**loose, **config.get("configurable", {})}
+        bare = {name: value for name, value in config.items() if name not in RunnableConfig.__annotations__}
+        configurable = {**bare, **config.get("configurable", {})}
         if context is None and self._context_schema:
             context = {name: configurable[name] for name in _fields(self._context_schema) if name in configurable}
         if isinstance(context, Mapping):

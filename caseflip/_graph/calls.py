@@ -7,7 +7,7 @@ from typing import Any
 from caseflip._base.jsonform import Json
 from caseflip._graph.meter import ModelCall
 from caseflip._graph.structure import Structure
-from caseflip._graph.tool_log import Request, ToolRun
+from caseflip._graph.tool_log import AskedCalls, ToolRun
 from caseflip._model.active import Position
 from caseflip._model.step import START
 
@@ -39,7 +39,7 @@ class NodeCall:
     children: list["NodeCall"] = field(default_factory=list)
     # Lists, not counters: a node's own threads may report at the same moment, and appending is atomic.
     models: list[ModelCall] = field(default_factory=list)
-    tools: list[Request | ToolRun] = field(default_factory=list)
+    tools: list[AskedCalls | ToolRun] = field(default_factory=list)
     # By the id of the call, what the tool messages that it wrote say.
     answers: dict[str, Json] | None = None
     # The tool whose code started this node's graph.

@@ -11,7 +11,7 @@ from langchain_core.outputs import LLMResult
 
 from caseflip._base.jsonform import describe_error, json_form
 from caseflip._llm.outages import is_outage, reply_in, was_answered
-from caseflip._model.step import Usage, total
+from caseflip._model.step import ModelUsage, total
 
 Metadata = dict[str, Any] | None
 
@@ -57,7 +57,7 @@ class Meter(BaseCallbackHandler):
         """All that was raised, even if it was caught."""
         return self._errors
 
-    def usage(self) -> dict[str, Usage]:
+    def usage(self) -> dict[str, ModelUsage]:
         return usage_by_model(self._models)
 
     def outage(self) -> str | None:
@@ -148,16 +148,16 @@ class Meter(BaseCallbackHandler):
                 call.outage = None
 
 
-def usage_by_model(calls: list[ModelCall]) -> dict[str, Usage]:
+def usage_by_model(calls: list[ModelCall]) -> dict[str, ModelUsage]:
     names = sorted({call.model for call in calls})
     return {name: usage_of([call for call in calls if call.model == name]) for name in names}
 
 
-def usage_of(calls: Iterable[ModelCall]) -> Usage:
+def usage_of(calls: Iterable[ModelCall]) -> ModelUsage:
     calls = list(calls)
     paid = [call for call in calls if not call.cached]
     answered = [call for call in paid if not call.refused] or paid
-    return Usage(
+    return ModelUsage(
         len(paid),
         total([call.input_tokens for call in answered]),
         total([call.output_tokens for call in answered]),

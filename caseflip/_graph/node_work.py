@@ -12,7 +12,7 @@ from caseflip._graph.calls import Invocation, NodeCall
 from caseflip._graph.forms import arguments_form, timed_form
 from caseflip._graph.meter import Metadata, Meter, ModelCall
 from caseflip._graph.structure import Structure
-from caseflip._graph.tool_log import Request, ToolRun, last_messages
+from caseflip._graph.tool_log import AskedCalls, ToolRun, last_messages
 from caseflip._llm.outages import is_clients_outage
 from caseflip._model.active import Abandoned, Position
 
@@ -75,11 +75,11 @@ class WorkRecorder(Meter):
 
     def _replied(self, run: int, message: Any, structured: bool) -> None:
         owner = self._owners[run]
-        if request := Request.of(message, self._within.get(run)):
+        if request := AskedCalls.of(message, self._within.get(run)):
             self._asked_ids.update(id for id, _, _ in request.calls)
             latest = owner.tools[-1] if owner.tools else None
             # A model that wraps another gives the same reply twice.
-            if not structured and not (isinstance(latest, Request) and latest.calls == request.calls):
+            if not structured and not (isinstance(latest, AskedCalls) and latest.calls == request.calls):
                 owner.tools.append(request)
 
     def _note_messages(self, call: NodeCall, wrote: dict[Any, Any]) -> None:
@@ -89,7 +89,7 @@ class WorkRecorder(Meter):
             call.answers = answers
         if messages and isinstance(asking := messages[0], AIMessage) and asking.tool_calls:
             heard = asking.tool_calls[0]["id"] in self._asked_ids
-            if not heard and not _was_given(call, asking) and (request := Request.of(asking, call.within)):
+            if not heard and not _was_given(call, asking) and (request := AskedCalls.of(asking, call.within)):
                 self._asked_ids.update(id for id, _, _ in request.calls)
                 call.tools.insert(0, request)
 

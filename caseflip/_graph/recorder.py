@@ -26,7 +26,7 @@ from caseflip._llm.outages import causes, is_clients_outage
 from caseflip._model.active import Abandoned, ActiveCase
 from caseflip._model.conversation import likely_pairing, true_pairing
 from caseflip._model.draft import Draft
-from caseflip._model.events import Pause, ToolCall
+from caseflip._model.events import LoggedPause, ToolCall
 from caseflip._model.messages import estimate_tokens, messages_in
 from caseflip._model.step import RETURNED, START
 
@@ -46,7 +46,7 @@ class Recorder(WorkRecorder):
         # Since the graph was last started or resumed: whether it paused, and each question with its asker.
         self.paused = False
         self.questions: dict[Any, tuple[NodeCall, Any]] = {}
-        self._pauses: list[tuple[Pause, NodeCall | None]] = []
+        self._pauses: list[tuple[LoggedPause, NodeCall | None]] = []
         self._is_async = is_async
         self._invocations: dict[int, Invocation] = {}
         self._open_nodes: dict[int, NodeCall] = {}
@@ -66,7 +66,7 @@ class Recorder(WorkRecorder):
         return path_and_tools([call for call in self.root.children if call.turn == self.turn])
 
     def add_pause(self, node: str, question: Any, reply: Any, asker: NodeCall | None = None) -> None:
-        pause = Pause(node=node, question=timed_form(question), reply=timed_form(reply), _turn=self.turn)
+        pause = LoggedPause(node=node, question=timed_form(question), reply=timed_form(reply), turn=self.turn)
         self._pauses.append((pause, asker))
 
     def own_seconds(self) -> float:

@@ -8,9 +8,9 @@ from caseflip._base.jsonform import Json, copied, json_form
 from caseflip._graph.calls import NodeCall
 from caseflip._graph.meter import ModelCall, usage_by_model, usage_of
 from caseflip._graph.model_setups import ModelSetups
-from caseflip._graph.tool_log import Request, ToolLog, ToolRun
+from caseflip._graph.tool_log import AskedCalls, ToolLog, ToolRun
 from caseflip._model.draft import Draft
-from caseflip._model.events import Pause, ToolCall
+from caseflip._model.events import LoggedPause, ToolCall
 from caseflip._model.messages import messages_in
 from caseflip._model.step import END, RETURNED, START
 
@@ -33,7 +33,7 @@ class StepWriter:
         # Those of providers' clients that nodes and tools used directly.
         self.outages: list[str] = []
 
-    def write(self, pauses: Sequence[tuple[Pause, NodeCall | None]]) -> None:
+    def write(self, pauses: Sequence[tuple[LoggedPause, NodeCall | None]]) -> None:
         draft, root = self._draft, self._root
         self._add_children(root, "", 0)
         if root.models:
@@ -53,16 +53,16 @@ class StepWriter:
             # How far the other branches had come when one failed is down to timing.
             draft.mark_unsteady()
 
-    def _placed(self, pauses: Sequence[tuple[Pause, NodeCall | None]]) -> Iterator[Pause]:
+    def _placed(self, pauses: Sequence[tuple[LoggedPause, NodeCall | None]]) -> Iterator[LoggedPause]:
         """A static pause has no asker. It stands at each call of its node in turn."""
         static: Counter[tuple[str, int]] = Counter()
         for pause, asker in pauses:
             if asker is None:
-                where = pause.node, pause._turn
+                where = pause.node, pause.turn
                 calls = [call for call in self._steps if (call.path, call.turn) == where]
                 asker = next(iter(calls[static[where] :]), None)
                 static[where] += 1
-            yield replace(pause, _step=self._steps.index(asker) if asker in self._steps else None)
+            yield replace(pause, step=self._steps.index(asker) if asker in self._steps else None)
 
     def _add_children(self, parent: NodeCall, prefix: str, depth: int) -> None:
         superstep, last, fanned_out, failed = 0, None, False, False
@@ -141,7 +141,7 @@ class StepWriter:
         self.tool_calls_by_turn[call.turn] += len(runs)
         self.outages += _outages_of(call.runs())
         self._log = self._log or ToolLog()
-        events: list[Request | ToolRun] = list(runs) if len(runs) == len(call.tools) else call.tools
+        events: list[AskedCalls | ToolRun] = list(runs) if len(runs) == len(call.tools) else call.tools
         self._log.add_step(node, step, call.turn, events)
         if call.answers:
             self._log.add_answers(call.answers, call.within, _gives_structured_response(call))

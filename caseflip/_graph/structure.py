@@ -70,7 +70,7 @@ class Structure:
     def shape(self) -> GraphShape:
         nodes: dict[str, str | None] = {}
         edges: set[Edge] = set()
-        for parent, graph in self._levels(None):
+        for parent, graph in self.levels(None):
             prefix = f"{parent}/" if parent else ""
             nodes |= {prefix + name: parent for name in graph.nodes}
             for chosen, table in ((False, graph.fixed_edges), (True, graph.possible_edges)):
@@ -82,10 +82,10 @@ class Structure:
                 }
         return GraphShape(dict(sorted(nodes.items())), sorted(edges))
 
-    def _levels(self, parent: str | None) -> Iterator[tuple[str | None, "Structure"]]:
+    def levels(self, parent: str | None) -> Iterator[tuple[str | None, "Structure"]]:
         yield parent, self
         for name, inner in self.inner.items():
-            yield from inner._levels(f"{parent}/{name}" if parent else name)
+            yield from inner.levels(f"{parent}/{name}" if parent else name)
 
 
 def _subgraphs(graph: Graph) -> dict[str, Graph]:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from caseflip._base.jsonform import Json, describe_error
 from caseflip._graph import returns
 from caseflip._graph.forms import arguments_form, timed_form
-from caseflip._model.events import ToolUse
+from caseflip._model.events import LoggedToolUse
 
 
 @dataclass(slots=True, eq=False)
@@ -48,14 +48,14 @@ class ToolRun:
 
 
 @dataclass(slots=True, eq=False)
-class Request:
+class AskedCalls:
     """The tool calls that one message asks for, each as its id, name and arguments."""
 
     calls: list[tuple[str | None, str, Json]]
     within: ToolRun | None
 
     @classmethod
-    def of(cls, message: Any, within: ToolRun | None) -> "Request | None":
+    def of(cls, message: Any, within: ToolRun | None) -> "AskedCalls | None":
         asked = [*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ())]
         calls = [(call.get("id"), call.get("name") or "", arguments_form(call.get("args"))) for call in asked]
         return cls(calls, within) if calls else None
@@ -112,7 +112,7 @@ class ToolLog:
         self._scopes: dict[ToolRun | None, _Scope] = {None: _Scope()}
         self._turn = 0
 
-    def add_step(self, node: str, step: int | None, turn: int, events: list[Request | ToolRun]) -> None:
+    def add_step(self, node: str, step: int | None, turn: int, events: list[AskedCalls | ToolRun]) -> None:
         if turn != self._turn:
             self._turn = turn
             self._scopes[None].waiting.clear()
@@ -135,18 +135,18 @@ class ToolLog:
                 if is_format and entry in scope.entries:
                     scope.entries.remove(entry)
 
-    def uses(self, within: ToolRun | None = None) -> Iterator[ToolUse]:
+    def uses(self, within: ToolRun | None = None) -> Iterator[LoggedToolUse]:
         for entry in self._scopes[within].entries:
             run = entry.run
-            yield ToolUse(
+            yield LoggedToolUse(
                 name=run.name if run else entry.name,
                 arguments=run.arguments if run else entry.arguments,
                 status=run.status if run else "not_run",
                 output=run.output if run else entry.told,
                 node=entry.node,
                 nested=within is not None,
-                _turn=entry.turn,
-                _step=entry.step,
+                turn=entry.turn,
+                step=entry.step,
             )
             if run is not None and run in self._scopes:
                 yield from self.uses(run)
@@ -154,7 +154,7 @@ class ToolLog:
     def _scope(self, within: ToolRun | None) -> _Scope:
         return self._scopes.get(within) or self._scopes.setdefault(within, _Scope())
 
-    def _asked(self, request: Request, node: str, step: int | None) -> None:
+    def _asked(self, request: AskedCalls, node: str, step: int | None) -> None:
         scope = self._scope(request.within)
         entries = [_Entry(*call, node, step, self._turn) for call in request.calls]
         scope.entries += entries

@@ -1,31 +1,18 @@
-"""All that caseflip asks of git. No command here writes to the repository."""
+"""What an investigation asks of a repository. No command here writes to it."""
 
 import os
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from caseflip._base.errors import EvalError, suggestion
+from caseflip._base.git import GitFailed, git
 
 _SUBMODULE = "160000"
-# A git hook sets these, and they would point every command at the hook's own repository and index.
-_SET_BY_HOOKS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
-# Each of these would make a checkout write into .git, run a program or leave files out.
-_SETTINGS = (
-    f"core.hooksPath={os.devnull}",
-    "core.fsmonitor=false",
-    "core.splitIndex=false",
-    "core.sparseCheckout=false",
-)
 _UNSHALLOW = (
     "This clone is shallow. Get its history with `git fetch --unshallow`; "
     "in GitHub Actions, give actions/checkout `fetch-depth: 0`."
 )
-
-
-class GitFailed(EvalError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -35,7 +22,7 @@ class Repository:
     @classmethod
     def around(cls, folder: Path) -> "Repository":
         try:
-            return cls(Path(cls(folder)._text("rev-parse", "--show-toplevel")).resolve())
+            return cls(Path(os.fsdecode(git(folder, "rev-parse", "--show-toplevel")).rstrip("\r\n")).resolve())
         except GitFailed as error:
             raise EvalError(
                 f"A git revision needs a git repository, and none can be read at {folder}. {error}"
@@ -131,19 +118,4 @@ class Repository:
         return os.fsdecode(self._run(*arguments)).rstrip("\r\n")
 
     def _run(self, *arguments: str, index: Path | None = None) -> bytes:
-        environment = {name: value for name, value in os.environ.items() if name not in _SET_BY_HOOKS}
-        environment |= {"GIT_OPTIONAL_LOCKS": "0"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
-        command = [
-            "git",
-            "-C",
-            str(self.root),
-            *(part for setting in _SETTINGS for part in ("-c", setting)),
-            *arguments,
-        ]
-        try:
-            done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
-        except FileNotFoundError:
-            raise EvalError("A git revision needs the program git. Install it, and put it on PATH.") from None
-        if done.returncode:
-            raise GitFailed(f"git {arguments[0]} says: {done.stderr.decode(errors='replace').strip()}")
-        return done.stdout
+        return git(self.root, *arguments, index=index)

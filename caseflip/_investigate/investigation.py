@@ -12,29 +12,31 @@ from typing import Any
 
 from caseflip._base.errors import EvalError, counted, listing
 from caseflip._base.files import StrPath
+from caseflip._base.fingerprint import Fingerprint, file_digest
 from caseflip._base.jsonform import JsonObject
 from caseflip._base.text import visible
 from caseflip._compare.comparison import Comparison, compare
+from caseflip._compare.comparison_data import ComparisonData, check_comparable
 from caseflip._compare.confirming import default_budget, next_round
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._investigate.bisect.blaming import Blame, blame
 from caseflip._investigate.edits import ChangedFile
-from caseflip._investigate.samples import Samples, Source
-from caseflip._investigate.saved_results import LEDGER, Ledger, Mark
+from caseflip._investigate.samples import Samples, Supplier
+from caseflip._investigate.saved_results import SAVED_RESULTS, SavedResults
 from caseflip._investigate.versions.from_git import FromGit
 from caseflip._investigate.versions.in_memory import InMemory
 from caseflip._investigate.versions.recipe import Recipe
 from caseflip._investigate.versions.version import Conditions, Deliver, Version, Wanted
-from caseflip._investigate.versions.workspace import file_digest
-from caseflip._model.case import Case, fingerprint
+from caseflip._model.case import Case, case_digest, stored_case
 from caseflip._model.header import Header
-from caseflip._model.result import Result
-from caseflip._model.run import Run
+from caseflip._model.result_data import ResultData
+from caseflip._model.run import public_run
+from caseflip._model.run_data import RunData
 from caseflip._replay import Cassette
 from caseflip._report import REPORTS, check_folder, remove_reports
 from caseflip._run.arguments import active_cases, open_cassette
 from caseflip._run.header import set_fields
-from caseflip._run.identity import remember_wear
+from caseflip._run.identity import ignore_state_changes
 from caseflip._run.journal import check_replaceable
 from caseflip._run.progress import EarlyWarning
 from caseflip._run.scoring import Scorers, check_cases, name_scorers
@@ -106,12 +108,12 @@ class Investigation:
         self._out = None if options.out is None else Path(options.out).expanduser().resolve()
         self._cassette = options.cassette and _resolved(options.cassette)
         self._replays = self._cassette is not None and self._cassette.mode == "replay"
-        self._ledger = Ledger(self._out and self._out / LEDGER)
+        self._saved = SavedResults(self._out and self._out / SAVED_RESULTS)
         self._stack = ExitStack()
         self._opened: dict[str, Version] = {}
         self._replayed: dict[str, Cassette | None] = {}
-        self._results: dict[str, list[Result]] = {}
-        self._reruns: dict[str, list[Result]] = {side: [] for side in _SIDES}
+        self._results: dict[str, list[ResultData]] = {}
+        self._reruns: dict[str, list[ResultData]] = {side: [] for side in _SIDES}
         self._record: JsonObject = {"id": uuid.uuid4().hex, "confirm": not self._replays}
 
     def of_graphs(
@@ -147,7 +149,7 @@ class Investigation:
             check_folder(self._out)
             for side in _SIDES:
                 check_replaceable(self._out / f"{side}.jsonl")
-        self._stack.enter_context(self._ledger.held())
+        self._stack.enter_context(self._saved.held())
         self._stack.enter_context(tracing_allowed(False))
 
     def _outputs(self) -> list[Path]:
@@ -168,31 +170,35 @@ class Investigation:
     def _prepare(self, scorers: Scorers) -> None:
         named, cases = name_scorers(scorers), self._conditions.cases
         check_cases(named, cases)
-        stored = {case.id: case._stored() for case in cases}
-        today = set_fields(self._evalset, {id: fingerprint(case) for id, case in stored.items()}, named)
-        self._stack.callback(remember_wear, named, today["scorers"])
+        stored = {case.id: stored_case(case) for case in cases}
+        today = set_fields(self._evalset, {id: case_digest(case) for id, case in stored.items()}, named)
+        self._stack.callback(ignore_state_changes, named, today["scorers"])
         names = self._versions.names
         self._headers = {side: replace(self._opened[side].header, name=names[side], **today) for side in _SIDES}
         # This refuses two Targets with different users.
-        compare(*(Run(self._headers[side], []) for side in _SIDES))
-        if edited := self._ledger.start({side: self._mark(side) for side in _SIDES}, stored):
+        check_comparable(*(RunData(self._headers[side], []) for side in _SIDES))
+        if edited := self._saved.start({side: self._fingerprint(side) for side in _SIDES}, stored):
             _say(f"Some earlier results are made again, since they were made before a change to {listing(edited, 5)}.")
-        if self._ledger.entries:
-            _say(f"Going on from {counted(len(self._ledger.entries), 'result')} in {self._ledger.path}.")
+        if self._saved.entries:
+            _say(f"Going on from {counted(len(self._saved.entries), 'result')} in {self._saved.path}.")
         if self._out:
             # An interrupted investigation must not leave an earlier one's verdict to be read as its own.
             remove_reports(self._out)
             for side in _SIDES:
                 (self._out / f"{side}.jsonl").unlink(missing_ok=True)
-        self._samples = Samples(self._ledger, self._conditions, named, today["scorers"])
+        self._samples = Samples(self._saved, self._conditions, named, today["scorers"])
 
-    def _mark(self, side: str) -> Mark:
-        own, header, cassette = self._versions.mark(side, self._opened[side]), self._headers[side], self._cassette
+    def _fingerprint(self, side: str) -> Fingerprint:
+        own, header, cassette = (
+            self._versions.fingerprint(side, self._opened[side]),
+            self._headers[side],
+            self._cassette,
+        )
         shared = {"the timeout": self._conditions.timeout, "the pinned files": header.pins, **header.versions}
         played = cassette and (file_digest(cassette.path) if self._replays else cassette.mode)
-        return Mark(own.parts | shared | {"the cassette": played}, own.loose)
+        return Fingerprint({**own.parts, **shared, "the cassette": played}, own.optional)
 
-    def _confirmed(self) -> Comparison:
+    def _confirmed(self) -> ComparisonData:
         for side in reversed(_SIDES):
             self._first_pass(side)
         comparison = self._comparison()
@@ -200,7 +206,7 @@ class Investigation:
         left = self._record["max_runs"] = (
             default_budget(comparison.old, comparison.new) if wanted is None else int(wanted)
         )
-        if not (ids := next_round(comparison, left)):
+        if not (ids := next_round(comparison.flips, left)):
             return comparison
         rounds: Counter[str] = Counter()
         with self._samples.stage("confirming", "rerunning what flipped", 2 * len(ids)):
@@ -209,7 +215,8 @@ class Investigation:
                 for side in _SIDES:
                     self._reruns[side] += self._samples.get(self._source(side), [(id, rounds[id]) for id in ids])
                 left -= 2 * len(ids)
-                ids = next_round(comparison := self._comparison(), left)
+                comparison = self._comparison()
+                ids = next_round(comparison.flips, left)
         return comparison
 
     def _first_pass(self, side: str) -> None:
@@ -227,23 +234,23 @@ class Investigation:
             self._headers[side] = replace(self._headers[side], replayed_tools=version.header.replayed_tools)
             version.run(wanted, deliver)
 
-    def _source(self, side: str) -> Source:
-        return Source(side, self._opened[side].run, self._versions.scores, self._replayed[side])
+    def _source(self, side: str) -> Supplier:
+        return Supplier(side, self._opened[side].run, self._versions.scores, self._replayed[side])
 
-    def _blame(self, comparison: Comparison, versions: FromGit, files: list[ChangedFile]) -> Blame | None:
-        if not (self._options.bisect and comparison._regressions):
+    def _blame(self, comparison: ComparisonData, versions: FromGit, files: list[ChangedFile]) -> Blame | None:
+        if not (self._options.bisect and comparison.regressions):
             return None
         with self._samples.stage("bisecting", "looking for the edit", 1), open_cassette(self._replayed["old"]):
             return blame(comparison, versions, files, self._samples, self._replayed["old"])
 
-    def _comparison(self) -> Comparison:
-        return Comparison(*self._runs())
+    def _comparison(self) -> ComparisonData:
+        return ComparisonData(*self._runs())
 
-    def _runs(self) -> list[Run]:
-        first_passes = {side: Run(self._headers[side], self._results[side]) for side in _SIDES}
-        return [run._with_reruns(self._reruns[side], dict(self._record)) for side, run in first_passes.items()]
+    def _runs(self) -> list[RunData]:
+        first_passes = {side: RunData(self._headers[side], self._results[side]) for side in _SIDES}
+        return [run.with_reruns(self._reruns[side], dict(self._record)) for side, run in first_passes.items()]
 
-    def _finish(self, confirmed: Comparison, found: Blame | None) -> Comparison:
+    def _finish(self, confirmed: ComparisonData, found: Blame | None) -> Comparison:
         spend = {stage: self._samples.spent(stage) for stage in ("first_pass", "confirming", "bisecting")}
         spend["bisecting"]["versions"] = found.versions if found else 0
         self._record |= {"spend": spend, "reused": self._samples.reused}
@@ -253,9 +260,9 @@ class Investigation:
             for side, run in zip(_SIDES, runs, strict=True):
                 run.save(self._out / f"{side}.jsonl")
         # What more runs or a provider's return could settle is still unfinished.
-        if not (self._samples.met_an_outage or any(pair.open and not pair.new_rate for pair in confirmed._shared)):
-            self._ledger.remove()
-        return compare(*runs)
+        if not (self._samples.met_an_outage or any(pair.open and not pair.new_rate for pair in confirmed.shared)):
+            self._saved.remove()
+        return compare(*map(public_run, runs))
 
 
 def _resolved(cassette: Cassette) -> Cassette:

@@ -5,7 +5,8 @@ import tempfile
 from pathlib import Path
 
 from caseflip._base.errors import EvalError
-from caseflip._investigate.git import GitFailed, Repository
+from caseflip._base.git import GitFailed
+from caseflip._investigate.git import Repository
 from caseflip._model.run import Run
 
 

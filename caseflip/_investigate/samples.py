@@ -1,4 +1,4 @@
-"""Getting scored results of a version: from the ledger where they were paid for before, or else by running it."""
+"""Getting scored results of a version: from disk where they were paid for before, or else by running it."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,11 +11,11 @@ from typing import Any
 from caseflip._base.jsonform import JsonObject, digest
 from caseflip._base.text import visible
 from caseflip._compare.money import AGENT, OTHER_SPENDERS, charges, spend
-from caseflip._investigate.saved_results import Entry, Key, Ledger
+from caseflip._investigate.saved_results import Key, SavedResult, SavedResults
 from caseflip._investigate.versions.version import Conditions, Deliver, Wanted
 from caseflip._model.draft import Draft
 from caseflip._model.header import Identity
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._model.step import total
 from caseflip._replay import Cassette
 from caseflip._run.arguments import open_cassette
@@ -25,7 +25,7 @@ from caseflip._scorers.builtin import Scorer
 
 
 @dataclass(frozen=True)
-class Source:
+class Supplier:
     """Where results come from. `scores` says whether they come scored, and `cassette` serves the scorers if not."""
 
     side: str
@@ -37,14 +37,14 @@ class Source:
 
 class Samples:
     def __init__(
-        self, ledger: Ledger, conditions: Conditions, scorers: dict[str, Scorer], identities: dict[str, Identity]
+        self, saved: SavedResults, conditions: Conditions, scorers: dict[str, Scorer], identities: dict[str, Identity]
     ) -> None:
-        self._ledger = ledger
+        self._saved = saved
         self._conditions = conditions
         self._cases = {case.id: case for case in conditions.cases}
         self._scorers = scorers
         self._scorers_digest = digest(identities)
-        self._earlier = set(ledger.entries)
+        self._earlier = set(saved.entries)
         self._used: dict[Key, str] = {}
         self._stage = ""
         self._bar: Any = None
@@ -59,16 +59,16 @@ class Samples:
                 print(visible(f"Under way: {label}"), file=sys.stderr)
             yield
 
-    def get(self, source: Source, wanted: Wanted, watch: Deliver | None = None) -> list[Result]:
+    def get(self, source: Supplier, wanted: Wanted, watch: Deliver | None = None) -> list[ResultData]:
         """`watch` sees each result that had to be run, as it comes."""
         keys = [Key(source.side, source.undone, *one) for one in wanted]
-        missing = [(key.id, key.repeat) for key in keys if key not in self._ledger.entries]
+        missing = [(key.id, key.repeat) for key in keys if key not in self._saved.entries]
         self._bar.total = max(self._bar.total, self._bar.n + len(keys))
         self._bar.update(len(keys) - len(missing))
 
-        def keep(result: Result) -> None:
+        def keep(result: ResultData) -> None:
             key = Key(source.side, source.undone, result.id, result.repeat)
-            self._ledger.add(key, Entry(result, self._scorers_digest if source.scores else ""))
+            self._saved.add(key, SavedResult(result, self._scorers_digest if source.scores else ""))
             self._used[key] = self._stage
             self._bar.update()
             if watch:
@@ -76,19 +76,19 @@ class Samples:
 
         if missing:
             source.run(missing, keep)
-        if unscored := [key for key in keys if self._ledger.entries[key].scorers != self._scorers_digest]:
+        if unscored := [key for key in keys if self._saved.entries[key].scorers != self._scorers_digest]:
             self._score(unscored, source.cassette)
         self._used |= dict.fromkeys(keys, self._stage)
-        return [self._ledger.entries[key].result for key in keys]
+        return [self._saved.entries[key].result for key in keys]
 
     def _score(self, keys: list[Key], cassette: Cassette | None) -> None:
         with open_cassette(cassette) as session:
             for key, result in self._each_scored(keys, session):
-                self._ledger.add(key, Entry(result, self._scorers_digest))
+                self._saved.add(key, SavedResult(result, self._scorers_digest))
 
-    def _each_scored(self, keys: list[Key], session: Any) -> Iterator[tuple[Key, Result]]:
-        def scored(key: Key) -> tuple[Key, Result]:
-            draft = Draft.of(self._ledger.entries[key].result)
+    def _each_scored(self, keys: list[Key], session: Any) -> Iterator[tuple[Key, ResultData]]:
+        def scored(key: Key) -> tuple[Key, ResultData]:
+            draft = Draft.of(self._saved.entries[key].result)
             score_again(draft, self._cases[key.id], self._scorers, session, self._conditions.timeout)
             return key, draft.result
 
@@ -108,19 +108,19 @@ class Samples:
 
     @property
     def met_an_outage(self) -> bool:
-        return any(result._outage for result in self._results(self._used))
+        return any(result.outage for result in self._results(self._used))
 
     def spent(self, stage: str) -> JsonObject:
         results = self._results(key for key, its in self._used.items() if its == stage)
         charged = [one for spender in (AGENT, *OTHER_SPENDERS) for one in charges(([r] for r in results), spender)]
         return {"runs": len(results), "tokens": _tokens(results), "money": spend(charged).money}
 
-    def _results(self, keys: Iterable[Key]) -> list[Result]:
-        return [self._ledger.entries[key].result for key in keys]
+    def _results(self, keys: Iterable[Key]) -> list[ResultData]:
+        return [self._saved.entries[key].result for key in keys]
 
 
-def _tokens(results: Sequence[Result]) -> int | None:
+def _tokens(results: Sequence[ResultData]) -> int | None:
     """The agent's, the simulated user's and the judge's: all are on the bill. A refused call has none."""
-    sides = (models for result in results for models in (result._models, *result._side_usage.values()))
-    answered = [usage for models in sides for usage in models.values() if usage.calls > usage._failed]
+    sides = (models for result in results for models in (result.models, *result.side_usage.values()))
+    answered = [usage for models in sides for usage in models.values() if usage.calls > usage.failed]
     return total([tokens for usage in answered for tokens in (usage.input_tokens, usage.output_tokens)])

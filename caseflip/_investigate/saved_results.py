@@ -2,35 +2,19 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
+from caseflip._base.append_log import AppendLog
 from caseflip._base.errors import EvalError
-from caseflip._base.files import cannot_write, replacing
-from caseflip._base.locking import sole_writer
-from caseflip._model.result import Result
+from caseflip._base.fingerprint import Fingerprint
+from caseflip._model.result_data import ResultData
 
-LEDGER = "investigation.partial"
+SAVED_RESULTS = "investigation.partial"
 
 _KIND = {"kind": "caseflip investigation", "format": 1}
-
-
-@dataclass(frozen=True)
-class Mark:
-    """What tells one version from another: a digest for each of its parts.
-
-    A `loose` part counts only where both marks have it, as a file that the agent itself may have made.
-    """
-
-    parts: dict[str, Any]
-    loose: list[str] = field(default_factory=list)
-
-    def differences(self, other: "Mark") -> list[str]:
-        alone = (self.parts.keys() ^ other.parts.keys()) & {*self.loose, *other.loose}
-        names = (self.parts.keys() | other.parts.keys()) - alone
-        return sorted(name for name in names if self.parts.get(name, ...) != other.parts.get(name, ...))
 
 
 class Key(NamedTuple):
@@ -41,79 +25,62 @@ class Key(NamedTuple):
     repeat: int
 
 
-class Entry(NamedTuple):
-    result: Result
+class SavedResult(NamedTuple):
+    result: ResultData
     # A digest of the scorers that scored it. Empty where none has.
     scorers: str
 
 
-class Ledger:
+class SavedResults:
     """With no `path`, nothing outlives the process."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        self.entries: dict[Key, Entry] = {}
-        self._marks: dict[str, Mark] = {}
-        self._file: BinaryIO | None = None
+        self.entries: dict[Key, SavedResult] = {}
+        self._fingerprints: dict[str, Fingerprint] = {}
+        advice = f"{path} holds what was paid for. To go on, run the same again."
+        self._log = None if path is None else AppendLog(path, lambda: advice)
 
     @contextmanager
-    def held(self) -> Iterator["Ledger"]:
-        if self.path is None:
+    def held(self) -> Iterator["SavedResults"]:
+        if self._log is None:
             yield self
             return
-        with sole_writer(self.path, "writing"):
-            self._read(self.path)
-            try:
-                yield self
-            except KeyboardInterrupt as interrupt:
-                if self._file:
-                    interrupt.add_note(f"{self.path} holds what was paid for. To go on, run the same again.")
-                raise
-            finally:
-                self._close()
+        with self._log.held(lock=self._log.path):
+            self._read(self._log.path)
+            yield self
 
-    def start(self, marks: Mapping[str, Mark], cases: Mapping[str, Any]) -> list[str]:
+    def start(self, fingerprints: Mapping[str, Fingerprint], cases: Mapping[str, Any]) -> list[str]:
         """Forget what is of other code or of other cases, and what an outage spoiled. Returns what was edited."""
-        edited = {side: mark.differences(self._marks[side]) for side, mark in marks.items() if side in self._marks}
+        edited = {
+            side: fingerprint.differences(self._fingerprints[side])
+            for side, fingerprint in fingerprints.items()
+            if side in self._fingerprints
+        }
         lost = sorted({part for side in {key.side for key in self.entries} for part in edited[side]})
         self.entries = {
             key: entry
             for key, entry in self.entries.items()
-            if not (edited[key.side] or entry.result._outage) and entry.result._stored["case"] == cases.get(key.id)
+            if not (edited[key.side] or entry.result.outage) and entry.result.stored["case"] == cases.get(key.id)
         }
-        # The first mark stays, so that what the agent has made since stays loose.
-        self._marks = {side: self._marks[side] if edited.get(side) == [] else mark for side, mark in marks.items()}
-        if self.path:
-            with replacing(self.path) as file:
-                file.write(_line(_KIND | {"marks": {side: vars(mark) for side, mark in self._marks.items()}}))
-                file.writelines(_line_of(*item) for item in self.entries.items())
-            with self._writing():
-                self._file = self.path.open("ab")
+        # The first fingerprint stays, so that what the agent has made since stays optional.
+        self._fingerprints = {
+            side: self._fingerprints[side] if edited.get(side) == [] else fingerprint
+            for side, fingerprint in fingerprints.items()
+        }
+        if self._log:
+            stored = {side: {"parts": one.parts, "loose": [*one.optional]} for side, one in self._fingerprints.items()}
+            self._log.start([_line(_KIND | {"marks": stored}), *starmap(_line_of, self.entries.items())])
         return lost
 
-    def add(self, key: Key, entry: Entry) -> None:
+    def add(self, key: Key, entry: SavedResult) -> None:
         self.entries[key] = entry
-        if self._file:
-            with self._writing():
-                self._file.write(_line_of(key, entry))
-                self._file.flush()
+        if self._log:
+            self._log.append(_line_of(key, entry))
 
     def remove(self) -> None:
-        self._close()
-        if self.path:
-            self.path.unlink(missing_ok=True)
-
-    def _close(self) -> None:
-        if self._file:
-            with suppress(OSError):
-                self._file.close()
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise cannot_write(str(self.path), error) from error
+        if self._log:
+            self._log.remove()
 
     def _read(self, path: Path) -> None:
         try:
@@ -131,17 +98,17 @@ class Ledger:
         first = next(records)
         if not _KIND.items() <= first.items():
             raise ValueError
-        self._marks = {side: Mark(**mark) for side, mark in first["marks"].items()}
+        self._fingerprints = {side: Fingerprint(one["parts"], one["loose"]) for side, one in first["marks"].items()}
         for record in records:
-            result = Result(record["result"])
-            if record["side"] not in self._marks or "case" not in result._stored:
+            result = ResultData(record["result"])
+            if record["side"] not in self._fingerprints or "case" not in result.stored:
                 raise ValueError
             key = Key(record["side"], record["undone"], result.id, result.repeat)
-            self.entries[key] = Entry(result, record["scorers"])
+            self.entries[key] = SavedResult(result, record["scorers"])
 
 
-def _line_of(key: Key, entry: Entry) -> bytes:
-    return _line({"side": key.side, "undone": key.undone, "scorers": entry.scorers, "result": entry.result._stored})
+def _line_of(key: Key, entry: SavedResult) -> bytes:
+    return _line({"side": key.side, "undone": key.undone, "scorers": entry.scorers, "result": entry.result.stored})
 
 
 def _line(record: Any) -> bytes:

@@ -1,1 +1,4 @@
-"""What is known of a chat model: its settings and its secrets."""
+"""What is known of models and their providers: settings, secrets and outages, and the scripted model.
+
+Others may import any file here. Read `settings.py` first.
+"""

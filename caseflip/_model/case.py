@@ -53,26 +53,28 @@ class Case:
     def __hash__(self) -> int:
         return hash(self.id)
 
-    def _with(self, **fields: Any) -> "Case":
-        """A copy with other values, which are taken as they are."""
-        other = object.__new__(Case)
-        vars(other).update(vars(self), **fields)
-        return other
 
-    def _stored(self) -> StoredCase:
-        """The case as a run stores it: JSON forms, without the id and the empty fields."""
-        stored: StoredCase = {"input": exact_json_form(self.input), "expected": exact_json_form(self.expected)}
-        if self.reason:
-            stored["reason"] = exact_json_form(self.reason)
-        if self.tags:
-            stored["tags"] = list(self.tags)
-        if self.extra:
-            stored["extra"] = exact_json_form(self.extra)
-        return stored
+def with_fields(case: Case, **fields: Any) -> Case:
+    """A copy with other values, which are taken as they are."""
+    other = object.__new__(Case)
+    vars(other).update(vars(case), **fields)
+    return other
 
 
-def fingerprint(stored: StoredCase) -> str:
-    """What must be equal for two results to be about the same case. Takes `Case._stored()`."""
+def stored_case(case: Case) -> StoredCase:
+    """The case as a run stores it: JSON forms, without the id and the empty fields."""
+    stored: StoredCase = {"input": exact_json_form(case.input), "expected": exact_json_form(case.expected)}
+    if case.reason:
+        stored["reason"] = exact_json_form(case.reason)
+    if case.tags:
+        stored["tags"] = list(case.tags)
+    if case.extra:
+        stored["extra"] = exact_json_form(case.extra)
+    return stored
+
+
+def case_digest(stored: StoredCase) -> str:
+    """What must be equal for two results to be about the same case."""
     return digest([stored["input"], stored["expected"], script_of(stored)])
 
 

@@ -1,13 +1,15 @@
 """A result while it is being made. Nothing else writes a result's stored form."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 from caseflip._base.jsonform import Json
 from caseflip._model.edits import History
-from caseflip._model.events import ModelSetup, Origin, Pause, ToolCall, ToolUse
-from caseflip._model.result import Result, Score
-from caseflip._model.step import Usage
+from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, ToolCall
+from caseflip._model.result_data import ResultData
+from caseflip._model.score import Score
+from caseflip._model.step import ModelUsage
 from caseflip._model.stored import StoredCase, StoredResult, StoredScore, StoredStep
 
 # What a user's code or a provider may have worded, besides the steps and the scores.
@@ -22,12 +24,12 @@ class Draft:
     def __init__(self, stored: StoredResult | None = None) -> None:
         self._stored: StoredResult = {"status": "ok", "steps": [], "microseconds": []} if stored is None else stored
         self._history = History()
-        self.result = Result(self._stored)
+        self.result = ResultData(self._stored)
 
     @classmethod
-    def of(cls, result: Result) -> "Draft":
+    def of(cls, result: ResultData) -> "Draft":
         """For scoring it again. `result` stays as it is."""
-        return cls(result._stored.copy())
+        return cls(result.stored.copy())
 
     def set_ending(self, status: str, error: str | None) -> None:
         """For a case that did not end `ok`."""
@@ -61,7 +63,7 @@ class Draft:
         route_inferred: bool = False,
         error: str | None = None,
         cut_short: bool = False,
-        models: Mapping[str, Usage] | None = None,
+        models: Mapping[str, ModelUsage] | None = None,
         tool_calls: int = 0,
     ) -> None:
         """Steps are added in their stored order. The draft takes `wrote` over."""
@@ -86,7 +88,7 @@ class Draft:
         elif cut_short:
             step["cut_short"] = True
         if models:
-            step["models"] = {name: usage._stored() for name, usage in models.items()}
+            step["models"] = {name: usage.stored() for name, usage in models.items()}
         if tool_calls:
             step["tool_calls"] = tool_calls
         self._stored["steps"].append(step)
@@ -95,7 +97,9 @@ class Draft:
     def set_tools(self, calls: Iterable[ToolCall]) -> None:
         self._stored["tools"] = [{"name": call.name, "arguments": call.arguments} for call in calls]
 
-    def set_logs(self, tool_log: Sequence[ToolUse], pauses: Sequence[Pause], setups: Sequence[ModelSetup]) -> None:
+    def set_logs(
+        self, tool_log: Sequence[LoggedToolUse], pauses: Sequence[LoggedPause], setups: Sequence[ModelSetup]
+    ) -> None:
         self._stored["logged"] = True
         if tool_log:
             self._stored["tool_log"] = list(map(_stored_event, tool_log))
@@ -122,11 +126,11 @@ class Draft:
         else:
             self._stored["origin"] = list(origin)
 
-    def set_side_usage(self, side: str, models: Mapping[str, Usage]) -> None:
+    def set_side_usage(self, side: str, models: Mapping[str, ModelUsage]) -> None:
         """`side` is `user` or `judge`. What it spent in an earlier scoring is replaced."""
         sides = {name: spent for name, spent in self._stored.pop("side_usage", {}).items() if name != side}
         if models:
-            sides[side] = {name: usage._stored() for name, usage in models.items()}
+            sides[side] = {name: usage.stored() for name, usage in models.items()}
         if sides:
             self._stored["side_usage"] = sides
 
@@ -140,7 +144,7 @@ class Draft:
         else:
             self._stored.pop("outage", None)
 
-    def set_usage(self, usage: Usage) -> None:
+    def set_usage(self, usage: ModelUsage) -> None:
         self._stored["model_calls"] = usage.calls
         self._stored["input_tokens"], self._stored["output_tokens"] = usage.input_tokens, usage.output_tokens
 
@@ -190,11 +194,11 @@ class Draft:
             self._stored["unmeasured"] = unmeasured
 
 
-def of_case(result: Result, id: str, repeat: int, case: StoredCase, fingerprint: str) -> Result:
+def of_case(result: ResultData, id: str, repeat: int, case: StoredCase, fingerprint: str) -> ResultData:
     """What happened, with the case that it happened to."""
     named: StoredResult = {"id": id, "repeat": repeat, "case": case, "fingerprint": fingerprint}
     # These lead the line, for whoever opens the file.
-    return Result({**named, **result._stored, **named})
+    return ResultData({**named, **result.stored, **named})
 
 
 def _stored_score(score: Score | bool) -> StoredScore:
@@ -206,7 +210,6 @@ def _stored_score(score: Score | bool) -> StoredScore:
     return stored
 
 
-def _stored_event(event: ToolUse | Pause) -> Any:
-    defaults = vars(type(event))
-    given = {name: value for name, value in vars(event).items() if name not in defaults or value != defaults[name]}
-    return {name.removeprefix("_"): value for name, value in given.items()}
+def _stored_event(event: LoggedToolUse | LoggedPause) -> Any:
+    defaults = {field.name: field.default for field in fields(event)}
+    return {name: value for name, value in vars(event).items() if value != defaults[name]}

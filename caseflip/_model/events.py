@@ -22,9 +22,13 @@ class ToolUse:
     output: Json = None
     node: str
     nested: bool = False
-    _turn: int = field(default=0, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoggedToolUse(ToolUse):
+    turn: int = 0
     # Its place among the result's steps: the step that ran it, or else the one that asked for it.
-    _step: int | None = field(default=None, repr=False, compare=False)
+    step: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,9 +38,13 @@ class Pause:
     node: str
     question: Json = None
     reply: Json = None
-    _turn: int = field(default=0, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoggedPause(Pause):
+    turn: int = 0
     # Among the result's steps, the place of the call that asked or was waited for.
-    _step: int | None = field(default=None, repr=False, compare=False)
+    step: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

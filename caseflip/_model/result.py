@@ -1,271 +1,68 @@
-"""What is known about one case after it ran."""
+"""One case, run once, as users and their scorers see it."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Generic, TypeVar, cast
+from typing import Any
 
-from caseflip._base.jsonform import Json, copied
+from caseflip._base.jsonform import Json
+from caseflip._base.wrapping import Forwarded, public_part
 from caseflip._model.case import Case
-from caseflip._model.conversation import as_objects
-from caseflip._model.edits import History
-from caseflip._model.events import ModelSetup, Origin, Pause, ToolCall, ToolUse, Turn
-from caseflip._model.messages import messages_in
-from caseflip._model.step import Outline, Step, Usage, is_call, total
+from caseflip._model.events import Pause, ToolCall, ToolUse, Turn
+from caseflip._model.result_data import ResultData
+from caseflip._model.score import Score
+from caseflip._model.step import Step
 from caseflip._model.stored import StoredResult
-
-_T = TypeVar("_T")
-
-
-@dataclass(frozen=True)
-class Score:
-    """A scorer's finding: a number to average, whether it passes, and a note for the reader."""
-
-    __module__ = "caseflip"
-
-    value: float
-    _: KW_ONLY
-    passed: bool
-    note: str = ""
-
-
-class _Field(Generic[_T]):
-    """A read-only attribute of a Result, taken from its stored form."""
-
-    def __init__(self, default: Any = None) -> None:
-        self._default = default
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name.removeprefix("_")
-
-    def __get__(self, result: Any, owner: type | None = None) -> _T:
-        stored: Any = self if result is None else result._stored.get(self._name, self._default)
-        value: _T = stored
-        return value
-
-
-class _CopiedOnRead(dict[str, Json]):
-    """Most scorers read only the answer, and copying a whole conversation for each was most of the time to score."""
-
-    def __init__(self, stored: Mapping[str, Json]) -> None:
-        super().__init__(stored)
-        self._own: set[str] = set()
-
-    def __getitem__(self, key: str) -> Json:
-        if key not in self._own:
-            self[key] = copied(super().__getitem__(key))
-            self._own.add(key)
-        return super().__getitem__(key)
-
-    def get(self, key: str, default: Any = None) -> Json:
-        # dict's own would pass __getitem__ by.
-        return self[key] if key in self else default  # noqa: SIM401
-
-    def copy(self) -> "_CopiedOnRead":
-        return _CopiedOnRead(self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _CopiedOnRead, (dict(self),)
 
 
 class Result:
     """One case, run once. A view of its line in the run file, so fresh and loaded results cannot differ."""
 
     __module__ = "caseflip"
-    __slots__ = ("_stored",)
+    __slots__ = ("_data",)
 
-    id = _Field[str]()
-    repeat = _Field[int](0)
-    status = _Field[str]()
-    error = _Field[str | None]()
-    answer = _Field[Json]()
-    state = _Field[Json]()
-    unmeasured = _Field[str | None]()
-    passed = _Field[bool](False)
-    model_calls = _Field[int](0)
-    input_tokens = _Field[int | None](0)
-    output_tokens = _Field[int | None](0)
-    estimated_tokens = _Field[int | None]()
-    observed = _Field[Json]()
+    id = Forwarded[str]()
+    repeat = Forwarded[int]()
+    case = Forwarded[Case]()
+    status = Forwarded[str]()
+    error = Forwarded[str | None]()
+    answer = Forwarded[Json]()
+    state = Forwarded[Json]()
+    messages = Forwarded[list[Any]]()
+    observed = Forwarded[Json]()
+    path = Forwarded[list[str]]()
+    steps = Forwarded[list[Step]]()
+    turns = Forwarded[list[Turn]]()
+    tools = Forwarded[list[ToolCall]]()
+    scores = Forwarded[dict[str, Score]]()
+    passed = Forwarded[bool]()
+    unmeasured = Forwarded[str | None]()
+    tool_calls = Forwarded[int]()
+    model_calls = Forwarded[int]()
+    input_tokens = Forwarded[int | None]()
+    output_tokens = Forwarded[int | None]()
+    estimated_tokens = Forwarded[int | None]()
 
-    _fingerprint = _Field[str]()
-    # The graph ended well, and its state lacks the Target's answer key.
-    _no_answer = _Field[bool](False)
-    # A timeout, or a failure beside parallel branches, left steps that depend on timing.
-    _unsteady = _Field[bool](False)
-    # It was unmeasured before any scorer ran, so rescoring cannot measure it.
-    _untrusted = _Field[bool](False)
+    def __init__(self, stored: StoredResult | ResultData) -> None:
+        self._data = stored if isinstance(stored, ResultData) else ResultData(stored)
 
-    def __init__(self, stored: StoredResult) -> None:
-        self._stored = stored
-
-    @property
-    def case(self) -> Case:
-        """The case as it was when it ran, in JSON form."""
-        return Case(self.id, **self._stored["case"])
-
-    @property
-    def path(self) -> list[str]:
-        return [step["node"] for step in self._stored["steps"] if is_call(step["node"])]
-
-    @property
-    def steps(self) -> list[Step]:
-        history = History()
-        return [outline.with_values(history.unpack(outline._stored)) for outline in self._outlines]
-
-    @property
-    def messages(self) -> list[Any]:
-        """The final messages as LangChain's objects, with ids that are the same on every run."""
-        return as_objects(messages_in(self.state), self._stored.get("pairing"))
-
-    @property
-    def scores(self) -> dict[str, Score]:
-        return {name: Score(**score) for name, score in self._stored.get("scores", {}).items()}
-
-    @property
-    def tools(self) -> list[ToolCall]:
-        return [ToolCall(**call) for call in self._stored.get("tools", ())]
-
-    @property
-    def tool_calls(self) -> int:
-        return len(self._stored.get("tools", ()))
+    def __inner__(self) -> ResultData:
+        return self._data
 
     @property
     def tool_log(self) -> list[ToolUse] | None:
         """None in a run of the first release, which kept none."""
-        return [ToolUse(**_fields(use)) for use in self._stored.get("tool_log", ())] if self._is_logged else None
+        log = self._data.tool_log
+        return None if log is None else [public_part(ToolUse, use) for use in log]
 
     @property
     def pauses(self) -> list[Pause] | None:
         """None in a run of the first release, which kept none."""
-        return [Pause(**_fields(pause)) for pause in self._stored.get("pauses", ())] if self._is_logged else None
-
-    @property
-    def turns(self) -> list[Turn]:
-        """Without a user, a case is one turn."""
-        if "turns" not in self._stored:
-            return [Turn(self._stored["case"]["input"], self.answer, self.path, self.tools)]
-        parts = [self._of_turn(number) for number in range(len(self._stored["turns"]))]
-        return [
-            Turn(turn["input"], part.answer, part.path, part.tools)
-            for turn, part in zip(self._stored["turns"], parts, strict=True)
-        ]
-
-    @property
-    def _extra_read(self) -> list[str]:
-        """The keys of the case's `extra` that the Target's functions read."""
-        return self._stored.get("extra_read", [])
-
-    @property
-    def _outage(self) -> bool:
-        """Whether it is unmeasured because a provider was out of reach, so that another try may measure it."""
-        return "outage" in self._stored or ("unmet_call" in self._stored and not self.passed)
-
-    @property
-    def _models(self) -> dict[str, Usage]:
-        """The agent's usage by model, over all steps."""
-        spent: dict[str, list[Usage]] = {}
-        for step in self._stored["steps"]:
-            for name, usage in step.get("models", {}).items():
-                spent.setdefault(name, []).append(Usage(*usage))
-        return {name: Usage._sum(spent[name]) for name in sorted(spent)}
-
-    @property
-    def _cache_hits(self) -> int:
-        """How many replies came from LangChain's LLM cache."""
-        return sum(usage._cache_hits for usage in self._models.values())
-
-    @property
-    def _is_conversation(self) -> bool:
-        return "turns" in self._stored
-
-    def _of_turn(self, number: int) -> "Result":
-        """For a scorer: the result with only that turn's answer, steps, tools and pauses."""
-        whole = self._stored
-        if "turns" not in whole:
-            return self
-        turn, start = whole["turns"][number], sum(turn["tools"] for turn in whole["turns"][:number])
-        history = History()
-        steps = [(outline, history.unpack(outline._stored)) for outline in self._outlines]
-        own = [(outline, wrote) for outline, wrote in steps if outline.turn == number]
-        part = whole.copy()
-        del part["turns"]
-        part["case"] = {**whole["case"], "input": turn["input"]}
-        part["answer"] = turn["answer"]
-        part["steps"] = [{**outline._stored, "wrote": wrote, "edits": {}} for outline, wrote in own]
-        part["microseconds"] = [outline.microseconds for outline, _ in own]
-        part["tools"] = whole.get("tools", [])[start : start + turn["tools"]]
-        before = sum(outline.turn < number for outline, _ in steps)
-        part["tool_log"] = _events_of_turn(whole.get("tool_log", []), number, before)
-        part["pauses"] = _events_of_turn(whole.get("pauses", []), number, before)
-        return Result(part)
-
-    @property
-    def _is_logged(self) -> bool:
-        return "logged" in self._stored
-
-    @property
-    def _model_setups(self) -> list[ModelSetup] | None:
-        return [ModelSetup(**setup) for setup in self._stored.get("model_setups", ())] if self._is_logged else None
-
-    @property
-    def _side_usage(self) -> dict[str, dict[str, Usage]]:
-        """By model, what the `user` and the `judge` spent. Neither counts as the agent's."""
-        sides = self._stored.get("side_usage", {})
-        return {side: {name: Usage(*usage) for name, usage in models.items()} for side, models in sides.items()}
-
-    @property
-    def _origin(self) -> Origin | None:
-        """Where a result that a resumed run kept came from."""
-        return Origin(*self._stored["origin"]) if "origin" in self._stored else None
-
-    @property
-    def _outlines(self) -> list[Outline]:
-        return list(map(Outline, self._stored["steps"], self._stored["microseconds"]))
-
-    @property
-    def _course(self) -> tuple[tuple[str, int], ...]:
-        """The path with supersteps, so that the same nodes in sequence differ from the same nodes in parallel."""
-        return tuple([(step["node"], step["superstep"]) for step in self._stored["steps"] if is_call(step["node"])])
-
-    def _has_steps_of(self, other: "Result") -> bool:
-        return self._stored["steps"] == other._stored["steps"]
-
-    def _count(self, counter: str) -> int | None:
-        """`calls`, `model_calls`, `tool_calls` or `tokens`. None where a model reported no usage."""
-        stored = self._stored
-        if counter == "calls":
-            return len([step for step in stored["steps"] if is_call(step["node"])])
-        if counter == "tool_calls":
-            return len(stored.get("tools", ()))
-        if "model_calls" not in stored:
-            return 0
-        if counter == "tokens":
-            return total([stored["input_tokens"], stored["output_tokens"]])
-        return stored["model_calls"]
-
-    def _copy(self) -> "Result":
-        """For a user's code, which may sort or pop what it is given."""
-        return Result(cast(StoredResult, _CopiedOnRead(self._stored)))
+        pauses = self._data.pauses
+        return None if pauses is None else [public_part(Pause, pause) for pause in pauses]
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Result):
-            return NotImplemented
-        # Time is recorded and never judged.
-        return {**self._stored, "microseconds": None} == {**other._stored, "microseconds": None}
+        return self._data == other.__inner__() if isinstance(other, Result) else NotImplemented
 
     def __hash__(self) -> int:
-        return hash((self.id, self.repeat))
+        return hash(self._data)
 
     def __repr__(self) -> str:
-        shown = ["id", "repeat", "status", "passed", "answer", "path"]
-        shown += [name for name in ("error", "unmeasured") if name in self._stored]
-        return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
-
-
-def _events_of_turn(events: list[Any], turn: int, steps_before: int) -> list[Any]:
-    own = [event for event in events if event.get("turn", 0) == turn]
-    return [event | {"step": event["step"] - steps_before} if "step" in event else event for event in own]
-
-
-def _fields(event: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"_{name}" if name in ("turn", "step") else name: value for name, value in event.items()}
+        return repr(self._data)

@@ -16,7 +16,7 @@ from caseflip._base.files import check_format, utf8
 from caseflip._base.jsonform import Json
 from caseflip._model.copies import CopyFinder, restore_copies
 from caseflip._model.header import KIND, RUN_FORMAT, Header
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._model.stored import StoredResult
 
 PARTIAL = ".partial"
@@ -54,9 +54,9 @@ _TELLING_STARTS = {
 
 class Contents(NamedTuple):
     header: Header
-    results: list[Result]
+    results: list[ResultData]
     finished: bool
-    reruns: list[Result]
+    reruns: list[ResultData]
 
 
 class Lines:
@@ -69,9 +69,9 @@ class Lines:
     def of_header(self, header: Header) -> bytes:
         return _line(header.stored())
 
-    def of_result(self, result: Result, rerun: bool = False) -> bytes:
+    def of_result(self, result: ResultData, rerun: bool = False) -> bytes:
         """Its line, after one for each shared value that it is the first to use."""
-        record: Mapping[str, Json] = {"rerun": True, **result._stored} if rerun else result._stored
+        record: Mapping[str, Json] = {"rerun": True, **result.stored} if rerun else result.stored
         if "model_setups" not in record and len(plain := _line(record)) < _LONG_LINE:
             return plain
         line = _line(CopyFinder(_line).packed(record, self._share))
@@ -124,7 +124,9 @@ def read(file: BinaryIO, path: Path) -> Contents:
             raise _damaged(path, number, "it is not whole JSON") from None
         if fault := body.take(record):
             raise _damaged(path, number, fault)
-    return Contents(header, list(map(Result, body.results.values())), body.closed, list(map(Result, body.reruns)))
+    return Contents(
+        header, list(map(ResultData, body.results.values())), body.closed, list(map(ResultData, body.reruns))
+    )
 
 
 class _Body:

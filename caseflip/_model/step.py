@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from caseflip._base.jsonform import Json
+from caseflip._base.wrapping import public_part
 from caseflip._model.stored import StoredStep
 
 START = "__start__"
@@ -19,30 +20,36 @@ class Usage:
     calls: int
     input_tokens: int | None
     output_tokens: int | None
+
+
+@dataclass(frozen=True)
+class ModelUsage(Usage):
+    """With all that a run stores of it."""
+
     # Those of `calls` that raised.
-    _failed: int = field(default=0, repr=False)
+    failed: int = 0
     # Replies from LangChain's cache, which are not among `calls`.
-    _cache_hits: int = field(default=0, repr=False)
+    cache_hits: int = 0
     # The part of `input_tokens` that the provider read from its prompt cache, and the part that it wrote there.
-    _cache_read_tokens: int = field(default=0, repr=False)
-    _cache_write_tokens: int = field(default=0, repr=False)
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
 
     @classmethod
-    def _sum(cls, parts: "list[Usage]") -> "Usage":
+    def sum(cls, parts: "list[ModelUsage]") -> "ModelUsage":
         """A part whose every call was refused has no tokens to be unknown."""
-        answered = [part for part in parts if part.input_tokens is not None or part._failed < part.calls] or parts
+        answered = [part for part in parts if part.input_tokens is not None or part.failed < part.calls] or parts
         return cls(
             sum(part.calls for part in parts),
             total([part.input_tokens for part in answered]),
             total([part.output_tokens for part in answered]),
-            sum(part._failed for part in parts),
-            sum(part._cache_hits for part in parts),
-            sum(part._cache_read_tokens for part in parts),
-            sum(part._cache_write_tokens for part in parts),
+            sum(part.failed for part in parts),
+            sum(part.cache_hits for part in parts),
+            sum(part.cache_read_tokens for part in parts),
+            sum(part.cache_write_tokens for part in parts),
         )
 
-    def _stored(self) -> list[Json]:
-        more = [self._failed, self._cache_hits, self._cache_read_tokens, self._cache_write_tokens]
+    def stored(self) -> list[Json]:
+        more = [self.failed, self.cache_hits, self.cache_read_tokens, self.cache_write_tokens]
         return [self.calls, self.input_tokens, self.output_tokens, *(more if any(more) else ())]
 
 
@@ -87,66 +94,66 @@ class Step:
 class Outline:
     """A step without the values that it wrote. Nothing is decoded, so counting over a large run stays quick."""
 
-    __slots__ = ("_stored", "microseconds", "node")
+    __slots__ = ("stored", "microseconds", "node")
 
     def __init__(self, stored: StoredStep, microseconds: int) -> None:
-        self._stored = stored
+        self.stored = stored
         self.node = stored["node"]
         self.microseconds = microseconds
 
     @property
     def superstep(self) -> int:
-        return self._stored["superstep"]
+        return self.stored["superstep"]
 
     @property
     def depth(self) -> int:
-        return self._stored.get("depth", 0)
+        return self.stored.get("depth", 0)
 
     @property
     def turn(self) -> int:
-        return self._stored.get("turn", 0)
+        return self.stored.get("turn", 0)
 
     @property
     def attempts(self) -> int:
-        return self._stored.get("attempts", 1)
+        return self.stored.get("attempts", 1)
 
     @property
     def keys(self) -> list[str]:
         """The state keys that it wrote."""
-        return [*self._stored.get("wrote", ()), *self._stored.get("edits", ())]
+        return [*self.stored.get("wrote", ()), *self.stored.get("edits", ())]
 
     @property
     def route(self) -> tuple[str, ...]:
-        return tuple(self._stored.get("route", ()))
+        return tuple(self.stored.get("route", ()))
 
     @property
     def route_inferred(self) -> bool:
         """Whether the route was read from the next superstep. The first release stored no such route."""
-        return "inferred" in self._stored
+        return "inferred" in self.stored
 
     @property
     def error(self) -> str | None:
-        return self._stored.get("error")
+        return self.stored.get("error")
 
     @property
-    def models(self) -> dict[str, Usage]:
-        if "models" not in self._stored:
+    def models(self) -> dict[str, ModelUsage]:
+        if "models" not in self.stored:
             return {}
-        return {name: Usage(*usage) for name, usage in self._stored["models"].items()}
+        return {name: ModelUsage(*usage) for name, usage in self.stored["models"].items()}
 
     @property
     def tool_calls(self) -> int:
-        return self._stored.get("tool_calls", 0)
+        return self.stored.get("tool_calls", 0)
 
     @property
     def cut_short(self) -> bool:
         """Whether the call neither returned nor raised."""
-        return "cut_short" in self._stored
+        return "cut_short" in self.stored
 
     @property
     def asked(self) -> list[int]:
         """For a @task, its place among those that its caller asked for. Empty for a node."""
-        return self._stored.get("asked", [])
+        return self.stored.get("asked", [])
 
     def with_values(self, wrote: Mapping[str, Json]) -> Step:
         return Step(
@@ -157,7 +164,7 @@ class Outline:
             wrote=wrote,
             route=self.route,
             error=self.error,
-            models={name: usage for name, usage in self.models.items() if usage.calls},
+            models={name: public_part(Usage, usage) for name, usage in self.models.items() if usage.calls},
             tool_calls=self.tool_calls,
             ms=self.microseconds / 1000,
             turn=self.turn,

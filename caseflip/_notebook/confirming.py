@@ -7,29 +7,29 @@ from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError, listing
+from caseflip._base.fingerprint import Fingerprint
 from caseflip._investigate.investigation import Investigation, Options
-from caseflip._investigate.saved_results import Mark
 from caseflip._investigate.versions.in_memory import InMemory
 from caseflip._investigate.versions.version import LocalVersion
 from caseflip._model.run import Run
 from caseflip._notebook.provenance import Provenance
-from caseflip._notebook.side import Version
+from caseflip._notebook.side import Side
 from caseflip._replay import Cassette
 
 _DEFAULTS: dict[str, Any] = {"max_runs": None, "concurrency": 1, "timeout": None, "cassette": None}
 
 
 def confirmed_runs(
-    versions: dict[str, Version], names: dict[str, str], cases: Any, folder: Path, options: dict[str, Any]
+    versions: dict[str, Side], names: dict[str, str], cases: Any, folder: Path, options: dict[str, Any]
 ) -> tuple[Run, Run]:
     """Both are saved in `folder`, each with its reruns."""
     investigation = Investigation(cases, _options(folder, options))
     with ExitStack() as stack:
-        marks = {
-            side: stack.enter_context(_marked(version, cases, folder / f"{side}.jsonl"))
+        fingerprints = {
+            side: stack.enter_context(_fingerprinted(version, cases, folder / f"{side}.jsonl"))
             for side, version in versions.items()
         }
-        kind = functools.partial(_KeptApart, versions, names, marks)
+        kind = functools.partial(_KeptApart, versions, names, fingerprints)
         old, new = versions["old"], versions["new"]
         comparison = investigation.of_graphs(new.target, old.target, new.scorers, kind)
     return comparison.old, comparison.new
@@ -46,20 +46,22 @@ def _options(folder: Path, given: dict[str, Any]) -> Options:
 
 
 @contextmanager
-def _marked(version: Version, cases: Any, results: Path) -> Iterator[Mark]:
-    """The mark stays the same for as long as the results of an interrupted attempt still hold."""
+def _fingerprinted(version: Side, cases: Any, results: Path) -> Iterator[Fingerprint]:
+    """The fingerprint stays the same for as long as the results of an interrupted attempt still hold."""
     parts, earlier = version.parts(cases), Provenance.beside(results)
     provenance = earlier if earlier and not earlier.change(parts) else Provenance(parts)
     with provenance.kept_beside(results, version.files):
-        yield Mark({f"{version.graph.name}, its files or the set": provenance.id})
+        yield Fingerprint({f"{version.graph.name}, its files or the set": provenance.id})
 
 
 class _KeptApart(InMemory):
     """The versions take turns, and a node that imports as it runs must get its own version's file."""
 
-    def __init__(self, versions: dict[str, Version], names: dict[str, str], marks: dict[str, Mark], *given: Any):
+    def __init__(
+        self, versions: dict[str, Side], names: dict[str, str], fingerprints: dict[str, Fingerprint], *given: Any
+    ):
         super().__init__(*given)
-        self._versions, self.names, self._marks = versions, names, marks
+        self._versions, self.names, self._fingerprints = versions, names, fingerprints
 
     @contextmanager
     def open(self, side: str, cassette: Cassette | None) -> Iterator[LocalVersion]:
@@ -70,5 +72,5 @@ class _KeptApart(InMemory):
             opened.run = version.entered()(opened.run)  # type: ignore[method-assign]
             yield opened
 
-    def mark(self, side: str, version: Any) -> Mark:
-        return self._marks[side]
+    def fingerprint(self, side: str, version: Any) -> Fingerprint:
+        return self._fingerprints[side]

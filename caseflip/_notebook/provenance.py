@@ -1,6 +1,5 @@
 """A notebook writes every version to the same files. So a note beside each says what made its results."""
 
-import hashlib
 import json
 import uuid
 from collections.abc import Iterable, Iterator
@@ -9,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from caseflip._base.files import write_text
+from caseflip._base.fingerprint import Fingerprint, file_digest
 from caseflip._base.jsonform import Json
 
 
@@ -32,9 +32,9 @@ class Provenance:
 
     def change(self, parts: dict[str, Json]) -> str | None:
         """The first thing that is no longer as it was."""
-        changed = [name for name, was in self.parts.items() if parts.get(name) != was]
-        edited = [Path(file).name for file, was in self.files.items() if _digest(file) != was]
-        return next(iter(changed + edited), None)
+        now = Fingerprint(parts | {file: file_digest(file) for file in self.files}, parts.keys() - self.parts.keys())
+        changed = Fingerprint(self.parts | self.files).differences(now)
+        return next((Path(name).name if name in self.files else name for name in changed), None)
 
     @contextmanager
     def kept_beside(self, results: Path, files: Iterable[str]) -> Iterator[None]:
@@ -46,15 +46,9 @@ class Provenance:
             self.write(results, files)
 
     def write(self, results: Path, files: Iterable[str] = ()) -> None:
-        self.files |= {file: _digest(file) for file in sorted(files) if file not in self.files}
+        self.files |= {file: file_digest(file) for file in sorted(files) if file not in self.files}
         write_text(_note(results), json.dumps(asdict(self)))
 
 
 def _note(results: Path) -> Path:
     return results.with_name(f".{results.name}.provenance")
-
-
-def _digest(file: str) -> str | None:
-    with suppress(OSError):
-        return hashlib.sha256(Path(file).read_bytes()).hexdigest()
-    return None

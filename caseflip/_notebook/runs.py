@@ -8,11 +8,12 @@ from typing import Any
 from caseflip._base.errors import EvalError, counted
 from caseflip._base.files import StrPath
 from caseflip._base.text import visible
+from caseflip._base.wrapping import inner
 from caseflip._model.run import Run
 from caseflip._notebook.advice import for_the_parameter_cell
 from caseflip._notebook.parameters import Parameter, shown_path
 from caseflip._notebook.resuming import RunFile, interruptible
-from caseflip._notebook.side import Version
+from caseflip._notebook.side import Side
 from caseflip._notebook.stale import forget_on_failure
 from caseflip._report import REPORTS, remove_reports
 
@@ -77,7 +78,7 @@ def _two_runs(parameters: dict[str, Parameter], folder: Path, options: dict[str,
         )
     cases = _cases(parameters)
     # Both are loaded before either runs, so that a slip in the second costs nothing.
-    versions = {side: Version(graph, parameters) for side, graph in sides.items() if side not in runs}
+    versions = {side: Side(graph, parameters) for side, graph in sides.items() if side not in runs}
     names = {side: _run_name(side, sides, runs) for side in versions}
     if confirm:
         return _confirm(versions, names, cases, folder / "runs" / "confirmed", base, options)
@@ -90,7 +91,7 @@ def _two_runs(parameters: dict[str, Parameter], folder: Path, options: dict[str,
     return runs["old"], runs["new"]
 
 
-def _run(version: Version, cases: Any, file: RunFile, base: Path, options: dict[str, Any]) -> Run:
+def _run(version: Side, cases: Any, file: RunFile, base: Path, options: dict[str, Any]) -> Run:
     shown = version.graph.shown(base)
     if aside := file.open(version.parts(cases, options["repeats"]), options.get("resume")):
         _say(
@@ -99,20 +100,22 @@ def _run(version: Version, cases: Any, file: RunFile, base: Path, options: dict[
         )
     with file.running(version.files):
         run = version.evaluate(cases, **options | {"out": file.path, "resume": file.resume})
-    ran = _what_ran(shown, run._header.reused or 0, len(run.results))
+    ran = _what_ran(shown, inner(run).header.reused or 0, len(run.results))
     _say(f"{ran}, and saved the run as {shown_path(file.path, base)}")
     return run
 
 
 def _confirm(
-    versions: dict[str, Version], names: dict[str, str], cases: Any, folder: Path, base: Path, options: dict[str, Any]
+    versions: dict[str, Side], names: dict[str, str], cases: Any, folder: Path, base: Path, options: dict[str, Any]
 ) -> tuple[Run, Run]:
     from caseflip._notebook.confirming import confirmed_runs
 
     old, new = confirmed_runs(versions, names, cases, folder, options)
     shown = " and ".join(version.graph.shown(base) for version in versions.values())
-    reruns = len(old._reruns) + len(new._reruns)
-    ran = _what_ran(shown, (new._header.investigation or {})["reused"], len(old.results) + len(new.results) + reruns)
+    reruns = len(inner(old).reruns) + len(inner(new).reruns)
+    ran = _what_ran(
+        shown, (inner(new).header.investigation or {})["reused"], len(old.results) + len(new.results) + reruns
+    )
     _say(f"{ran}, and saved the runs in {shown_path(folder, base)}")
     _say(f"They hold {counted(reruns, 'rerun')} of the cases that flipped." if reruns else "No case was rerun.")
     return old, new

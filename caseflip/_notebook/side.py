@@ -13,14 +13,15 @@ from caseflip._base.ownership import own_modules
 from caseflip._graph.target import Target
 from caseflip._model.run import Run
 from caseflip._notebook.parameters import Parameter
-from caseflip._usercode.fingerprint import code_version
+from caseflip._sets.evalset import pin_hashes
+from caseflip._usercode.code_parts import code_parts, own_files
 from caseflip._usercode.fresh import OwnImports
 
 # Kept alive, so that no later object takes the id of one.
 _objects: dict[int, object] = {}
 
 
-class Version:
+class Side:
     """A graph and its scorers, as their files are now."""
 
     def __init__(self, graph: Parameter, parameters: dict[str, Parameter]) -> None:
@@ -33,7 +34,7 @@ class Version:
             self._given, self.scorers = graph.load_graph(), parameters["SCORERS"].load()
             target = self._given if isinstance(self._given, Target) else Target(self._given)
             self.target = dataclasses.replace(target, **{k: key for k, key in self._keys.items() if key is not None})
-            self._code = code_version([target.graph, target.user, target.setup])
+            self._code = code_parts([target.graph, target.user, target.setup])
             self._constants = _text_constants() if graph.is_text else None
 
     @contextlib.contextmanager
@@ -45,7 +46,7 @@ class Version:
             try:
                 yield
             finally:
-                self.files |= {file for name in own_modules() if (file := vars(sys.modules[name]).get("__file__"))}
+                self.files |= set(map(str, own_files().values()))
 
     def parts(self, cases: Any, repeats: object = 1) -> dict[str, Json]:
         """What a run's results depend on, beside the `files` that nodes import late. Each key is shown."""
@@ -57,7 +58,7 @@ class Version:
             "the graph": self._reference(),
             **self._code,
             "a prompt or another text in the code": self._constants,
-            "the set": digest(exact_json_form([evalset.version, evalset.cases, evalset._pin_hashes()])),
+            "the set": digest(exact_json_form([evalset.version, evalset.cases, pin_hashes(evalset)])),
             "SCORERS": os.fspath(scorers.value) if scorers.is_text else scorers.value is not None,
             **{name.upper(): key if isinstance(key, str) else None for name, key in self._keys.items()},
             "repeats": exact_json_form(repeats),

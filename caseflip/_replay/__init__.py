@@ -1,17 +1,17 @@
-"""Recording a graph's calls to the outside once, and replaying them with no provider."""
+"""Recording a graph's calls to the outside once, and replaying them with no provider.
+
+Others import `Cassette` from here, and `session` to open one. Read `player.py` first: it answers one case's calls.
+`adapters/` leads each kind of call to it, `match/` finds the recording, and `store/` keeps it.
+"""
 
 import re
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 from caseflip._base.errors import EvalError
 from caseflip._base.files import StrPath
-
-if TYPE_CHECKING:
-    from caseflip._replay.session import Session
 
 Mode = Literal["replay", "record", "update", "prune"]
 
@@ -48,11 +48,6 @@ class Cassette:
         vars(self).update(path=Path(path), mode=mode)
         vars(self).update(tools=tuple(sorted(set(map(_tool_name, _several(tools))))))
         vars(self).update(ignore=tuple(map(_pattern, _several(ignore))))
-
-    def _open(self) -> AbstractContextManager["Session"]:
-        from caseflip._replay.session import open_session
-
-        return open_session(self)
 
 
 def _several(given: Any) -> list[Any]:

@@ -21,7 +21,7 @@ from caseflip._replay.request import Requests
 from caseflip._replay.store.calls import Call, Request
 from caseflip._replay.store.clock import Moment
 from caseflip._replay.store.failures import as_error, classes_of_clients
-from caseflip._replay.store.pending import Journal, JournalWriter
+from caseflip._replay.store.pending import PendingCalls, PendingWriter
 from caseflip._replay.store.stand_ins import Lost
 from caseflip._replay.tool_names import MAKE_IT_A_TOOL, in_this_process
 
@@ -36,12 +36,12 @@ class NotRecorded(LookupError):
 
 @dataclass(frozen=True)
 class Rules:
-    """What holds for every case. With no journal it is a replay."""
+    """What holds for every case. With no `pending` it is a replay."""
 
     cassette: str
     tools: tuple[str, ...]
     ignore: Ignore
-    journal: Journal | None
+    pending: PendingCalls | None
 
 
 class Caller(BaseCallbackHandler):
@@ -91,7 +91,7 @@ class Player(Caller):
         super().__init__(rules, vectors, predates_embeddings=bool(recorded) and all(call.old for call in recorded))
         self.sites = CallSites(active)
         self.requests = Requests()
-        self.replaying = rules.journal is None
+        self.replaying = rules.pending is None
         self.has_old_calls = any(call.old for call in recorded)
         self.live_calls: list[LiveCall] = []
         # The named tools that this execution has run or shown to a model.
@@ -99,7 +99,7 @@ class Player(Caller):
         self._active = active
         self._recorded = recorded
         self._unused = Unused(recorded, rules.ignore)
-        self._writer = rules.journal and JournalWriter(rules.journal)
+        self._writer = rules.pending and PendingWriter(rules.pending)
         self._on_idle: Callable[[], None] | None = on_idle
         self._under_way: set[UUID] = set()
         # Reentrant: the garbage collector may close a forgotten stream at any moment.

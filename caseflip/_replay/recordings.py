@@ -83,7 +83,7 @@ class CaseRecordings:
         active = active_case.get()
         assert active is not None
         # A worker that was sent no vectors misses each text, or embeds it anew.
-        vectors = _vectors_here.get(self.vectors) or Vectors({}, self.rules.ignore, self.rules.journal)
+        vectors = _vectors_here.get(self.vectors) or Vectors({}, self.rules.ignore, self.rules.pending)
         player = Player(active, self.rules, vectors, self.recorded, on_idle=patches.release)
         player.predates_embeddings |= self.predates_embeddings
         patches.acquire()

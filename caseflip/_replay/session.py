@@ -9,7 +9,7 @@ from typing import Any
 
 from caseflip._base.errors import EvalError, counted, listing, warn
 from caseflip._base.locking import sole_writer
-from caseflip._model.run import Run
+from caseflip._model.run_data import RunData
 from caseflip._replay import Cassette, tool_names
 from caseflip._replay.adapters.embeddings import Digests, Vectors
 from caseflip._replay.player import Rules
@@ -17,24 +17,24 @@ from caseflip._replay.recordings import CaseRecordings, Embedder, refuse_if_miss
 from caseflip._replay.store import storage
 from caseflip._replay.store.calls import Call
 from caseflip._replay.store.merging import Ending, playable
-from caseflip._replay.store.pending import Journal, with_journal
+from caseflip._replay.store.pending import PendingCalls, with_pending
 from caseflip._replay.store.storage import Execution, Recordings
 
 _open: ContextVar["Session | None"] = ContextVar("caseflip_session", default=None)
 
 
 class Session:
-    def __init__(self, cassette: Cassette, whole: Path, recordings: Recordings, journal: Journal | None) -> None:
+    def __init__(self, cassette: Cassette, whole: Path, recordings: Recordings, pending: PendingCalls | None) -> None:
         self.cassette = cassette
         # Whether the cassette answers every model call, and the tools that it stands in for.
-        self.replayed = journal is None
+        self.replayed = pending is None
         self.replayed_tools = list(cassette.tools) if cassette.tools and cassette.mode != "record" else None
         self.closed = False
         self._finished = False
         self._whole = whole
         self._recordings = recordings
-        self._rules = Rules(str(cassette.path), cassette.tools, cassette.ignore, journal)
-        vectors = Vectors({} if cassette.mode == "record" else recordings.embedded, cassette.ignore, journal)
+        self._rules = Rules(str(cassette.path), cassette.tools, cassette.ignore, pending)
+        vectors = Vectors({} if cassette.mode == "record" else recordings.embedded, cassette.ignore, pending)
         calls = [call for calls in recordings.calls.values() for call in calls]
         is_old = recordings.old or (bool(calls) and all(call.old for call in calls) and not recordings.embedded)
         self._embedder = Embedder(self._rules, vectors, is_old)
@@ -89,17 +89,17 @@ class Session:
         if self.cassette.mode == "prune" and not done.scoring_only:
             calls, unplayed = self._recordings.calls.get(done.execution, []), set(done.unplayed)
             self._played[done.execution] = [call for index, call in enumerate(calls) if index not in unplayed]
-        if journal := self._rules.journal:
-            # Those of this process are in the journal already, and a distant worker's are not.
+        if pending := self._rules.pending:
+            # Those of this process are on disk already, and a distant worker's are not.
             self._embedder.vectors.add([call for call in done.embedded if not self._embedder.vectors.holds(call)])
-            journal.add_finished(done.execution, done.made, Ending(done.scoring_only, done.left_waiting))
+            pending.add_finished(done.execution, done.made, Ending(done.scoring_only, done.left_waiting))
 
-    def finish(self, run: Run) -> None:
+    def finish(self, run: RunData) -> None:
         """When `run` is whole and saved."""
         self._finished = True
         if self._tools_unseen:
             raise tool_names.no_such_tool(self._tools_unseen, (), " No case ran one, or showed one to a model.")
-        if self._outside_tool_nodes and (bypassed := self._outside_tool_nodes & run._tools_only_asked_for()):
+        if self._outside_tool_nodes and (bypassed := self._outside_tool_nodes & run.tools_only_asked_for()):
             warn(
                 f"A model asked for {listing(sorted(bypassed))}, which never ran as a LangChain tool. If a node calls "
                 f"its function directly, that call was real and is not in the cassette. {tool_names.MAKE_IT_A_TOOL}"
@@ -107,7 +107,7 @@ class Session:
         if self.cassette.mode == "prune":
             self._prune(run)
 
-    def _prune(self, run: Run) -> None:
+    def _prune(self, run: RunData) -> None:
         unsure = [
             result.id
             for result in run.results
@@ -142,29 +142,29 @@ def open_session(cassette: Cassette) -> Iterator[Session]:
     if cassette.mode in ("replay", "prune") and not (os.path.exists(path) or os.path.exists(partial)):
         raise EvalError(f'There is no cassette {path}. Record it first: mode="record", or --record.')
     if cassette.mode == "replay":
-        with Session(cassette, whole, with_journal(storage.read(path), partial), None).opened() as session:
+        with Session(cassette, whole, with_pending(storage.read(path), partial), None).opened() as session:
             yield session
         return
     with sole_writer(path, "recording to"):
         recordings = _settle(whole, storage.read(path), partial)
         with (
-            _journal(cassette, whole, recordings, partial) as journal,
-            Session(cassette, whole, recordings, journal).opened() as session,
+            _pending(cassette, whole, recordings, partial) as pending,
+            Session(cassette, whole, recordings, pending).opened() as session,
         ):
             yield session
 
 
 @contextmanager
-def _journal(cassette: Cassette, whole: Path, recordings: Recordings, partial: Path) -> Iterator[Journal | None]:
+def _pending(cassette: Cassette, whole: Path, recordings: Recordings, partial: Path) -> Iterator[PendingCalls | None]:
     if cassette.mode == "prune":
         yield None
         return
-    journal = Journal(partial, cassette.mode)
-    journal.start()
+    pending = PendingCalls(partial, cassette.mode)
+    pending.start()
     try:
-        yield journal
+        yield pending
     except BaseException:
-        # The first error is the one to tell. The journal stays, for the next run to take up.
+        # The first error is the one to tell. The pending calls stay, for the next run to take up.
         with suppress(EvalError):
             _settle(whole, recordings, partial)
         raise
@@ -174,7 +174,7 @@ def _journal(cassette: Cassette, whole: Path, recordings: Recordings, partial: P
 
 
 def _settle(path: Path, recordings: Recordings, partial: Path) -> Recordings:
-    merged = with_journal(recordings, partial)
+    merged = with_pending(recordings, partial)
     if merged != recordings:
         storage.write(path, merged)
         merged.old = False

@@ -1,4 +1,9 @@
-"""The files that `Comparison.write` and `compare --out` make."""
+"""The reports: terminal, Markdown, JSON, CSV, JUnit and HTML. They word and lay out, and decide nothing.
+
+Others import the names below, `as_text`, `as_json` and `html`. Read `overview.py` first: every report is made from
+it. A sentence for all of them is worded in `_summary/sentences.py`, or in `notes.py` if it is about how the runs were
+made, and is listed in the `Overview`.
+"""
 
 import re
 from pathlib import Path
@@ -6,7 +11,7 @@ from pathlib import Path
 from caseflip._base.errors import EvalError
 from caseflip._base.files import StrPath, cannot_write, write_text
 from caseflip._base.memory import collector_paused
-from caseflip._compare.comparison import Comparison
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.verdict.verdict import Verdict
 from caseflip._report.case.view import CaseView, case_of, case_of_run
 from caseflip._report.overview import Overview
@@ -17,7 +22,7 @@ REPORTS = ("eval_report.json", "eval_report.md", "eval_report.html", "explore.ht
 _OWN_SHEET = re.compile(rb"\W*id\W+outcome\W")
 
 
-def write_reports(comparison: Comparison, verdict: Verdict, directory: StrPath) -> None:
+def write_reports(comparison: ComparisonData, verdict: Verdict, directory: StrPath) -> None:
     # Here, since `compare --json` imports this package and must not wait for Jinja and matplotlib.
     from caseflip._report import as_csv, as_json, as_junit, as_markdown, html
 

@@ -5,14 +5,14 @@ import io
 
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text, not_a_formula, visible
-from caseflip._compare.comparison import Comparison
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._summary.case_table import pair_columns, pair_rows
 from caseflip._summary.picks import in_reading_order
 
 _EXCEL_CELL, _ROOM_FOR_MARK = 32_767, 100
 
 
-def cases_csv(comparison: Comparison) -> str:
+def cases_csv(comparison: ComparisonData) -> str:
     columns, _ = pair_columns(comparison)
     text = io.StringIO()
     # Without the byte-order mark, Excel reads the file in the system's own encoding.

@@ -8,21 +8,21 @@ from typing import Any
 from caseflip._base.files import FORMAT
 from caseflip._base.memory import collector_paused
 from caseflip._base.text import UNPRINTABLE
-from caseflip._compare.causes.causes import Cause
-from caseflip._compare.comparison import Comparison
+from caseflip._compare.causes.causes import CountedCause
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.money import Spend
 from caseflip._compare.pairs import SHARED, UNSHARED, Pair, tidy
 from caseflip._compare.verdict.verdict import Verdict
-from caseflip._model.run import Run
+from caseflip._model.run_data import RunData
 from caseflip._report.costs import Costs
 from caseflip._report.endings import ending_totals
 from caseflip._report.notes import mean_turns, rerun_ids
 from caseflip._report.overview import Overview
-from caseflip._summary.node_counts import Tally, bad_endings, by_case
+from caseflip._summary.node_counts import NodeCounts, bad_endings, by_case
 from caseflip._summary.sentences import caveats
 
 
-def report_json(comparison: Comparison, verdict: Verdict) -> str:
+def report_json(comparison: ComparisonData, verdict: Verdict) -> str:
     return json_of(Overview(comparison, verdict))
 
 
@@ -39,9 +39,9 @@ def _escape(found: re.Match[str]) -> str:
     return found[0] if found[0] == "\n" else f"\\u{ord(found[0]):04x}"
 
 
-def _evalkit_keys(comparison: Comparison) -> dict[str, Any]:
+def _evalkit_keys(comparison: ComparisonData) -> dict[str, Any]:
     cost = comparison.cost["calls"]
-    tally = Tally(by_case(comparison.old).values())
+    tally = NodeCounts(by_case(comparison.old).values())
     calls = {node: count for node in tally.nodes if (count := tally.count(node, "calls"))}
     return {
         "old_accuracy": comparison.old_accuracy,
@@ -55,13 +55,13 @@ def _evalkit_keys(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _further_keys(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
+def _further_keys(comparison: ComparisonData, verdict: Verdict) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "verdict": {"status": verdict.status, "reasons": verdict.reasons},
         "runs": {"old": _about(comparison.old), "new": _about(comparison.new)},
         "statistics": {
-            "shared_cases": len(comparison._shared),
+            "shared_cases": len(comparison.shared),
             "method": comparison.method,
             "p_value": comparison.p_value,
             "interval": list(comparison.interval),
@@ -69,7 +69,7 @@ def _further_keys(comparison: Comparison, verdict: Verdict) -> dict[str, Any]:
         },
         "counters": comparison.cost,
         "causes": list(map(_cause, comparison.causes)),
-        "flaky_rates": {pair.id: _rates(pair) for pair in comparison._by_outcome["flaky"]},
+        "flaky_rates": {pair.id: _rates(pair) for pair in comparison.by_outcome["flaky"]},
         "path_changed": [change.id for change in comparison.path_changes],
         **{outcome: getattr(comparison, outcome) for outcome in SHARED + UNSHARED},
     }
@@ -82,8 +82,8 @@ def _regressions(overview: Overview) -> dict[str, Any]:
         "scores": comparison.scores,
         "culprits": list(map(asdict, comparison.culprits)),
         "investigation": _investigation(comparison),
-        "pass_counts": {pair.id: _counts(pair) for pair in comparison._shared if _is_uneven(pair)},
-        "endings": {pair.id: endings for pair in comparison._pairs if any((endings := _endings(pair)).values())},
+        "pass_counts": {pair.id: _counts(pair) for pair in comparison.shared if _is_uneven(pair)},
+        "endings": {pair.id: endings for pair in comparison.pairs if any((endings := _endings(pair)).values())},
         "setup_changes": list(map(asdict, overview.setup_changes)),
         "path_turns": {change.id: change.turn for change in comparison.path_changes if change.turn is not None},
     }
@@ -109,8 +109,8 @@ def _endings(pair: Pair) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def _investigation(comparison: Comparison) -> dict[str, Any] | None:
-    stored = comparison._investigation
+def _investigation(comparison: ComparisonData) -> dict[str, Any] | None:
+    stored = comparison.investigation
     if stored is None:
         return None
     reran = rerun_ids(comparison)
@@ -130,22 +130,23 @@ def _spending(costs: Costs) -> dict[str, Any]:
     }
 
 
-def _cause(cause: Cause) -> dict[str, Any]:
+def _cause(cause: CountedCause) -> dict[str, Any]:
     """The first release gave the counts under their private names, so those stay."""
-    return asdict(cause) | {"broken_count": cause._broken_count, "passing_count": cause._passing_count}
+    # 0.1 wrote the counts under these two keys.
+    return asdict(cause) | {"_broken_count": cause.broken_count, "_passing_count": cause.passing_count}
 
 
-def _about(run: Run) -> dict[str, Any]:
-    header = run._header
+def _about(run: RunData) -> dict[str, Any]:
+    header = run.header
     return {
         "name": run.name,
         "set": header.set.name,
         "set_version": header.set.version,
         "repeats": header.repeats,
-        "finished": run._finished,
+        "finished": run.finished,
         "results": len(run.results),
         "endings": ending_totals(run),
         "mean_turns": mean_turns(run),
         "reused": header.reused or 0,
-        "replayed_tools": run._replayed_tools(),
+        "replayed_tools": run.replayed_tools(),
     }

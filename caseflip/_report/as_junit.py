@@ -5,8 +5,9 @@ from statistics import fmean
 from xml.etree import ElementTree
 
 from caseflip._base.text import as_text, visible
+from caseflip._base.wrapping import inner
 from caseflip._compare.pairs import Pair
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._report.notes import passes
 from caseflip._report.overview import Overview
 from caseflip._summary.picks import shown_results, why_retired
@@ -23,21 +24,21 @@ _LONGEST_LINE = 2_000
 
 def junit_xml(overview: Overview) -> str:
     comparison, verdict = overview.comparison, overview.verdict
-    name = visible(comparison.new._header.set.name or "caseflip")
+    name = visible(comparison.new.header.set.name or "caseflip")
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=name)
     properties = ElementTree.SubElement(suite, "properties")
-    notes = [*overview.sentences, *(overview.costs.sentences() if comparison._shared else ())]
+    notes = [*overview.sentences, *(overview.costs.sentences() if comparison.shared else ())]
     told: dict[str, list[str]] = {"verdict": [verdict.status], "reason": verdict.reasons, "note": notes}
     for key, values in told.items():
         for value in values:
             ElementTree.SubElement(properties, "property", name=key, value=visible(value))
-    times = [fmean(map(_seconds, pair.new)) if pair.new else 0.0 for pair in comparison._pairs]
+    times = [fmean(map(_seconds, pair.new)) if pair.new else 0.0 for pair in comparison.pairs]
     kinds: Counter[str] = Counter()
-    for pair, time in zip(comparison._pairs, times, strict=True):
+    for pair, time in zip(comparison.pairs, times, strict=True):
         test = ElementTree.SubElement(suite, "testcase", classname=name, name=visible(pair.id), time=f"{time:.6f}")
         kinds[_add_finding(test, overview, pair)] += 1
-    suite.set("tests", str(len(comparison._pairs)))
+    suite.set("tests", str(len(comparison.pairs)))
     for attribute, kind in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(kinds[kind]))
     suite.set("time", f"{sum(times):.6f}")
@@ -45,10 +46,10 @@ def junit_xml(overview: Overview) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
 
-def _seconds(result: Result) -> float:
+def _seconds(result: ResultData) -> float:
     """In its nodes. Of those that ran side by side, the slowest counts."""
     slowest: dict[tuple[int, int], int] = {}
-    for step in result._outlines:
+    for step in result.outlines:
         if not step.depth:
             moment = step.turn, step.superstep
             slowest[moment] = max(slowest.get(moment, 0), step.microseconds)
@@ -74,7 +75,7 @@ def _finding(overview: Overview, pair: Pair) -> tuple[str, str]:
     outcome = f"worsened: {pair.how}" if pair.how else pair.outcome.replace("_", " ")
     if pair.outcome == "flaky" and (counts := passes(pair)):
         outcome += f", {counts}"
-    if pair.id in overview.verdict._blamed:
+    if pair.id in inner(overview.verdict).blamed:
         return "failure", outcome
     if pair.outcome in _UNJUDGED:
         return "error", _UNJUDGED[pair.outcome]

@@ -7,7 +7,7 @@ from caseflip._base.errors import counted
 from caseflip._base.text import Quoted, one_line, parts_of
 from caseflip._compare.pairs import Pair
 from caseflip._compare.verdict.findings import named
-from caseflip._report.edits import Blame, Edit
+from caseflip._report.edits import ShownCulprit, ShownEdit
 from caseflip._report.notes import passes
 from caseflip._report.overview import LEADING, CaseList, Overview
 from caseflip._summary.groups import Group
@@ -37,7 +37,7 @@ def report_markdown(overview: Overview) -> str:
         "\n".join(f"- {_prose(reason)}" for reason in verdict.reasons),
         *map(_blame, overview.blames[:_MOST_GROUPS]),
         *map(_prose, [overview.set, *overview.sentences]),
-        *(map(_prose, overview.costs.sentences()) if comparison._shared else ()),
+        *(map(_prose, overview.costs.sentences()) if comparison.shared else ()),
         _causes(overview),
         *(f"{_prose(edit.title)}:\n\n{_patch(edit)}" for edit in overview.edits[:_MOST_GROUPS]),
         *(_cases(overview, cases) for cases in overview.lists(*LEADING, "retired", "added")),
@@ -79,12 +79,12 @@ def _section(title: str, items: list[str], count: int) -> str:
     return f"### {title}\n\n" + "\n".join(f"- {item}" for item in items + rest) if items else ""
 
 
-def _patch(edit: Edit) -> str:
+def _patch(edit: ShownEdit) -> str:
     lines = "\n".join(edit.lines)
     return f"{_fence(lines, 3)}diff\n{lines}\n{_fence(lines, 3)}"
 
 
-def _blame(blame: Blame) -> str:
+def _blame(blame: ShownCulprit) -> str:
     edits = (f"{_code(edit.title, _VALUE)}\n\n{_patch(edit)}" for edit in blame.edits[:_MOST_GROUPS])
     return "\n\n".join([f"### {blame.sentence}", *edits, f"In {_prose(named(*blame.ids))}."])
 
@@ -127,11 +127,11 @@ def _nodes(overview: Overview) -> str:
 
 def _paths(overview: Overview) -> str:
     items = []
-    for detour in overview.detours[:_MOST_GROUPS]:
-        old, new = map(_route, (detour.old, detour.new), detour.differing())
-        outcomes = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in detour.outcomes.most_common())
+    for route_change in overview.route_changes[:_MOST_GROUPS]:
+        old, new = map(_route, (route_change.old, route_change.new), route_change.differing())
+        outcomes = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in route_change.outcomes.most_common())
         items.append(f"{old} became {new}: {outcomes}")
-    return _section(f"Changed paths ({len(overview.comparison.path_changes):,})", items, len(overview.detours))
+    return _section(f"Changed paths ({len(overview.comparison.path_changes):,})", items, len(overview.route_changes))
 
 
 def _route(route: Route, marked: set[int]) -> str:

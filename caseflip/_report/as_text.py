@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from caseflip._base.errors import counted, listing
 from caseflip._base.jsonform import canonical
 from caseflip._base.text import one_line, visible
-from caseflip._compare.comparison import Comparison
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.pairs import Pair
 from caseflip._compare.verdict.verdict import Verdict
-from caseflip._report.edits import Edit
+from caseflip._report.edits import ShownEdit
 from caseflip._report.notes import passes
 from caseflip._report.overview import LEADING, CaseList, Overview
 from caseflip._report.terminal import printable
@@ -34,7 +34,7 @@ _MOST_NODES = 6
 _MESSAGE_WIDTH = 300
 
 
-def summary(comparison: Comparison, verdict: Verdict) -> str:
+def summary(comparison: ComparisonData, verdict: Verdict) -> str:
     overview = Overview(comparison, verdict)
     sections: list[Iterable[str]] = [
         [overview.title, *(f"  {reason}" for reason in verdict.reasons)],
@@ -49,13 +49,13 @@ def summary(comparison: Comparison, verdict: Verdict) -> str:
     return printable("\n\n".join(filter(None, texts)))
 
 
-def _patches(edits: list[Edit], indent: str) -> Iterator[str]:
+def _patches(edits: list[ShownEdit], indent: str) -> Iterator[str]:
     for edit in edits:
         yield indent + edit.title
         yield from (f"{indent}  {line}" for line in edit.lines)
 
 
-def _causes(comparison: Comparison) -> Iterator[str]:
+def _causes(comparison: ComparisonData) -> Iterator[str]:
     if comparison.causes:
         yield CAUSES_HEADING
     for cause in comparison.causes[:_MOST_GROUPS]:
@@ -90,14 +90,14 @@ def _details(overview: Overview, pair: Pair) -> Iterator[str]:
     elif pair.outcome != "missing":
         yield passes(pair)
         if pair.outcome != "flaky":
-            yield where_they_differ(*map(answer_or_ending, pair.telling()))
+            yield where_they_differ(*map(answer_or_ending, pair.shown_repeats()))
         yield from _endings(overview, pair)
 
 
 def _endings(overview: Overview, pair: Pair) -> Iterator[str]:
     """With repeats, each way in which one ended badly; and why the one that is shown failed, if that says more."""
     repeated = len(pair.old) > 1 or len(pair.new) > 1
-    if pair.outcome != "flaky" and not (repeated and bad_endings([pair.telling()[1]])):
+    if pair.outcome != "flaky" and not (repeated and bad_endings([pair.shown_repeats()[1]])):
         yield _why(pair)
     for name, results in zip(overview.names, (pair.old, pair.new), strict=True):
         if (repeated or pair.outcome == "flaky") and (endings := endings_in_words(results)):
@@ -105,11 +105,11 @@ def _endings(overview: Overview, pair: Pair) -> Iterator[str]:
 
 
 def _why(pair: Pair) -> str:
-    return one_line(why_it_failed(pair.telling()[1]), _MESSAGE_WIDTH)
+    return one_line(why_it_failed(pair.shown_repeats()[1]), _MESSAGE_WIDTH)
 
 
 def _edited_fields(pair: Pair) -> Iterator[str]:
-    old, new = ({"input": c.input, "expected": c.expected, **c.extra} for c in (r.case for r in pair.telling()))
+    old, new = ({"input": c.input, "expected": c.expected, **c.extra} for c in (r.case for r in pair.shown_repeats()))
     for part in old | new:
         if canonical(old.get(part)) != canonical(new.get(part)):
             yield f"{part}: {where_they_differ(old.get(part), new.get(part))}"
@@ -132,7 +132,7 @@ def _figures(overview: Overview) -> Iterator[str]:
     comparison = overview.comparison
     yield overview.set
     yield from overview.sentences
-    if not comparison._shared:
+    if not comparison.shared:
         return
     yield (
         f"Still passing {len(comparison.still_passing):,}, still failing {len(comparison.still_failing):,}. "
@@ -145,12 +145,12 @@ def _figures(overview: Overview) -> Iterator[str]:
         yield f"Calls by node: {', '.join(shown)}{rest}."
 
 
-def _calls_moved(comparison: Comparison) -> list[tuple[str, float]]:
+def _calls_moved(comparison: ComparisonData) -> list[tuple[str, float]]:
     """An equal total can hide one node's rise behind another's fall."""
     moved: dict[str, float] = {}
     for sign, cases in (
-        (-1, [pair.old for pair in comparison._shared]),
-        (1, [pair.new for pair in comparison._shared]),
+        (-1, [pair.old for pair in comparison.shared]),
+        (1, [pair.new for pair in comparison.shared]),
     ):
         calls = Counter((node, len(results)) for results in cases for result in results for node in result.path)
         for (node, repeats), count in calls.items():

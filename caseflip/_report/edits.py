@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from caseflip._base.errors import counted
 from caseflip._base.text import Sentence, excerpt_start, visible
-from caseflip._compare.comparison import Comparison, Culprit
+from caseflip._compare.comparison_data import ComparisonData, Culprit
 from caseflip._compare.verdict.findings import named
 from caseflip._summary.prompts import SetupChange
 
@@ -15,35 +15,39 @@ _MOST_LINES, _LONGEST_LINE, _LEAD_IN = 30, 400, 100
 _PARTS = {"prompt": "prompt", "tools": "list of tools", "model": "model"}
 
 
-class Edit(NamedTuple):
+class ShownEdit(NamedTuple):
     """Each line starts with `-`, `+` or a space, as in a patch."""
 
     title: str
     lines: list[str]
 
 
-class Blame(NamedTuple):
+class ShownCulprit(NamedTuple):
     """Edits that must be undone together, and the cases that then pass again."""
 
     sentence: str
-    edits: list[Edit]
+    edits: list[ShownEdit]
     ids: list[str]
 
 
-def edit_of(change: SetupChange) -> Edit:
+def edit_of(change: SetupChange) -> ShownEdit:
     patch = list(difflib.unified_diff(change.old.split("\n"), change.new.split("\n"), n=0, lineterm=""))[2:]
     title = Sentence(f"The {_PARTS[change.part]} of ", named(change.node), " changed")
-    return Edit(title, _shown([line for line in patch if not line.startswith("@@")]))
+    return ShownEdit(title, _shown([line for line in patch if not line.startswith("@@")]))
 
 
-def blames(comparison: Comparison) -> Iterator[Blame]:
+def blames(comparison: ComparisonData) -> Iterator[ShownCulprit]:
     for ids, culprits in groupby(comparison.culprits, lambda culprit: culprit.ids):
-        edits = [Edit(_place(culprit), _shown(culprit.patch.removesuffix("\n").split("\n"))) for culprit in culprits]
+        edits = [
+            ShownEdit(_place(culprit), _shown(culprit.patch.removesuffix("\n").split("\n"))) for culprit in culprits
+        ]
         undone = "this edit" if len(edits) == 1 else f"these {len(edits):,} edits"
         cases = "it" if len(ids) == 1 else "both" if len(ids) == 2 else f"all {len(ids):,}"
         # A worsened case may have failed before, too.
         verbs = ("broke", "pass again") if set(ids) <= set(comparison.newly_broken) else ("got worse", "recover")
-        yield Blame(f"{counted(len(ids), 'case')} {verbs[0]}. Undoing {undone} makes {cases} {verbs[1]}", edits, ids)
+        yield ShownCulprit(
+            f"{counted(len(ids), 'case')} {verbs[0]}. Undoing {undone} makes {cases} {verbs[1]}", edits, ids
+        )
 
 
 def _place(culprit: Culprit) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from caseflip._base.text import Sentence
 from caseflip._compare.verdict.findings import named
-from caseflip._model.run import Run
+from caseflip._model.run_data import RunData
 from caseflip._summary.node_counts import BAD_ENDINGS, bad_endings
 
 _PLURALS = {"error": "errors", "timeout": "timeouts"}
@@ -22,7 +22,7 @@ class Trouble(NamedTuple):
     ids: list[str]
 
 
-def ending_totals(run: Run) -> dict[str, int]:
+def ending_totals(run: RunData) -> dict[str, int]:
     totals: Counter[str] = Counter()
     for (ending, _), count in bad_endings(run.results).items():
         totals[ending] += count
@@ -33,7 +33,7 @@ def counted_endings(ending: str, count: int) -> str:
     return f"{count:,} {ending if count == 1 else _PLURALS.get(ending, ending)}"
 
 
-def endings_sentence(runs: Mapping[str, Run]) -> str:
+def endings_sentence(runs: Mapping[str, RunData]) -> str:
     """Nothing where every result ended well."""
     totals = {name: ending_totals(run) for name, run in runs.items()}
     if not any(any(its.values()) for its in totals.values()):
@@ -45,12 +45,12 @@ def endings_sentence(runs: Mapping[str, Run]) -> str:
     return Sentence(*parts[:-1], parts[-1].rstrip())
 
 
-def troubles(runs: Mapping[str, Run]) -> list[Trouble]:
+def troubles(runs: Mapping[str, RunData]) -> list[Trouble]:
     """The newer run's first, and then the commonest."""
     return [trouble for name in reversed(list(runs)) for trouble in _of_run(name, runs[name])]
 
 
-def _of_run(name: str, run: Run) -> Iterable[Trouble]:
+def _of_run(name: str, run: RunData) -> Iterable[Trouble]:
     ids: dict[tuple[str, str], list[str]] = {}
     for result in run.results:
         for ending in bad_endings([result]):

@@ -7,12 +7,12 @@ from typing import Any
 
 from caseflip._base.errors import counted
 from caseflip._base.text import Quoted, Sentence
-from caseflip._compare.causes.causes import Cause
-from caseflip._compare.comparison import Comparison
+from caseflip._compare.causes.causes import CountedCause
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.money import dollars
 from caseflip._compare.pairs import Pair
 from caseflip._compare.verdict.findings import named
-from caseflip._model.run import Run
+from caseflip._model.run_data import RunData
 from caseflip._report.edits import blames
 from caseflip._summary.picks import why_retired
 from caseflip._summary.sentences import amount, cause_sentence, pass_counts
@@ -23,32 +23,32 @@ def in_words(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def set_sentence(comparison: Comparison) -> Sentence:
+def set_sentence(comparison: ComparisonData) -> Sentence:
     old, new = (_set_name(run) for run in (comparison.old, comparison.new))
-    cases = counted(sum(bool(pair.new) for pair in comparison._pairs), "case")
+    cases = counted(sum(bool(pair.new) for pair in comparison.pairs), "case")
     if old == new:
         return Sentence("Set: ", new, f", {cases}.")
     return Sentence("Set: ", new, f", {cases}. The old run had ", old, ".")
 
 
-def _set_name(run: Run) -> Sentence:
-    name, version = run._header.set.name, run._header.set.version
+def _set_name(run: RunData) -> Sentence:
+    name, version = run.header.set.name, run.header.set.version
     return Sentence(named(name) if name else "unnamed", *([" version ", Quoted(version)] if version else []))
 
 
-def run_sentences(runs: Mapping[str, Run]) -> Iterator[str]:
+def run_sentences(runs: Mapping[str, RunData]) -> Iterator[str]:
     """How the runs were made, where that bears on what they prove."""
-    if any(result._is_conversation for run in runs.values() for result in run.results):
+    if any(result.is_conversation for run in runs.values() for result in run.results):
         shared = set.intersection(*({result.id for result in run.results} for run in runs.values()))
         means = (amount(mean_turns(run, shared)) for run in runs.values())
         yield f"Turns in a conversation, on average: {' → '.join(means)}."
     for name, run in runs.items():
-        header = run._header
+        header = run.header
         if header.reused:
-            commits = sorted({origin.commit for r in run.results if (origin := r._origin) and origin.commit})
+            commits = sorted({origin.commit for r in run.results if (origin := r.origin) and origin.commit})
             at = [" They were made at ", named(*commits), "."] if commits else []
             yield Sentence(named(name), f" was resumed, and reused {counted(header.reused, 'result')}.", *at)
-        if replayed := run._replayed_tools():
+        if replayed := run.replayed_tools():
             yield Sentence(
                 "In ",
                 named(name),
@@ -56,18 +56,18 @@ def run_sentences(runs: Mapping[str, Run]) -> Iterator[str]:
                 named(*replayed),
                 ".",
             )
-    if lacking := [name for name, run in runs.items() if run._header.checkpointer == "added"]:
+    if lacking := [name for name, run in runs.items() if run.header.checkpointer == "added"]:
         yield Sentence("The graph had no checkpointer in ", named(*lacking), ", and was given one in memory.")
 
 
-def mean_turns(run: Run, ids: set[str] | None = None) -> int | float:
+def mean_turns(run: RunData, ids: set[str] | None = None) -> int | float:
     results = [result for result in run.results if not ids or result.id in ids]
-    turns = fmean([len(result._stored.get("turns", [None])) for result in results] or [0])
+    turns = fmean([len(result.stored.get("turns", [None])) for result in results] or [0])
     return int(turns) if turns.is_integer() else turns
 
 
-def investigation_sentences(comparison: Comparison) -> Iterator[str]:
-    investigation = comparison._investigation
+def investigation_sentences(comparison: ComparisonData) -> Iterator[str]:
+    investigation = comparison.investigation
     if investigation is None:
         return
     if reran := rerun_ids(comparison):
@@ -90,10 +90,10 @@ def _runs_and_tokens(spent: Mapping[str, Any]) -> str:
     return counted(spent["runs"] or 0, "run") + (f" ({', '.join(details)})" if details else "")
 
 
-def rerun_ids(comparison: Comparison) -> dict[str, list[str]]:
+def rerun_ids(comparison: ComparisonData) -> dict[str, list[str]]:
     """The cases that flipped in an investigation, by what its reruns showed. Nothing where there were none."""
     found: dict[str, list[str]] = {"confirmed": [], "dismissed": [], "left open": []}
-    for pair in comparison._shared:
+    for pair in comparison.shared:
         if pair.open or pair.new_reruns:
             found[_rerun_verdict(pair)].append(pair.id)
     return found if any(found.values()) else {}
@@ -115,11 +115,11 @@ def passes(pair: Pair) -> str:
 
 
 class CaseNotes:
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: ComparisonData) -> None:
         self._comparison = comparison
 
     @cached_property
-    def causes(self) -> dict[str, Cause]:
+    def causes(self) -> dict[str, CountedCause]:
         return {id: cause for cause in self._comparison.causes for id in cause.ids}
 
     @cached_property
@@ -141,6 +141,6 @@ class CaseNotes:
             notes.append(f"The edit at fault: {self._blamed_places[id]}.")
         if id in self.causes and self.causes[id].kind != "unclear":
             notes.append(f"Lead: {cause_sentence(self.causes[id])}.")
-        if pair.new and pair.new[0]._is_conversation and id in self._turns:
+        if pair.new and pair.new[0].is_conversation and id in self._turns:
             notes.append(f"The path changes in turn {self._turns[id] + 1}.")
         return list(filter(None, notes))

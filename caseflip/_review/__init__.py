@@ -1,1 +1,4 @@
-"""A person's verdicts on a sample of a run, and how far the scorers agree with them."""
+"""A person's verdicts on a sample of results, and how well the scorers agree with them.
+
+Only the command line imports it. Read `sample.py` first, and then `agreement.py`.
+"""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from caseflip._base.errors import EvalError, listing
-from caseflip._model.result import Result
-from caseflip._model.run import Run
+from caseflip._model.result_data import ResultData
+from caseflip._model.run_data import RunData
 from caseflip._review.sample import is_readable, key_of
 from caseflip._sets.fields import plain
 from caseflip._sets.reading import TABLES, read_records
@@ -23,13 +23,13 @@ _NEEDED = {"key", "verdict"}
 
 @dataclass(frozen=True)
 class Rating:
-    result: Result
+    result: ResultData
     # None where the person has not decided.
     passed: bool | None
     note: str
 
 
-def read_ratings(run: Run, path: Path, encoding: str | None) -> list[Rating]:
+def read_ratings(run: RunData, path: Path, encoding: str | None) -> list[Rating]:
     results = {key_of(result): result for result in run.results}
     ratings: dict[str, Rating] = {}
     for place, row in _rows(path, encoding):

@@ -4,23 +4,23 @@ from itertools import zip_longest
 
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import canonical, digest
-from caseflip._model.result import Result
-from caseflip._model.run import Run
+from caseflip._model.result_data import ResultData
+from caseflip._model.run_data import RunData
 from caseflip._sets.sampling import spread_order
 
 _SEED = 0
 
 
-def key_of(result: Result) -> str:
+def key_of(result: ResultData) -> str:
     """Ties a row to the answer that was read. A spreadsheet may turn an id into a date, but not this."""
     return "k" + digest([result.id, result.repeat, result.case.input, result.answer])
 
 
-def is_readable(result: Result) -> bool:
+def is_readable(result: ResultData) -> bool:
     return result.status == "ok" and result.unmeasured is None
 
 
-def sample(run: Run, size: int) -> list[Result]:
+def sample(run: RunData, size: int) -> list[ResultData]:
     """As many passing as failing results, where the run has them, in an order that tells nothing."""
     if size < 1:
         raise EvalError(f"--sample is a number of cases, 1 or more, not {size}.")

@@ -10,7 +10,7 @@ from caseflip._base.errors import EvalError
 from caseflip._base.files import replacing, write_text
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text, not_a_formula, visible
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._review.ratings import is_untouched
 from caseflip._review.sample import key_of
 
@@ -21,7 +21,7 @@ _POINTS_PER_LINE = 16
 _TALLEST_ROW = 409
 
 
-def write_sheet(results: list[Result], path: Path) -> None:
+def write_sheet(results: list[ResultData], path: Path) -> None:
     kind = path.suffix.lower()
     if kind not in (".xlsx", ".csv"):
         raise EvalError(f"A sheet is written as .xlsx or .csv, and {path} is neither.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from caseflip._base.errors import EvalError
 from caseflip._model.case import Case
+from caseflip._replay import Cassette
 from caseflip._sets.evalset import EvalSet
 
 
@@ -40,7 +41,9 @@ def check_limits(concurrency: Any, timeout: Any) -> None:
 def open_cassette(cassette: Any) -> AbstractContextManager[Any]:
     if cassette is None:
         return nullcontext()
-    if not hasattr(cassette, "_open"):
+    if not isinstance(cassette, Cassette):
         raise EvalError(f"cassette must be a Cassette, not {type(cassette).__name__}. Use Cassette(path).")
-    opened: AbstractContextManager[Any] = cassette._open()
-    return opened
+    # Here, so that a run with no cassette loads none of its machinery.
+    from caseflip._replay.session import open_session
+
+    return open_session(cassette)

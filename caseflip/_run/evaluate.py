@@ -14,8 +14,9 @@ from caseflip._model.active import Abandoned
 from caseflip._model.case import Case
 from caseflip._model.draft import Draft
 from caseflip._model.header import Header
-from caseflip._model.result import Result
-from caseflip._model.run import Run
+from caseflip._model.result_data import ResultData
+from caseflip._model.run import Run, public_run
+from caseflip._model.run_data import RunData
 from caseflip._run.arguments import check_count, check_limits, open_cassette
 from caseflip._run.execution import find_answer
 from caseflip._run.extras import edited_extras
@@ -58,7 +59,7 @@ def evaluate(
     also what ended in an error, a timeout or an outage. Nothing goes to LangSmith unless `tracing` is set.
     """
     options = _Options(name, out, resume, repeats, concurrency, timeout, cassette, executor, tracing)
-    return _Evaluation(target, evalset, scorers, options).run()
+    return public_run(_Evaluation(target, evalset, scorers, options).run())
 
 
 async def aevaluate(
@@ -82,14 +83,14 @@ async def aevaluate(
     with unlimited_threads(loop := asyncio.get_running_loop()):
         work = asyncio.wrap_future(in_thread(evaluation.run, loop))
         try:
-            run: Run = await asyncio.shield(work)
+            run: RunData = await asyncio.shield(work)
         except asyncio.CancelledError:
             evaluation.stop()
             # The run's file is free for a resume only once the work has wound down.
             with suppress(Abandoned):
                 await work
             raise
-    return run
+    return public_run(run)
 
 
 @dataclass(frozen=True)
@@ -128,14 +129,14 @@ class _Evaluation:
         self._dispatcher = None if options.executor is None else Dispatcher(self._plan, options.executor)
         self._runner: Runner | Dispatcher | None = None
         self._stopped = False
-        self._results: dict[tuple[str, int], Result] = {}
+        self._results: dict[tuple[str, int], ResultData] = {}
 
     def stop(self) -> None:
         self._stopped = True
         if self._runner:
             self._runner.stop()
 
-    def run(self, loop: Loop = None) -> Run:
+    def run(self, loop: Loop = None) -> RunData:
         journal, sampler = self._journal, self._sampler
         with (
             journal.held(self._options.resume) if journal else nullcontext(),
@@ -152,7 +153,7 @@ class _Evaluation:
             else:
                 self._runner = sampler.new_runner()
             self._run_missing(header.name, session)
-            run = Run(header, (self._results[key] for key in self._everything()))
+            run = RunData(header, [self._results[key] for key in self._everything()])
             sampler.check_answers_found(run.results, _RESUME_WITH_RIGHT_KEY if journal else "")
             if journal:
                 journal.finish(run)
@@ -182,14 +183,14 @@ class _Evaluation:
         self._results = {(result.id, result.repeat): result for result in kept}
         return header
 
-    def _with_answers(self, kept: list[Result], session: Any) -> list[Result]:
+    def _with_answers(self, kept: list[ResultData], session: Any) -> list[ResultData]:
         """A run that was paid for under a mistyped answer key gets its answers from its stored states."""
         if not (isinstance(self._plan.target.answer, str) and has_no_answers(kept)):
             return kept
         # A conversation keeps only its last state, so it runs again.
-        drafts = [Draft.of(result) for result in kept if not (result._no_answer and result._is_conversation)]
+        drafts = [Draft.of(result) for result in kept if not (result.no_answer and result.is_conversation)]
         for draft in drafts:
-            if draft.result._no_answer:
+            if draft.result.no_answer:
                 find_answer(draft, self._sampler.built, None, [])
                 score_again(
                     draft, self._sampler.cases[draft.result.id], self._plan.scorers, session, self._plan.timeout
@@ -203,7 +204,7 @@ class _Evaluation:
         missing = [key for key in self._everything() if key not in self._results]
         early_warning = EarlyWarning(len(missing), self._plan.target.answer)
 
-        def deliver(result: Result) -> None:
+        def deliver(result: ResultData) -> None:
             if self._journal:
                 self._journal.add(result)
             self._results[result.id, result.repeat] = result
@@ -217,8 +218,8 @@ class _Evaluation:
             raise Abandoned
 
 
-def _warn_of_cache(run: Run) -> None:
-    if ids := {result.id: None for result in run.results if result.repeat and result._cache_hits}:
+def _warn_of_cache(run: RunData) -> None:
+    if ids := {result.id: None for result in run.results if result.repeat and result.cache_hits}:
         warn(
             f"LangChain's LLM cache answered the repeats of {listing(ids, 5)}, so they cannot show how the agent "
             "varies. Turn it off for the run: set_llm_cache(None), or cache=False on the model."

@@ -14,7 +14,7 @@ from caseflip._graph.recorder import Recorder, metered, recording
 from caseflip._graph.target import Target, User
 from caseflip._llm.outages import is_loop_error
 from caseflip._model.active import Abandoned, ActiveCase
-from caseflip._model.case import Case
+from caseflip._model.case import Case, with_fields
 from caseflip._model.draft import Draft
 from caseflip._model.events import Turn
 from caseflip._run.extras import WatchedExtra
@@ -47,7 +47,7 @@ class Execution:
         self._recorder = Recorder(built.structure, built.is_async)
         self.active = ActiveCase(case, repeat, self._recorder.position)
         self._extra = WatchedExtra(case.extra) if built.sees_case else None
-        self._case = case if self._extra is None else case._with(extra=self._extra)
+        self._case = case if self._extra is None else with_fields(case, extra=self._extra)
         self._clock = None if timeout is None else Clock(timeout, self._recorder.own_seconds)
         self._draft = Draft()
         self._drive: Drive | None = None
@@ -81,7 +81,7 @@ class Execution:
 
     def _after_loop_error(self, may_retry: bool) -> None:
         result = self._draft.result
-        answered = any(usage.calls > usage._failed for step in result._outlines for usage in step.models.values())
+        answered = any(usage.calls > usage.failed for step in result.outlines for usage in step.models.values())
         if may_retry and not (answered or result.tool_calls or self._turns[1:]):
             raise StaleConnection
         if result.status == "error":
@@ -164,7 +164,7 @@ class Execution:
                 return None
             if len(turns) == MAX_TURNS and not isinstance(user, BuiltinUser):
                 raise NeverEnds(f"The user did not end the conversation within {MAX_TURNS} turns.")
-            turn = self._case._with(input=said)
+            turn = with_fields(self._case, input=said)
             self._built.io.check_fit(turn)
         except NeverEnds as ending:
             self._draft.set_ending("error", str(ending))
@@ -210,7 +210,7 @@ class Execution:
         if self.active.error and draft.result.status in ("ok", "paused"):
             draft.set_ending("error", self.active.error)
         recorder.write_state(draft)
-        if self._turns and self._turns[-1].answer is None and not draft.result._no_answer:
+        if self._turns and self._turns[-1].answer is None and not draft.result.no_answer:
             # A turn that ended badly must not show the answer of the turn before.
             draft.set_answer(None)
         elif drive and not self._turns and drive.has_started and draft.result.status == "ok":

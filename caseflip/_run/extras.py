@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from caseflip._base.jsonform import canonical
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._model.stored import StoredCase
 
 
@@ -51,13 +51,13 @@ class WatchedExtra(dict[str, Any]):
         return dict, (self.copy(),)
 
 
-def edited_extras(results: Iterable[Result], cases: Mapping[str, StoredCase], any_key: bool = False) -> list[str]:
+def edited_extras(results: Iterable[ResultData], cases: Mapping[str, StoredCase], any_key: bool = False) -> list[str]:
     """The ids of the cases in which a field that the Target read, or with `any_key` any field, has another value."""
     edited = {}
     for result in results:
-        if result.id in cases and (any_key or result._extra_read):
+        if result.id in cases and (any_key or result.extra_read):
             old, new = result.case.extra, cases[result.id].get("extra", {})
-            keys = old.keys() | new.keys() if any_key else result._extra_read
+            keys = old.keys() | new.keys() if any_key else result.extra_read
             if any(canonical(old.get(key)) != canonical(new.get(key)) for key in keys):
                 edited[result.id] = True
     return list(edited)

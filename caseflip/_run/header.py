@@ -2,17 +2,19 @@
 
 import functools
 import platform
-import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
+from caseflip._base.errors import EvalError
+from caseflip._base.git import git
 from caseflip._base.jsonform import digest
 from caseflip._model.header import SetInfo
 from caseflip._run.identity import identify
 from caseflip._scorers.builtin import Scorer
-from caseflip._sets.evalset import EvalSet
+from caseflip._sets.evalset import EvalSet, pin_hashes
 
 
 def set_fields(evalset: EvalSet, fingerprints: Mapping[str, str], scorers: dict[str, Scorer]) -> dict[str, Any]:
@@ -20,7 +22,7 @@ def set_fields(evalset: EvalSet, fingerprints: Mapping[str, str], scorers: dict[
     return {
         "set": SetInfo(str(evalset.name), evalset.version, len(fingerprints), digest(fingerprints)),
         "retired": {case.id: "" if case.retired is True else str(case.retired) for case in evalset if case.retired},
-        "pins": evalset._pin_hashes(),
+        "pins": pin_hashes(evalset),
         "scorers": {name: identify(scorer) for name, scorer in scorers.items()},
     }
 
@@ -40,7 +42,6 @@ def _versions() -> dict[str, str]:
 
 def _git_commit() -> str | None:
     try:
-        asked = subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
+        return git(Path(), "rev-parse", "HEAD").decode().strip()
+    except EvalError:
         return None
-    return asked.stdout.strip()

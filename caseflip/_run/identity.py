@@ -17,13 +17,13 @@ def identify(scorer: Scorer) -> dict[str, Json]:
     return _before_its_run.get(digest(identity), identity)
 
 
-def remember_wear(scorers: Mapping[str, Scorer], identities: Mapping[str, Json]) -> None:
+def ignore_state_changes(scorers: Mapping[str, Scorer], identities: Mapping[str, Json]) -> None:
     """Whatever a scorer changed in itself while scoring, such as a counter or a memo, is state and not behaviour."""
     for name, scorer in scorers.items():
         if not isinstance(scorer, Builtin):
             _before_its_run.setdefault(digest(_identify_now(scorer)), identities[name])
         elif scorer.inner:
-            remember_wear({name: scorer.inner}, {name: identities[name]["inner"]})
+            ignore_state_changes({name: scorer.inner}, {name: identities[name]["inner"]})
 
 
 def _identify_now(scorer: Scorer) -> dict[str, Json]:

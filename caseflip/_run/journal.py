@@ -1,21 +1,19 @@
 """The file of a run under way. Each result is in it at once, so that a crash costs only what was unfinished."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
+from caseflip._base.append_log import AppendLog
 from caseflip._base.errors import EvalError, counted
-from caseflip._base.files import StrPath, cannot_write, replacing
-from caseflip._base.locking import sole_writer
+from caseflip._base.files import StrPath, cannot_write
 from caseflip._model.header import KIND, Header
-from caseflip._model.result import Result
-from caseflip._model.run import Run
+from caseflip._model.result_data import ResultData
+from caseflip._model.run_data import RunData
 from caseflip._model.run_file import PARTIAL, Lines
 from caseflip._run.resuming import Resume, reuse
-from caseflip._usercode.fingerprint import code_version
+from caseflip._usercode.code_parts import code_parts
 
 _HOW_TO_RESUME = "resume=True, or --resume"
 
@@ -26,81 +24,46 @@ class Journal:
     def __init__(self, out: StrPath) -> None:
         self._out = Path(out)
         self._partial = Path(f"{self._out}{PARTIAL}")
-        self._folder = Path.cwd()
-        self._file: BinaryIO | None = None
+        # A node may change the working folder.
+        self._whole_out = self._out.absolute()
+        self._log = AppendLog(self._partial, self._how_to_go_on)
         self._lines = Lines()
-        self._written: list[Result] = []
+        self._written: list[ResultData] = []
 
     @contextmanager
     def held(self, resume: Resume) -> Iterator[None]:
         check_replaceable(self._out)
-        with sole_writer(self._out, "writing"):
+        with self._log.held(lock=self._out):
             if self._partial.exists() and not resume:
                 raise EvalError(
                     f"{self._partial} holds an unfinished run. Go on with it ({_HOW_TO_RESUME}), "
                     "or delete it to start again."
                 )
-            try:
-                yield
-            except KeyboardInterrupt as interrupt:
-                if self._file:
-                    interrupt.add_note(self._how_to_go_on())
-                raise
-            finally:
-                if self._file:
-                    with suppress(OSError):
-                        self._file.close()
+            yield
 
     def reuse(
         self, header: Header, code: Iterable[object], fingerprints: Mapping[str, str], resume: Resume
-    ) -> tuple[Header, list[Result]]:
+    ) -> tuple[Header, list[ResultData]]:
         """The run's whole header, and the results that need not run again. `code` is the graph and its functions."""
-        header = replace(header, code=code_version(code))
+        header = replace(header, code=code_parts(code))
         source = self._partial if self._partial.exists() else self._out
         return reuse(source, header, fingerprints, resume) if resume and source.exists() else (header, [])
 
-    def start(self, header: Header, kept: list[Result]) -> None:
-        # Written anew in one step, which also drops a torn last line.
-        with replacing(self._partial) as file:
-            Run(header, kept, finished=False)._write(file, self._lines)
+    def start(self, header: Header, kept: list[ResultData]) -> None:
+        self._log.start(RunData(header, kept, finished=False).lines(self._lines))
         self._written = list(kept)
-        with self._explaining_failure():
-            self._file = self._partial.open("ab")
 
-    def add(self, result: Result) -> None:
-        assert self._file is not None
-        try:
-            self._file.write(self._lines.of_result(result))
-            self._file.flush()
-        except OSError as error:
-            raise self._failure(error) from error
+    def add(self, result: ResultData) -> None:
+        self._log.append(self._lines.of_result(result))
         self._written.append(result)
 
-    def finish(self, run: Run) -> None:
-        assert self._file is not None
-        # A node may have changed the working folder.
-        out, partial = self._folder / self._out, self._folder / self._partial
-        with self._explaining_failure():
-            if all(result is written for result, written in zip(run.results, self._written, strict=True)):
-                self._file.write(self._lines.closing(len(run.results)))
-                self._file.flush()
-                os.fsync(self._file.fileno())
-                self._file.close()
-                partial.replace(out)
-            else:
-                self._file.close()
-                run.save(out)
-                partial.unlink()
-
-    @contextmanager
-    def _explaining_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise self._failure(error) from error
-
-    def _failure(self, error: OSError) -> EvalError:
-        return EvalError(f"{cannot_write(self._partial, error)} {self._how_to_go_on()}")
+    def finish(self, run: RunData) -> None:
+        if all(result is written for result, written in zip(run.results, self._written, strict=True)):
+            self._log.append(self._lines.closing(len(run.results)))
+            self._log.move_to(self._whole_out)
+        else:
+            run.save(self._whole_out)
+            self._log.remove()
 
     def _how_to_go_on(self) -> str:
         return f"{self._partial} holds {counted(len(self._written), 'result')}; to go on, use {_HOW_TO_RESUME}."

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from caseflip._base.errors import warn
 from caseflip._base.text import one_line
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 
 _FIRST_FEW = 3
 # Providers end their messages with a request id, so only the start is compared.
@@ -59,7 +59,7 @@ class EarlyWarning:
         self._answer = answer
         self._troubles: list[str] = []
 
-    def see(self, result: Result) -> None:
+    def see(self, result: ResultData) -> None:
         if len(self._troubles) == self._enough:
             return
         self._troubles.append(self._trouble(result))
@@ -67,8 +67,8 @@ class EarlyWarning:
         if len(self._troubles) == self._enough > 1 and alike and self._troubles[0]:
             warn(f"The first {self._enough} cases all went wrong in the same way; the run goes on. {self._troubles[0]}")
 
-    def _trouble(self, result: Result) -> str:
-        if result._no_answer:
+    def _trouble(self, result: ResultData) -> str:
+        if result.no_answer:
             return f'The final state has no "{self._answer}".'
         whole_state = self._answer is None and isinstance(result.answer, dict)
         if whole_state and not result.passed and isinstance(result.case.expected, str):

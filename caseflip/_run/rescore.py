@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 from caseflip._base.errors import EvalError, counted, listing, warn
 from caseflip._base.jsonform import canonical, exact_json_form
+from caseflip._base.wrapping import inner
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.active import ActiveCase, active_case
-from caseflip._model.case import Case, fingerprint
+from caseflip._model.case import Case, case_digest, stored_case
 from caseflip._model.draft import Draft, of_case
 from caseflip._model.header import Header
 from caseflip._model.mismatch import pin_differences
-from caseflip._model.result import Result
-from caseflip._model.run import Run
+from caseflip._model.result_data import ResultData
+from caseflip._model.run import Run, public_run
+from caseflip._model.run_data import RunData
 from caseflip._run.arguments import active_cases, open_cassette
 from caseflip._run.extras import edited_extras
 from caseflip._run.header import set_fields
-from caseflip._run.identity import remember_wear
+from caseflip._run.identity import ignore_state_changes
 from caseflip._run.masking import hide_echoed_keys
 from caseflip._run.progress import progress_bar
 from caseflip._run.scoring import Scorers, check_cases, name_scorers, score
@@ -37,20 +39,24 @@ def rescore(
     """A new run with the same answers, paths and costs, judged by `evalset` and `scorers`. No graph runs."""
     if not isinstance(run, Run):
         raise EvalError(f"Expected a Run, not {type(run).__name__}. Read a stored one with Run.load(path).")
+    return public_run(_rescored(inner(run), evalset, scorers, cassette))
+
+
+def _rescored(run: RunData, evalset: Any, scorers: Scorers, cassette: "Cassette | None") -> RunData:
     evalset, cases = active_cases(evalset)
     named = name_scorers(scorers)
-    results: dict[str, list[Result]] = {}
+    results: dict[str, list[ResultData]] = {}
     for result in run.results:
         results.setdefault(result.id, []).append(result)
     never_run = [case.id for case in cases if case.id not in results]
     cases = [case for case in cases if case.id in results]
-    stored = {case.id: case._stored() for case in cases}
-    fingerprints = {id: fingerprint(case) for id, case in stored.items()}
-    header = replace(run._header, **set_fields(evalset, fingerprints, named))
+    stored = {case.id: stored_case(case) for case in cases}
+    fingerprints = {id: case_digest(case) for id, case in stored.items()}
+    header = replace(run.header, **set_fields(evalset, fingerprints, named))
     _check_rescorable(run, header, results, cases, {case.id for case in evalset.cases})
     check_cases(named, cases)
-    if scorers is None and list(run._header.scorers) != list(named):
-        warn(f"The run was scored by {listing(run._header.scorers)}. With no scorers given, it now is by exact.")
+    if scorers is None and list(run.header.scorers) != list(named):
+        warn(f"The run was scored by {listing(run.header.scorers)}. With no scorers given, it now is by exact.")
     if never_run:
         warn(f"The run has no result for {counted(len(never_run), 'case')} of the set: {listing(never_run, 5)}.")
     rescored = []
@@ -62,8 +68,8 @@ def rescore(
                 score_again(draft, case, named, session)
                 rescored.append(draft.result)
                 bar.update()
-    remember_wear(named, header.scorers)
-    return Run(header, rescored, run._finished)
+    ignore_state_changes(named, header.scorers)
+    return RunData(header, rescored, run.finished)
 
 
 def score_again(
@@ -76,7 +82,7 @@ def score_again(
 def _score_as_active(
     draft: Draft, active: ActiveCase, scorers: dict[str, Scorer], session: Any, timeout: float | None
 ) -> None:
-    active.unmeasured = draft.result.unmeasured if draft.result._untrusted else None
+    active.unmeasured = draft.result.unmeasured if draft.result.untrusted else None
     draft.clear_scores()
     active_case.set(active)
     recordings = session.recordings(active.case.id, active.repeat, scoring_only=True) if session else None
@@ -91,11 +97,11 @@ def _script(case: Case) -> Any:
 
 
 def _check_rescorable(
-    run: Run, header: Header, results: dict[str, list[Result]], cases: list[Case], listed: set[str]
+    run: RunData, header: Header, results: dict[str, list[ResultData]], cases: list[Case], listed: set[str]
 ) -> None:
     if not cases:
         raise EvalError(f'The run "{run.name}" has a result for no case of this set.')
-    differences = pin_differences(run._header, header)
+    differences = pin_differences(run.header, header)
     for what, read in (("input", attrgetter("input")), ("script", _script)):
         changed = [
             case.id
@@ -104,7 +110,7 @@ def _check_rescorable(
         ]
         if changed:
             differences.append(f"the {what} changed in {listing(changed, 5)}")
-    if edited := edited_extras(run.results, {case.id: case._stored() for case in cases}):
+    if edited := edited_extras(run.results, {case.id: stored_case(case) for case in cases}):
         differences.append(f"an extra field that the Target reads changed in {listing(edited, 5)}")
     if differences:
         raise EvalError(

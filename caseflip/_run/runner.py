@@ -15,7 +15,7 @@ from caseflip._graph.built import BuiltTarget
 from caseflip._graph.target import Target
 from caseflip._model.active import Abandoned, active_case, work_abandoned
 from caseflip._model.case import Case
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._run.execution import Execution, StaleConnection
 from caseflip._run.masking import hide_echoed_keys
 from caseflip._run.scoring import score
@@ -50,7 +50,7 @@ class Job:
 
 
 # The result holds what happened. The case itself is added where the run is kept.
-Deliver = Callable[[Job, Result], None]
+Deliver = Callable[[Job, ResultData], None]
 
 
 class Runner:
@@ -107,7 +107,7 @@ class Runner:
             execution.abandon()
             work_abandoned.set()
 
-    def _run_unhindered(self, job: Job) -> Result:
+    def _run_unhindered(self, job: Job) -> ResultData:
         retries = _STALE_CONNECTIONS
         while not self.stopped:
             try:
@@ -120,7 +120,7 @@ class Runner:
                 retries -= 1
         raise Abandoned
 
-    def _run(self, job: Job, may_retry: bool) -> Result:
+    def _run(self, job: Job, may_retry: bool) -> ResultData:
         plan = self._plan
         execution = Execution(self._built, job.case, job.repeat, plan.timeout, self._loop)
         active = execution.active

@@ -8,14 +8,14 @@ from caseflip._base.errors import EvalError, counted, listing, warn
 from caseflip._graph.built import BuiltTarget
 from caseflip._graph.target import Target
 from caseflip._graph.tracing import tracing_allowed
-from caseflip._model.case import Case, fingerprint
+from caseflip._model.case import Case, case_digest, stored_case, with_fields
 from caseflip._model.draft import of_case
 from caseflip._model.header import Header, Identity
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._run.arguments import active_cases
 from caseflip._run.building import building
 from caseflip._run.header import set_fields, surroundings
-from caseflip._run.identity import identify, remember_wear
+from caseflip._run.identity import identify, ignore_state_changes
 from caseflip._run.resuming import has_no_answers
 from caseflip._run.runner import Job, Plan, Runner
 from caseflip._run.scoring import Scorers, check_cases, name_scorers
@@ -41,8 +41,8 @@ class Sampler:
         self.plan = Plan(target, name_scorers(scorers), int(concurrency), timeout, tracing)
         check_cases(self.plan.scorers, cases)
         self.cases = {case.id: case for case in cases}
-        self.stored = {case.id: case._stored() for case in cases}
-        self.fingerprints = {id: fingerprint(stored) for id, stored in self.stored.items()}
+        self.stored = {case.id: stored_case(case) for case in cases}
+        self.fingerprints = {id: case_digest(stored) for id, stored in self.stored.items()}
         self._loop: Loop = None
 
     @contextmanager
@@ -53,7 +53,7 @@ class Sampler:
             try:
                 yield self
             finally:
-                self._remember_wear()
+                self._ignore_state_changes()
 
     def new_runner(self) -> Runner:
         return Runner(self.plan, self.built, self._loop)
@@ -61,13 +61,13 @@ class Sampler:
     def run(
         self,
         wanted: Iterable[tuple[str, int]],
-        deliver: Callable[[Result], None],
+        deliver: Callable[[ResultData], None],
         session: Any = None,
         runner: "Runner | Dispatcher | None" = None,
     ) -> None:
         """`wanted` holds ids with repeats. `session` is an open cassette."""
 
-        def finish(job: Job, happened: Result) -> None:
+        def finish(job: Job, happened: ResultData) -> None:
             id = job.case.id
             # The recording first: a result without it would be skipped on resume, and then missed on replay.
             if session:
@@ -77,10 +77,10 @@ class Sampler:
         jobs = (Job(self.cases[id], repeat, session and session.recordings(id, repeat)) for id, repeat in wanted)
         (runner or self.new_runner()).run_all(jobs, finish)
 
-    def check_answers_found(self, results: Iterable[Result], advice: str = "") -> None:
+    def check_answers_found(self, results: Iterable[ResultData], advice: str = "") -> None:
         """A path into a plain dict can only be checked by running. A declared key that stays unset is a fault."""
         path = self.plan.target.answer
-        ended = [result for result in results if result.status == "ok" and not result._untrusted]
+        ended = [result for result in results if result.status == "ok" and not result.untrusted]
         if path not in (self.built.io.output_keys or ()) and has_no_answers(ended):
             raise EvalError(
                 f'No final state holds the answer key "{path}". In case "{ended[0].id}", the paths are '
@@ -101,11 +101,11 @@ class Sampler:
             **surroundings(),
         )
 
-    def _remember_wear(self) -> None:
-        remember_wear(self.plan.scorers, self.header.scorers)
+    def _ignore_state_changes(self) -> None:
+        ignore_state_changes(self.plan.scorers, self.header.scorers)
         user: Any = self.plan.target.user
         if user and not isinstance(user, BuiltinUser):
-            remember_wear({"user": user}, {"user": self.header.user})
+            ignore_state_changes({"user": user}, {"user": self.header.user})
 
 
 def _identify_user(user: Any) -> Identity | None:
@@ -118,7 +118,7 @@ def _check_inputs(built: BuiltTarget, cases: list[Case]) -> None:
     """Of the inputs that the graph will get, check those that are known before the run."""
     user, setup = built.target.user, built.target.setup
     if isinstance(user, BuiltinUser) and setup is None:
-        built.io.check([case._with(input=said) for case in cases for said in user.known_inputs(case)])
+        built.io.check([with_fields(case, input=said) for case in cases for said in user.known_inputs(case)])
     elif user or setup:
         # A setup may bring a user of its own.
         built.io.check([])

@@ -8,9 +8,11 @@ from caseflip._base.jsonform import copied, describe_error
 from caseflip._graph.recorder import metered
 from caseflip._llm.outages import is_loop_error, is_outage
 from caseflip._model.active import ActiveCase
-from caseflip._model.case import Case
+from caseflip._model.case import Case, stored_case
 from caseflip._model.draft import Draft, of_case
-from caseflip._model.result import Result, Score
+from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
+from caseflip._model.score import Score
 from caseflip._run.waiting import Loop, OutOfTime, ask
 from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured
 from caseflip._scorers.equality import exact
@@ -71,13 +73,13 @@ def score(
     if result.status != "ok":
         scores = dict.fromkeys(scorers, Score(0.0, passed=False, note=f"not scored: {result.status}"))
     elif not active.unmeasured:
-        if result._is_conversation or not all(map(_is_ours, scorers.values())):
+        if result.is_conversation or not all(map(_is_ours, scorers.values())):
             # The case is added to a result only when it is kept, and the other built-ins do without it.
-            result = of_case(result, active.case.id, active.repeat, active.case._stored(), "")
+            result = of_case(result, active.case.id, active.repeat, stored_case(active.case), "")
         with metered() as meter:
             for name, scorer in scorers.items():
                 active.scorer = name
-                given = (active.case, result) if _is_ours(scorer) else _copies(active.case, result)
+                given = (active.case, Result(result)) if _is_ours(scorer) else _copies(active.case, result)
                 try:
                     returned = ask(scorer, given, timeout, loop)
                     scores[name] = returned if type(returned) is bool else checked(returned)
@@ -117,6 +119,6 @@ def _all_passed(scores: dict[str, Score | bool], scorers: dict[str, Scorer]) -> 
     return len(scores) == len(scorers) and all(getattr(found, "passed", found) for found in scores.values())
 
 
-def _copies(case: Case, result: Result) -> tuple[Case, Result]:
+def _copies(case: Case, result: ResultData) -> tuple[Case, Result]:
     """A scorer that sorts or pops what it is given must not change the record, the set or the next scorer's view."""
-    return Case(**copied(vars(case))), result._copy()
+    return Case(**copied(vars(case))), Result(result.copy())

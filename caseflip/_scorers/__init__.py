@@ -1,1 +1,5 @@
-"""The built-in scorers, which `caseflip.scorers` exports."""
+"""The built-in scorers. Each is a function that returns a `Builtin`, and scores a public `Result`.
+
+`caseflip.scorers` exports them, and `_run` imports `builtin` and `returned`. Read `builtin.py` first, and then
+`numbers.py` for an example.
+"""

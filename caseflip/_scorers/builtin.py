@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from caseflip._model.case import Case
-from caseflip._model.result import Result, Score
+from caseflip._model.result import Result
+from caseflip._model.score import Score
 
 Scorer = Callable[[Case, Result], bool | Score]
 

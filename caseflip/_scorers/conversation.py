@@ -9,23 +9,26 @@ from typing import Any
 
 from caseflip._base.errors import EvalError, counted, listing
 from caseflip._base.jsonform import Json
+from caseflip._base.wrapping import inner
 from caseflip._model.case import Case
 from caseflip._model.events import Turn
-from caseflip._model.result import Result, Score
+from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
+from caseflip._model.score import Score
 from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured
 from caseflip._scorers.expectations import part, part_or_whole
 from caseflip._scorers.returned import check_shape, checked
 from caseflip._sets.cells import list_in
 
 
-class TurnResult(Result):
+class TurnData(ResultData):
     """One turn as a result of its own. A judge also needs what was said before it."""
 
-    __slots__ = ("_earlier",)
+    __slots__ = ("earlier",)
 
-    def __init__(self, whole: Result, number: int, earlier: list[Turn]) -> None:
-        super().__init__(whole._of_turn(number)._stored)
-        self._earlier = earlier
+    def __init__(self, whole: ResultData, number: int, earlier: list[Turn]) -> None:
+        super().__init__(whole.of_turn(number).stored)
+        self.earlier = earlier
 
 
 def each_turn(scorer: Scorer) -> Builtin:
@@ -85,7 +88,9 @@ def _returned(scorer: Scorer, case: Case, result: Result, expected: list[Json]) 
     for number, (turn, item) in enumerate(zip(turns, expected, strict=False)):
         if item is not None:
             with _naming(number):
-                returned = scorer(_of_turn(case, turn.input, item), TurnResult(result, number, turns[:number]))
+                returned = scorer(
+                    _of_turn(case, turn.input, item), Result(TurnData(inner(result), number, turns[:number]))
+                )
             yield number, returned
 
 

@@ -7,7 +7,8 @@ from caseflip._base.errors import listing
 from caseflip._base.jsonform import Json, json_form
 from caseflip._model.case import Case
 from caseflip._model.messages import reply_text
-from caseflip._model.result import Result, Score
+from caseflip._model.result import Result
+from caseflip._model.score import Score
 from caseflip._scorers.builtin import Builtin
 from caseflip._scorers.expectations import PARTS
 from caseflip._sets.cells import list_in

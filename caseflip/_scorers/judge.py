@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import Json, exact_json_form
 from caseflip._base.text import as_text, one_line
+from caseflip._base.wrapping import inner
 from caseflip._model.active import active_case
 from caseflip._model.case import Case
 from caseflip._model.messages import text_of
-from caseflip._model.result import Result, Score
+from caseflip._model.result import Result
+from caseflip._model.score import Score
 from caseflip._scorers.builtin import Builtin, Unmeasured
-from caseflip._scorers.conversation import TurnResult
+from caseflip._scorers.conversation import TurnData
 
 if TYPE_CHECKING:
     from caseflip._llm.portable import PortableModel
@@ -74,8 +76,9 @@ class _Judge:
             shown["expected"] = exact_json_form(case.expected)
         shown["answer"] = result.answer
         instructions = _INSTRUCTIONS.format(rubric=self._rubric.strip())
-        earlier = result._earlier if isinstance(result, TurnResult) else []
-        if earlier or result._is_conversation:
+        data = inner(result)
+        earlier = data.earlier if isinstance(data, TurnData) else []
+        if earlier or data.is_conversation:
             turns = earlier + result.turns
             shown["conversation"] = [{"user": turn.input, "assistant": turn.answer} for turn in turns]
             instructions += _CONVERSATION.format(scope=_LAST_TURN if earlier else _WHOLE)

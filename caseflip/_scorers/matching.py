@@ -12,7 +12,7 @@ _MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
-class Call:
+class Occurrence:
     """A node or a tool. An expected one with no arguments accepts any."""
 
     name: str
@@ -22,11 +22,11 @@ class Call:
     # Of a call that happened: it raised, so it meets no expectation.
     failed: bool = False
 
-    def describes(self, found: "Call") -> bool:
+    def describes(self, found: "Occurrence") -> bool:
         fits = _holds if self.partial else same
         return self.name == found.name and (self.arguments is None or fits(self.arguments, found.arguments))
 
-    def accepts(self, found: "Call") -> bool:
+    def accepts(self, found: "Occurrence") -> bool:
         return not found.failed and self.describes(found)
 
     def __str__(self) -> str:
@@ -40,7 +40,7 @@ def _holds(given: Json, found: Json) -> bool:
     return same(given, found)
 
 
-def difference(expected: list[Call], found: list[Call], match: Match) -> str:
+def difference(expected: list[Occurrence], found: list[Occurrence], match: Match) -> str:
     """What differs, or nothing where the two match."""
     if match == "subset":
         found = [got for got in found if not (got.failed and any(wanted.describes(got) for wanted in expected))]
@@ -55,7 +55,7 @@ def difference(expected: list[Call], found: list[Call], match: Match) -> str:
     return "; ".join(notes) or _disorder(expected, found, match)
 
 
-def _disorder(expected: list[Call], found: list[Call], match: Match) -> str:
+def _disorder(expected: list[Occurrence], found: list[Occurrence], match: Match) -> str:
     if match == "in_order":
         for number, (wanted, got) in enumerate(zip(expected, found, strict=True), start=1):
             if not wanted.accepts(got):
@@ -68,10 +68,10 @@ def _disorder(expected: list[Call], found: list[Call], match: Match) -> str:
     return ""
 
 
-def _unpaired(expected: list[Call], found: list[Call]) -> tuple[list[Call], list[Call]]:
-    takers: dict[int, Call] = {}
+def _unpaired(expected: list[Occurrence], found: list[Occurrence]) -> tuple[list[Occurrence], list[Occurrence]]:
+    takers: dict[int, Occurrence] = {}
 
-    def place(wanted: Call, tried: set[int]) -> bool:
+    def place(wanted: Occurrence, tried: set[int]) -> bool:
         free = next((at for at, got in enumerate(found) if at not in takers and wanted.accepts(got)), None)
         if free is not None:
             takers[free] = wanted
@@ -90,6 +90,6 @@ def _unpaired(expected: list[Call], found: list[Call]) -> tuple[list[Call], list
     return missing, [got for at, got in enumerate(found) if at not in takers]
 
 
-def _named(calls: list[Call]) -> str:
+def _named(calls: list[Occurrence]) -> str:
     rest = f" and {len(calls) - _MOST_NAMED:,} more" if len(calls) > _MOST_NAMED else ""
     return ", ".join(map(str, calls[:_MOST_NAMED])) + rest

@@ -10,7 +10,8 @@ from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text, one_line
 from caseflip._model.case import Case
-from caseflip._model.result import Result, Score
+from caseflip._model.result import Result
+from caseflip._model.score import Score
 from caseflip._scorers.builtin import Builtin
 from caseflip._scorers.expectations import part_or_whole
 from caseflip._scorers.texts import answer_text

@@ -8,7 +8,7 @@ from typing import Any
 
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import json_form
-from caseflip._model.result import Score
+from caseflip._model.score import Score
 from caseflip._scorers.builtin import Unmeasured
 
 

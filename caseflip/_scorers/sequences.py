@@ -5,10 +5,11 @@ from typing import Literal, get_args
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._base.jsonform import Json
 from caseflip._model.case import Case
-from caseflip._model.result import Result, Score
+from caseflip._model.result import Result
+from caseflip._model.score import Score
 from caseflip._scorers.builtin import Builtin, Unmeasured
 from caseflip._scorers.expectations import as_list, part_or_whole
-from caseflip._scorers.matching import Call, Match, difference
+from caseflip._scorers.matching import Match, Occurrence, difference
 
 Count = Literal["ran", "requested"]
 Arguments = Literal["all", "given"]
@@ -27,8 +28,8 @@ def path(match: Match = "in_order") -> Builtin:
     _check_option("path", "match", match, Match)
 
     def score(case: Case, result: Result) -> Score:
-        expected = list(map(Call, as_list(part_or_whole(case, "path"))))
-        return _score(difference(expected, list(map(Call, result.path)), match))
+        expected = list(map(Occurrence, as_list(part_or_whole(case, "path"))))
+        return _score(difference(expected, list(map(Occurrence, result.path)), match))
 
     def lacks(case: Case) -> str | None:
         listed = part_or_whole(case, "path")
@@ -71,21 +72,23 @@ def _score(note: str) -> Score:
     return Score(float(not note), passed=not note, note=note)
 
 
-def _expected_call(item: Json, arguments: Arguments) -> Call:
+def _expected_call(item: Json, arguments: Arguments) -> Occurrence:
     if isinstance(item, str):
-        return Call(item)
-    return Call(item["name"], item.get("arguments", item.get("args")), partial=arguments == "given")
+        return Occurrence(item)
+    return Occurrence(item["name"], item.get("arguments", item.get("args")), partial=arguments == "given")
 
 
-def _calls(result: Result, expected_names: set[str], count: Count) -> list[Call]:
+def _calls(result: Result, expected_names: set[str], count: Count) -> list[Occurrence]:
     if (log := result.tool_log) is None:
         if count == "requested":
             raise Unmeasured("this run was stored before requests for tools were recorded. Run the graph again.")
-        return [Call(call.name, call.arguments) for call in result.tools]
+        return [Occurrence(call.name, call.arguments) for call in result.tools]
     counted = [use for use in log if not use.nested or use.name in expected_names]
     if count == "requested":
-        return [Call(use.name, use.arguments) for use in counted]
-    return [Call(use.name, use.arguments, failed=use.status == "error") for use in counted if use.status != "not_run"]
+        return [Occurrence(use.name, use.arguments) for use in counted]
+    return [
+        Occurrence(use.name, use.arguments, failed=use.status == "error") for use in counted if use.status != "not_run"
+    ]
 
 
 def _never_ran(result: Result, expected_names: set[str]) -> str:

@@ -8,7 +8,8 @@ from typing import Literal
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.jsonform import digest
 from caseflip._model.case import Case
-from caseflip._model.result import Result, Score
+from caseflip._model.result import Result
+from caseflip._model.score import Score
 from caseflip._scorers.builtin import Builtin
 from caseflip._scorers.expectations import as_texts, part
 from caseflip._scorers.texts import absent_from, answer_text, compiled, composed, identity, share_found

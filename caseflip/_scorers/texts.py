@@ -8,7 +8,8 @@ from caseflip._base.errors import EvalError, listing
 from caseflip._base.text import as_text, one_line
 from caseflip._model.case import Case
 from caseflip._model.messages import reply_text
-from caseflip._model.result import Result, Score
+from caseflip._model.result import Result
+from caseflip._model.score import Score
 from caseflip._scorers.builtin import Builtin
 from caseflip._scorers.expectations import as_texts, part_or_whole
 

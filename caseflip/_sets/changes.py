@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from caseflip._base.jsonform import Json, canonical
 from caseflip._base.text import excerpts
-from caseflip._model.case import Case, script_of
+from caseflip._model.case import Case, script_of, stored_case
 from caseflip._sets.history import Snapshot
 
 _WIDTH = 100
@@ -35,7 +35,7 @@ def _case_changes(old: Case | None, new: Case) -> Iterator[list[str]]:
 
 
 def _guarded(case: Case) -> dict[str, Json]:
-    stored = case._stored()
+    stored = stored_case(case)
     return {"input": stored["input"], "expected": stored["expected"], "script": script_of(stored)}
 
 

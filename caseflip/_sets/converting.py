@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError, listing, warn
+from caseflip._base.wrapping import inner
 from caseflip._model.case import Case
 from caseflip._sets.changes import changes
 from caseflip._sets.evalset import EvalSet
@@ -23,12 +24,12 @@ def convert(table: EvalSet, out: Path, version: str, *, from_cells: bool) -> Eva
     previous = _previous(out)
     cases = _merged(table, previous, from_cells) if previous else table.cases
     converted = EvalSet(sorted(cases, key=_natural_order), version=version.strip(), pins=table.pins)
-    converted._folder = table._folder
-    converted._others = (previous._others if previous else {}) | table._others
+    inner(converted).folder = inner(table).folder
+    inner(converted).others = (inner(previous).others if previous else {}) | inner(table).others
     if previous:
         converted.name = previous.name
         if not table.pins:
-            converted.pins, converted._folder = previous.pins, previous._folder
+            converted.pins, inner(converted).folder = previous.pins, inner(previous).folder
         if converted.version == previous.version and changes(Snapshot(previous, {}), Snapshot(converted, {})):
             warn(f'The cases changed, and the version is still "{previous.version}". Give a new --version.')
     converted.save(out)
@@ -47,7 +48,9 @@ def _previous(out: Path) -> EvalSet | None:
 def _merged(table: EvalSet, previous: EvalSet, from_cells: bool) -> list[Case]:
     before = {case.id: case for case in previous}
     cases = [
-        _filled(case, before.pop(case.id), from_cells, case.id in table._said_running) if case.id in before else case
+        _filled(case, before.pop(case.id), from_cells, case.id in inner(table).said_running)
+        if case.id in before
+        else case
         for case in table
     ]
     for name, noun in (("input", "input"), ("expected", "expected value")):

@@ -4,6 +4,7 @@ import copy
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from caseflip._base.errors import EvalError, counted, listing, suggestion
 from caseflip._base.files import StrPath, write_text
 from caseflip._base.jsonform import canonical, exact_json_form
 from caseflip._base.memory import collector_paused
+from caseflip._base.wrapping import inner
 from caseflip._model.case import Case
 from caseflip._sets.building import build, refuse
 from caseflip._sets.fields import Choices
@@ -22,6 +24,20 @@ from caseflip._sets.writing import set_text
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+@dataclass
+class SetFile:
+    """The inside of an EvalSet: what is known of the file that it came from."""
+
+    # Pins are relative to this.
+    folder: Path = field(default_factory=Path.cwd)
+    # The file's other keys, such as a description, which `save` writes back.
+    others: dict[str, Any] = field(default_factory=dict)
+    # The ids whose `retired` says no. To `convert`, that differs from a blank.
+    said_running: frozenset[str] = frozenset()
+    # Which of the file's fields were read, for a command to say.
+    fields_read: str = ""
 
 
 class EvalSet:
@@ -39,14 +55,7 @@ class EvalSet:
         self.name = name
         self.version = str(version)
         self.pins = tuple(Path(pin).as_posix() for pin in ([pins] if isinstance(pins, str | Path) else pins))
-        # Pins are relative to this folder: the set's own where it came from a file.
-        self._folder = Path.cwd()
-        # The file's other keys, such as a description, which `save` writes back.
-        self._others: dict[str, Any] = {}
-        # The ids whose `retired` says no. To `convert`, that differs from a blank.
-        self._said_running: frozenset[str] = frozenset()
-        # Which of the file's fields were read, for a command to say.
-        self._fields_read = ""
+        self._file = SetFile()
         for case in self.cases:
             if not isinstance(case, Case):
                 raise EvalError(f"An EvalSet holds Case objects, not {type(case).__name__}.")
@@ -101,9 +110,9 @@ class EvalSet:
         file = Path(path).expanduser()
         if file.suffix.lower() != ".json":
             raise EvalError(f"A set is saved as JSON, so {file} must end in .json.")
-        pins = [seen_from(pin, self._folder, file.absolute().parent) for pin in self.pins]
+        pins = [seen_from(pin, self._file.folder, file.absolute().parent) for pin in self.pins]
         name = "" if self.name == file.stem else self.name
-        write_text(file, set_text(self.cases, name=name, version=self.version, pins=pins, others=self._others))
+        write_text(file, set_text(self.cases, name=name, version=self.version, pins=pins, others=self._file.others))
 
     def select(
         self,
@@ -152,8 +161,12 @@ class EvalSet:
         aside = f", {retired:,} of them retired" if retired else ""
         return f"<EvalSet{name}{version}: {counted(len(self), 'case')}{aside}>"
 
-    def _pin_hashes(self) -> dict[str, str]:
-        return {pin: pin_hash(self._folder / pin) for pin in self.pins}
+    def __inner__(self) -> SetFile:
+        return self._file
+
+
+def pin_hashes(evalset: EvalSet) -> dict[str, str]:
+    return {pin: pin_hash(inner(evalset).folder / pin) for pin in evalset.pins}
 
 
 def parse_set(
@@ -175,10 +188,10 @@ def parse_set(
         arguments, fields_read = build(records, choices, on_repeat)
         cases = [Case(**case) for case in arguments]
     evalset = EvalSet(cases, name=records.name or path.stem, version=records.version, pins=records.pins)
-    evalset._folder = Path(os.path.abspath(path)).parent
-    evalset._others = records.others
-    evalset._fields_read = fields_read
-    evalset._said_running = frozenset(case["id"] for case in arguments if case["retired"] is False)
+    inner(evalset).folder = Path(os.path.abspath(path)).parent
+    inner(evalset).others = records.others
+    inner(evalset).fields_read = fields_read
+    inner(evalset).said_running = frozenset(case["id"] for case in arguments if case["retired"] is False)
     return evalset
 
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError
+from caseflip._base.git import GitFailed, git
+from caseflip._base.wrapping import inner
 from caseflip._sets.evalset import EvalSet, parse_set
 from caseflip._sets.pins import content_hash, pin_hash
 from caseflip._sets.source import is_lfs_pointer, read_bytes
@@ -26,7 +27,7 @@ def on_disk(evalset: EvalSet) -> Snapshot:
     hashes = {}
     for pin in evalset.pins:
         with suppress(EvalError):
-            hashes[pin] = pin_hash(evalset._folder / pin)
+            hashes[pin] = pin_hash(inner(evalset).folder / pin)
     return Snapshot(evalset, hashes)
 
 
@@ -55,20 +56,18 @@ def _past_links(pin: str, folder: Path) -> str:
 
 def _commit(folder: Path, revision: str) -> str:
     try:
-        found = _git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-    except OSError as error:
-        raise EvalError(f"--against {revision} is not a file, and git cannot run: {error.strerror}.") from error
-    if found.returncode:
-        why = found.stderr.decode(errors="replace").strip().partition("\n")[0]
+        found = git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    except GitFailed as error:
+        why = error.said.partition("\n")[0]
         advice = f"git says: {why}" if why else "In a shallow clone, fetch that revision first."
-        raise EvalError(f"--against {revision} is neither a file nor a git revision. {advice}")
-    return found.stdout.decode().strip()
+        raise EvalError(f"--against {revision} is neither a file nor a git revision. {advice}") from None
+    except EvalError as error:
+        raise EvalError(f"--against {revision} is not a file. {error}") from None
+    return found.decode().strip()
 
 
 def _committed(folder: Path, commit: str, name: str) -> bytes | None:
-    found = _git(folder, "cat-file", "blob", f"{commit}:./{name}")
-    return None if found.returncode else found.stdout
-
-
-def _git(folder: Path, *arguments: str) -> "subprocess.CompletedProcess[bytes]":
-    return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, stdin=subprocess.DEVNULL)
+    try:
+        return git(folder, "cat-file", "blob", f"{commit}:./{name}")
+    except GitFailed:
+        return None

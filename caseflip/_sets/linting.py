@@ -10,8 +10,9 @@ from typing import Any
 
 from caseflip._base.errors import EvalError, counted, listing
 from caseflip._base.jsonform import canonical, exact_json_form
+from caseflip._base.wrapping import inner
 from caseflip._model.case import Case
-from caseflip._model.run import Run
+from caseflip._model.run_data import RunData
 from caseflip._model.script import ScriptError, replies_of
 from caseflip._sets.changes import changes
 from caseflip._sets.evalset import EvalSet, parse_set
@@ -30,7 +31,7 @@ class Findings:
     changes: list[list[str]] = field(default_factory=list)
 
 
-def lint(path: Path, options: Mapping[str, Any], against: str | None, run: Run | None) -> Findings:
+def lint(path: Path, options: Mapping[str, Any], against: str | None, run: RunData | None) -> Findings:
     """Check the set in `path`, which is read with `options` as `EvalSet.load` takes them."""
     repeated: list[str] = []
     evalset = parse_set(read_bytes(path), path, str(path), on_repeat=repeated.append, **options)
@@ -61,7 +62,7 @@ def _version_errors(evalset: EvalSet, path: Path) -> Iterator[str]:
 def _pin_errors(evalset: EvalSet) -> Iterator[str]:
     for pin in evalset.pins:
         try:
-            pin_hash(evalset._folder / pin)
+            pin_hash(inner(evalset).folder / pin)
         except EvalError as error:
             yield str(error)
 
@@ -114,7 +115,7 @@ def _without_case_or_punctuation(label: str) -> str:
     )
 
 
-def _saturation(evalset: EvalSet, run: Run) -> Iterator[str]:
+def _saturation(evalset: EvalSet, run: RunData) -> Iterator[str]:
     live = {case.id for case in evalset if not case.retired}
     results = [result for result in run.results if result.id in live]
     if not results:

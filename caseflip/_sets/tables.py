@@ -78,12 +78,12 @@ def _without_repeated_headers(
 ) -> tuple[list[Row], str]:
     """The rows that do not repeat the header, as joined files do, and a doubt if one looks like another header."""
     names = list(map(plain, header))
-    telling = KNOWN_NAMES.union(name.lower() for name in header if name)
+    known = KNOWN_NAMES.union(name.lower() for name in header if name)
     kept, doubt = [], ""
     for row in body:
         number, cells = row
         # A quick test first, since nearly every row is a case.
-        if not telling.isdisjoint(map(str.lower, cells)):
+        if not known.isdisjoint(map(str.lower, cells)):
             own = list(map(plain, cells))
             if len(names) > 1 and own == names:
                 continue

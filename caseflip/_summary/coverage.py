@@ -5,9 +5,9 @@ from collections.abc import Container, Iterable, Iterator
 from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
-from caseflip._compare.comparison import Comparison
-from caseflip._model.result import Result
-from caseflip._model.run import Run
+from caseflip._compare.comparison_data import ComparisonData
+from caseflip._model.result_data import ResultData
+from caseflip._model.run_data import RunData
 from caseflip._model.step import END, START, Outline, is_call
 from caseflip._summary.node_counts import Repeats, by_case, one_pass
 from caseflip._summary.picks import covered_cases
@@ -24,47 +24,47 @@ class Unreached(NamedTuple):
     reached_before: bool
 
 
-def edge_traffic(source: Run | Comparison) -> dict[Edge, list[int | float]]:
+def edge_traffic(source: RunData | ComparisonData) -> dict[Edge, list[int | float]]:
     """For every edge that a graph declares or a case took, in order, its traffic in each run."""
-    runs = [source] if isinstance(source, Run) else [source.old, source.new]
+    runs = [source] if isinstance(source, RunData) else [source.old, source.new]
     counts = list(map(_traffic, runs, covered_cases(source).values()))
     return {edge: [its.get(edge, 0) for its in counts] for edge in sorted(set().union(*counts))}
 
 
-def unreached(source: Run | Comparison) -> list[Unreached]:
+def unreached(source: RunData | ComparisonData) -> list[Unreached]:
     """For a comparison, in the new run, with the added ones first."""
-    now = _parts(source if isinstance(source, Run) else source.new)
-    before = now if isinstance(source, Run) or all(now.values()) else _parts(source.old)
+    now = _parts(source if isinstance(source, RunData) else source.new)
+    before = now if isinstance(source, RunData) or all(now.values()) else _parts(source.old)
     found = [Unreached(*part, part not in before, before.get(part, False)) for part in now if not now[part]]
     return sorted(found, key=lambda one: (not one.added, not one.reached_before))
 
 
-def _parts(run: Run) -> dict[tuple[str, str], bool]:
+def _parts(run: RunData) -> dict[tuple[str, str], bool]:
     """Each node and edge, and whether any case of the run reached it."""
-    called = {step.node for result in run.results for step in result._outlines}
+    called = {step.node for result in run.results for step in result.outlines}
     counts = _traffic(run, by_case(run).values())
-    return {("node", node): node in called for node in run._header.graph.nodes} | {
+    return {("node", node): node in called for node in run.header.graph.nodes} | {
         ("edge", " → ".join(edge)): bool(counts[edge]) for edge in sorted(counts)
     }
 
 
-def _traffic(run: Run, cases: Iterable[Repeats]) -> dict[Edge, int | float]:
+def _traffic(run: RunData, cases: Iterable[Repeats]) -> dict[Edge, int | float]:
     """For one pass over `cases`. An edge that the graph declares is there even with no traffic."""
     fixed: dict[str, list[str]] = {}
     counts: dict[Edge, Counter[int]] = defaultdict(Counter)
-    for source, target, chosen in run._header.graph.edges:
+    for source, target, chosen in run.header.graph.edges:
         counts[source, target] = Counter()
         if not chosen:
             fixed.setdefault(source, []).append(target)
     for results in cases:
         for result in results:
-            for edge in chain(_taken(result, fixed), _inferred(result, run._header.graph.nodes)):
+            for edge in chain(_taken(result, fixed), _inferred(result, run.header.graph.nodes)):
                 counts[edge][len(results)] += 1
     return {edge: one_pass(by_repeats) for edge, by_repeats in counts.items()}
 
 
-def _taken(result: Result, fixed: dict[str, list[str]]) -> Iterator[Edge]:
-    steps = result._outlines
+def _taken(result: ResultData, fixed: dict[str, list[str]]) -> Iterator[Edge]:
+    steps = result.outlines
     # A case that was cut short holds steps that never ended, and only what ran after them shows which did.
     last_call = None if result.status == "ok" else {step.node: place for place, step in enumerate(steps)}
     yield from ((START, target) for target in fixed.get(START, ()) if last_call is None or target in last_call)
@@ -85,9 +85,9 @@ def _left_by(step: Outline, target: str) -> bool:
     return target.endswith(END) and bool(step.keys)
 
 
-def _inferred(result: Result, declared: Container[str]) -> Iterator[Edge]:
+def _inferred(result: ResultData, declared: Container[str]) -> Iterator[Edge]:
     """A subgraph that LangGraph could not find beforehand declares no edges, so its order stands in."""
-    steps = result._outlines
+    steps = result.outlines
     inner: dict[int, list[Outline]] = {}
     enclosing: list[int] = []
     for place, step in enumerate(steps):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from caseflip._base.text import as_text
-from caseflip._compare.comparison import Comparison
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.pairs import Pair
 from caseflip._model.case import Case
 from caseflip._summary.node_counts import one_pass
@@ -33,11 +33,11 @@ class Mistake(NamedTuple):
     delta: int | float
 
 
-def tag_groups(comparison: Comparison) -> list[Group]:
+def tag_groups(comparison: ComparisonData) -> list[Group]:
     return _grouped(comparison, lambda case: case.tags or [NO_TAG])
 
 
-def label_groups(comparison: Comparison) -> list[Group]:
+def label_groups(comparison: ComparisonData) -> list[Group]:
     return _grouped(comparison, lambda case: labels_of(case) or [NO_LABEL])
 
 
@@ -46,10 +46,10 @@ def labels_of(case: Case) -> list[str]:
     return [as_text(label) for label in expected if label is not None and not isinstance(label, dict)]
 
 
-def _grouped(comparison: Comparison, names_of: Callable[[Case], Iterable[str]]) -> list[Group]:
+def _grouped(comparison: ComparisonData, names_of: Callable[[Case], Iterable[str]]) -> list[Group]:
     """Worst first."""
     members: dict[str, list[Pair]] = defaultdict(list)
-    for pair in comparison._shared:
+    for pair in comparison.shared:
         for name in set(names_of(pair.new[0].case)):
             members[name].append(pair)
     return sorted(map(_group, members, members.values()), key=lambda one: (one.net, -one.newly_broken, one.name))
@@ -62,7 +62,7 @@ def _group(name: str, pairs: list[Pair]) -> Group:
     return Group(name, len(pairs), broken, fixed, fixed - broken, old / len(pairs), new / len(pairs))
 
 
-def changed_mistakes(comparison: Comparison) -> list[Mistake]:
+def changed_mistakes(comparison: ComparisonData) -> list[Mistake]:
     """How often each expected value got each failing answer, where that changed; by size of change."""
     counts: dict[tuple[str, str], dict[str, Counter[int]]] = defaultdict(lambda: defaultdict(Counter))
     for side, cases in covered_cases(comparison).items():

@@ -4,26 +4,26 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from caseflip._compare.pairs import Count, Pair, tidy
-from caseflip._model.result import Result
-from caseflip._model.run import Run
-from caseflip._model.step import RETURNED, Outline, Usage, is_call
+from caseflip._model.result_data import ResultData
+from caseflip._model.run_data import RunData
+from caseflip._model.step import RETURNED, ModelUsage, Outline, is_call
 
 # The repeats of one case. Each counts for its share, so that a sum is that of one pass over the cases.
-Repeats = list[Result]
+Repeats = list[ResultData]
 
 TOKENS = ("input_tokens", "output_tokens")
 LEDGER = ("calls", "attempts", "written", "errors", "model_calls", "tool_calls", *TOKENS, "ms")
 BAD_ENDINGS = ("error", "timeout", "paused", "unmeasured")
 
 
-def by_case(run: Run) -> dict[str, Repeats]:
+def by_case(run: RunData) -> dict[str, Repeats]:
     cases: dict[str, Repeats] = {}
     for result in run.results:
         cases.setdefault(result.id, []).append(result)
     return cases
 
 
-def bad_endings(results: Iterable[Result]) -> dict[tuple[str, str], int]:
+def bad_endings(results: Iterable[ResultData]) -> dict[tuple[str, str], int]:
     """How many results had each of the BAD_ENDINGS with each message. The commonest is first."""
     found = [
         ("unmeasured" if result.unmeasured else result.status, result.unmeasured or result.error or "")
@@ -38,7 +38,7 @@ def one_pass(sums: dict[int, int]) -> int | float:
     return tidy(sum(sums[repeats] / repeats for repeats in sorted(sums)))
 
 
-class Tally:
+class NodeCounts:
     """The counters of each node, and the usage of each model at each node.
 
     `failing` counts the cases that came through a node and did not pass.
@@ -52,8 +52,8 @@ class Tally:
         self.nodes = sorted(node for node, model in self._sums if model is None)
         self.models = sorted((node, model) for node, model in self._sums if model is not None)
 
-    def _add(self, result: Result, repeats: int) -> None:
-        for step in result._outlines:
+    def _add(self, result: ResultData, repeats: int) -> None:
+        for step in result.outlines:
             node = step.node
             if not (is_call(node) or step.models or step.tool_calls or step.error):
                 continue
@@ -97,7 +97,7 @@ def _counts(step: Outline) -> Iterator[tuple[str, int]]:
         yield "tool_calls", step.tool_calls
 
 
-def _spent(usage: Usage, result: Result) -> dict[str, int]:
+def _spent(usage: ModelUsage, result: ResultData) -> dict[str, int]:
     spent = {"model_calls": usage.calls}
     for counter, tokens in zip(TOKENS, (usage.input_tokens, usage.output_tokens), strict=True):
         if tokens is not None:
@@ -111,7 +111,7 @@ def _spent(usage: Usage, result: Result) -> dict[str, int]:
 
 def node_changes(pairs: list[Pair], counters: list[str]) -> dict[str, dict[str, tuple[Count, Count]]]:
     """For each counter and node, old and new. The nodes at which the first counter moved most come first."""
-    old, new = Tally(pair.old for pair in pairs), Tally(pair.new for pair in pairs)
+    old, new = NodeCounts(pair.old for pair in pairs), NodeCounts(pair.new for pair in pairs)
 
     def movement(node: str) -> list[tuple[float, float]]:
         sides = [(old.count(node, counter), new.count(node, counter)) for counter in counters]

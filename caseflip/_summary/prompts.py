@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from caseflip._base.volatile import steady_prompt
 from caseflip._compare.pairs import Pair
-from caseflip._compare.volatile import steady_prompt
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 
 Part = Literal["prompt", "tools", "model"]
 
@@ -31,7 +31,7 @@ def setup_changes(pairs: list[Pair]) -> list[SetupChange]:
     edited: dict[tuple[str, Part], Counter[str]] = {}
     examples: dict[tuple[str, Part, str], SetupChange] = {}
     for pair in pairs:
-        for sent in _sent_in_both(*pair.telling()):
+        for sent in _sent_in_both(*pair.shown_repeats()):
             place = (sent.node, sent.part)
             reach[place] += 1
             for line in sorted(lines_of(sent.old, sent.part) ^ lines_of(sent.new, sent.part)):
@@ -45,15 +45,15 @@ def _lines(text: str, part: Part) -> frozenset[str]:
     return frozenset((steady_prompt(text) if part == "prompt" else text).splitlines())
 
 
-def _sent_in_both(old: Result, new: Result) -> Iterator[SetupChange]:
+def _sent_in_both(old: ResultData, new: ResultData) -> Iterator[SetupChange]:
     before, now = _first_sent(old), _first_sent(new)
     return (SetupChange(*place, before[place], text) for place, text in now.items() if place in before)
 
 
-def _first_sent(result: Result) -> dict[tuple[str, Part], str]:
+def _first_sent(result: ResultData) -> dict[tuple[str, Part], str]:
     """A node's later calls depend on how the case went, so only its first is compared."""
     sent: dict[tuple[str, Part], str] = {}
-    for setup in result._model_setups or ():
+    for setup in result.model_setups or ():
         if (setup.node, "model") not in sent:
             sent[setup.node, "model"] = setup.model
             sent[setup.node, "prompt"] = setup.prompt or ""

@@ -7,9 +7,9 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import NamedTuple
 
-from caseflip._compare.comparison import Comparison
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.pairs import Pair, changed_path
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._model.step import is_call
 
 
@@ -28,7 +28,7 @@ Route = tuple[Stop, ...]
 
 
 @dataclass(frozen=True)
-class Detour:
+class RouteChange:
     """The cases that left one route for another."""
 
     old: Route
@@ -52,10 +52,10 @@ class Detour:
         return old, new
 
 
-def route_of(result: Result) -> Route:
+def route_of(result: ResultData) -> Route:
     stops = []
     supersteps: list[int] = []
-    for step in result._outlines:
+    for step in result.outlines:
         if is_call(step.node):
             depth = step.depth
             stops.append(Stop(step.node, supersteps[depth : depth + 1] == [step.superstep]))
@@ -70,12 +70,12 @@ def route_text(route: Route, marked: Collection[int] = ()) -> str:
     )
 
 
-def detours(comparison: Comparison) -> list[Detour]:
+def route_changes(comparison: ComparisonData) -> list[RouteChange]:
     """Those that broke the most cases come first."""
     moved = {change.id for change in comparison.path_changes}
     groups: dict[tuple[Route, Route], list[Pair]] = {}
-    for pair in comparison._shared:
+    for pair in comparison.shared:
         if pair.id in moved and (results := changed_path(pair)):
             groups.setdefault((route_of(results[0]), route_of(results[1])), []).append(pair)
-    found = [Detour(old, new, pairs) for (old, new), pairs in groups.items()]
-    return sorted(found, key=lambda detour: (-detour.outcomes["newly_broken"], -len(detour.pairs)))
+    found = [RouteChange(old, new, pairs) for (old, new), pairs in groups.items()]
+    return sorted(found, key=lambda route_change: (-route_change.outcomes["newly_broken"], -len(route_change.pairs)))

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json
 from caseflip._base.text import Quoted, Sentence, as_text, excerpts
-from caseflip._compare.causes.causes import Cause
+from caseflip._compare.causes.causes import CountedCause
 from caseflip._compare.pairs import Count, Pair
 from caseflip._compare.verdict.findings import named
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._model.step import END, RETURNED
 from caseflip._summary.lookalikes import told_apart
 from caseflip._summary.node_counts import bad_endings
 
 if TYPE_CHECKING:
-    from caseflip._compare.comparison import Comparison
+    from caseflip._compare.comparison_data import ComparisonData
 
 _SIGNIFICANT = 0.05
 # An interval that reaches further than this from zero leaves room for a change that a team would care about.
@@ -24,20 +24,20 @@ _VALUE_WIDTH, _LEAD_IN = 60, 20
 CAUSES_HEADING = "Where the runs diverge (a lead, not a proof)"
 
 
-def accuracy_sentence(comparison: "Comparison") -> str:
+def accuracy_sentence(comparison: "ComparisonData") -> str:
     if comparison.old_accuracy is None or comparison.new_accuracy is None:
         return "No shared cases, so no accuracy to compare."
     low, high = comparison.interval
     p_value = "p < 0.0001" if comparison.p_value < 0.0001 else f"p = {comparison.p_value:.3g}"
     return (
         f"Accuracy {comparison.old_accuracy:.1%} → {comparison.new_accuracy:.1%} on "
-        f"{counted(len(comparison._shared), 'shared case')}: "
+        f"{counted(len(comparison.shared), 'shared case')}: "
         f"{(comparison.new_accuracy - comparison.old_accuracy) * 100:+z.1f} points, "
         f"between {low * 100:+z.1f} and {high * 100:+z.1f}, {p_value}. Method: {comparison.method}."
     )
 
 
-def score_sentences(comparison: "Comparison") -> list[Sentence]:
+def score_sentences(comparison: "ComparisonData") -> list[Sentence]:
     """One for each scorer whose mean moved, unless accuracy says the same."""
     accuracy = (comparison.old_accuracy, comparison.new_accuracy)
     return [
@@ -56,9 +56,9 @@ def _is_close(mean: float, accuracy: float | None) -> bool:
     return not round(mean - (accuracy or 0), 12)
 
 
-def repeats_sentence(comparison: "Comparison") -> str:
+def repeats_sentence(comparison: "ComparisonData") -> str:
     """Empty where each case ran once."""
-    old, new = (run._header.repeats for run in (comparison.old, comparison.new))
+    old, new = (run.header.repeats for run in (comparison.old, comparison.new))
     if old == new == 1:
         return ""
     times = "each run" if old == new else f"the old run and {counted(new, 'time')} in the new"
@@ -68,9 +68,9 @@ def repeats_sentence(comparison: "Comparison") -> str:
     )
 
 
-def caveats(comparison: "Comparison") -> list[str]:
-    notes = list(comparison._warnings)
-    if comparison._shared and comparison.p_value >= _SIGNIFICANT and max(map(abs, comparison.interval)) > _WIDE:
+def caveats(comparison: "ComparisonData") -> list[str]:
+    notes = list(comparison.warnings)
+    if comparison.shared and comparison.p_value >= _SIGNIFICANT and max(map(abs, comparison.interval)) > _WIDE:
         notes.append(
             "This set is too small to tell whether accuracy moved, and no evidence of a change is "
             "not evidence of no change. Go by the named cases."
@@ -78,7 +78,7 @@ def caveats(comparison: "Comparison") -> list[str]:
     return notes
 
 
-def cause_sentence(cause: Cause) -> Sentence:
+def cause_sentence(cause: CountedCause) -> Sentence:
     """What happened at the node or the tool, to follow the number of cases."""
     if cause.kind == "outside":
         return Sentence("no node differs: the runs diverge outside the nodes")
@@ -93,17 +93,17 @@ def cause_sentence(cause: Cause) -> Sentence:
     return Sentence(named(cause.node), _at_node(cause))
 
 
-def _side_that_ran(cause: Cause) -> str:
+def _side_that_ran(cause: CountedCause) -> str:
     return "new" if cause.new == "ran" else "old"
 
 
-def _at_tool(cause: Cause) -> str:
+def _at_tool(cause: CountedCause) -> str:
     if cause.kind == "error":
         return " failed" if cause.new else " no longer failed"
     return " was called with other arguments" if "arguments" in cause.keys else " gave another result for the same call"
 
 
-def _at_node(cause: Cause) -> str:
+def _at_node(cause: CountedCause) -> str:
     if cause.kind == "ran":
         return f" ran only in the {_side_that_ran(cause)} version"
     if cause.kind == "error":
@@ -112,17 +112,17 @@ def _at_node(cause: Cause) -> str:
     return deeds.get(cause.kind, " chose a different route")
 
 
-def in_turn(cause: Cause) -> str:
+def in_turn(cause: CountedCause) -> str:
     """To follow the id of the cause's example."""
     return "" if cause.turn is None else f", turn {cause.turn + 1}"
 
 
-def rates_sentence(cause: Cause) -> str:
+def rates_sentence(cause: CountedCause) -> str:
     if cause.kind == "outside":
         return "Look at the answer function, the scorers, a static pause or the recursion limit."
     if cause.kind == "unclear":
         return "The versions differ in wording, or as they do in passing cases. Open a case to see it step by step."
-    (shown, reached), (passing_shown, passing_reached) = cause._broken_count, cause._passing_count
+    (shown, reached), (passing_shown, passing_reached) = cause.broken_count, cause.passing_count
     verb, verbs = ("call", "calls") if cause.tool else ("reach", "reaches")
     control = f"{passing_shown:,} of {passing_reached:,} still-passing ({cause.passing_rate or 0:.0%})"
     among = "Of all cases" if cause.tool and cause.kind == "ran" else f"Of the cases that {verb} it"
@@ -132,7 +132,7 @@ def rates_sentence(cause: Cause) -> str:
     return f"{sentence} Other groups hold {elsewhere:,} of the {shown:,}." if elsewhere > 0 else sentence
 
 
-def cause_values(cause: Cause) -> tuple[Json, Json]:
+def cause_values(cause: CountedCause) -> tuple[Json, Json]:
     """The example's old and new value, as a reader would say them."""
     if cause.kind == "route":
         old, new = (", ".join(route).replace(END, "end") or "no route" for route in (cause.old, cause.new))
@@ -150,11 +150,11 @@ def where_they_differ(old: Json, new: Json) -> str:
     return " → ".join(text or '""' for text in excerpts(old_text, new_text, _VALUE_WIDTH, _LEAD_IN))
 
 
-def answer_or_ending(result: Result) -> Json:
+def answer_or_ending(result: ResultData) -> Json:
     return result.answer if result.status == "ok" else f"({result.status})"
 
 
-def endings_in_words(results: list[Result]) -> str:
+def endings_in_words(results: list[ResultData]) -> str:
     """Each way in which a case's repeats ended badly, with its message. Nothing if none did."""
     return "; ".join(
         ending + (f" in {count} of {len(results)}" if len(results) > 1 else "") + (f": {message}" if message else "")
@@ -167,7 +167,7 @@ def pass_counts(pair: Pair) -> str:
     return str(pair.counts)
 
 
-def why_it_failed(result: Result) -> str:
+def why_it_failed(result: ResultData) -> str:
     """The error, or what the failing scorers noted. Empty where the answer is all there is to say."""
     notes = [f"{name}: {score.note}" for name, score in result.scores.items() if not score.passed and score.note]
     return result.unmeasured or result.error or "; ".join(notes)

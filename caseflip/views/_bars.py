@@ -10,6 +10,7 @@ from matplotlib.container import BarContainer
 
 from caseflip._base.errors import EvalError
 from caseflip._base.text import one_line
+from caseflip._base.wrapping import inner
 from caseflip._compare.comparison import Comparison
 from caseflip._summary.sentences import amount
 from caseflip.views import _canvas
@@ -27,7 +28,7 @@ def plot_by_node(comparison: Comparison, *, counter: str = "calls", top: int = 2
     """`by_node` as two bars for each node, old and new."""
     table = by_node(comparison, counter=counter)
     ax, shown = _rows(ax, table, top, f"{_words(counter)} per node", row_height=0.5)
-    names = [one_line(name, 30) for name in comparison._names]
+    names = [one_line(name, 30) for name in inner(comparison).names]
     bars = [
         _bars(ax, _numbers(shown[side]), offset=offset, height=0.38, color=color)
         for side, offset, color in (("old", -0.2, _canvas.OLD), ("new", 0.2, _canvas.NEW))

@@ -8,8 +8,10 @@ from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._base.jsonform import ABSENT, Json, look_up
 from caseflip._base.memory import collector_paused
 from caseflip._compare.comparison import Comparison
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.pairs import COUNTERS, Pair
 from caseflip._model.run import Run
+from caseflip._model.run_data import RunData
 from caseflip._summary.case_table import pair_columns, pair_rows, run_columns, run_rows
 from caseflip._summary.picks import cheaper_pairs, differently_failing_pairs, in_reading_order, rerouted_pairs
 from caseflip.views._frames import Source, frame, require, require_choice
@@ -20,41 +22,41 @@ def cases(source: Source, *, state: str | Sequence[str] = ()) -> pd.DataFrame:
 
     `state` names keys or dotted paths of the final state to add as columns.
     """
-    require(source, Run, Comparison)
+    data = require(source, Run, Comparison)
     fields = [state] if isinstance(state, str) else list(state)
-    runs = [source] if isinstance(source, Run) else [source.old, source.new]
+    runs = [data] if isinstance(data, RunData) else [data.old, data.new]
     _check_fields(fields, [result.state for run in runs for result in run.results if fields])
-    if isinstance(source, Run):
-        return _run_cases(source, fields)
-    return _pair_cases(source, in_reading_order(source), fields)
+    if isinstance(data, RunData):
+        return _run_cases(data, fields)
+    return _pair_cases(data, in_reading_order(data), fields)
 
 
 def rerouted(comparison: Comparison) -> pd.DataFrame:
     """The cases that gave the same answer by a different path."""
-    require(comparison, Comparison)
-    return _pair_cases(comparison, rerouted_pairs(comparison))
+    data = require(comparison, Comparison)
+    return _pair_cases(data, rerouted_pairs(data))
 
 
 def failing_differently(comparison: Comparison) -> pd.DataFrame:
     """The cases that still fail, but with another answer or status."""
-    require(comparison, Comparison)
-    return _pair_cases(comparison, differently_failing_pairs(comparison))
+    data = require(comparison, Comparison)
+    return _pair_cases(data, differently_failing_pairs(data))
 
 
 def cheaper_and_broken(comparison: Comparison, *, counter: str = "calls") -> pd.DataFrame:
     """The newly broken cases that also spent less: a saving that may be work left undone."""
-    require(comparison, Comparison)
+    data = require(comparison, Comparison)
     require_choice("counter", counter, COUNTERS)
-    return _pair_cases(comparison, cheaper_pairs(comparison, counter))
+    return _pair_cases(data, cheaper_pairs(data, counter))
 
 
-def _run_cases(run: Run, fields: list[str]) -> pd.DataFrame:
+def _run_cases(run: RunData, fields: list[str]) -> pd.DataFrame:
     columns, numbers = run_columns(run, fields)
     with collector_paused():
         return frame(run_rows(run, fields), columns, index="id", numbers=numbers, flags=["passed"])
 
 
-def _pair_cases(comparison: Comparison, pairs: list[Pair], fields: Sequence[str] = ()) -> pd.DataFrame:
+def _pair_cases(comparison: ComparisonData, pairs: list[Pair], fields: Sequence[str] = ()) -> pd.DataFrame:
     columns, numbers = pair_columns(comparison, fields)
     with collector_paused():
         rows = pair_rows(comparison, pairs, fields)

@@ -10,7 +10,7 @@ from caseflip._compare.comparison import Comparison
 from caseflip._compare.money import AGENT, OTHER_SPENDERS, Charge, Spend, charges, spend, spend_by
 from caseflip._compare.prices import Prices, check_prices, rates_of
 from caseflip._model.run import Run
-from caseflip._summary.node_counts import LEDGER, Tally, node_changes
+from caseflip._summary.node_counts import LEDGER, NodeCounts, node_changes
 from caseflip.views._frames import CHANGE, Source, change, frame, require, require_choice, sides
 
 NODE_COUNTERS = (*LEDGER, "tokens", "failing")
@@ -18,17 +18,17 @@ NODE_COUNTERS = (*LEDGER, "tokens", "failing")
 
 def ledger(run: Run) -> pd.DataFrame:
     """What each node that ran did, over all the results. Unknown tokens are <NA>."""
-    require(run, Run)
-    tally = Tally([result] for result in run.results)
+    data = require(run, Run)
+    tally = NodeCounts([result] for result in data.results)
     rows = ({"node": node} | {name: tally.count(node, name) for name in LEDGER} for node in tally.nodes)
     return frame(rows, ["node", *LEDGER], index="node", numbers=LEDGER)
 
 
 def by_node(comparison: Comparison, *, counter: str = "calls") -> pd.DataFrame:
     """One counter for each node in both runs, over the shared cases. The largest change is first."""
-    require(comparison, Comparison)
+    data = require(comparison, Comparison)
     require_choice("counter", counter, NODE_COUNTERS)
-    return _changes("node", node_changes(comparison._shared, [counter])[counter])
+    return _changes("node", node_changes(data.shared, [counter])[counter])
 
 
 def _changes(index: str, values: Mapping[str, tuple[float | None, float | None]]) -> pd.DataFrame:

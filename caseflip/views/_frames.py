@@ -1,27 +1,38 @@
 """What all the views share: checking their arguments, and making DataFrames that keep values as they are."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import pandas as pd
 
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._compare.comparison import Comparison
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._model.run import Run
+from caseflip._model.run_data import RunData
 from caseflip._summary.node_counts import Repeats
 from caseflip._summary.picks import covered_cases
 
 Source = Run | Comparison
+SourceData = RunData | ComparisonData
 CHANGE = ("old", "new", "delta", "growth")
 
 
-def require(given: object, *kinds: type) -> None:
+@overload
+def require(given: Run, kind: type[Run], /) -> RunData: ...
+@overload
+def require(given: Comparison, kind: type[Comparison], /) -> ComparisonData: ...
+@overload
+def require(given: Source, kind: type[Run], other_kind: type[Comparison], /) -> SourceData: ...
+def require(given: Source, *kinds: type) -> SourceData:
+    """The inner object of `given`, which must be of one of `kinds`."""
     if not isinstance(given, kinds):
         wanted = " or ".join(f"a {kind.__name__}" for kind in kinds)
         raise EvalError(
             f"This view takes {wanted}, not {type(given).__name__}. Run.load(path) reads a run, "
             "compare(old, new) makes a comparison, and a comparison's runs are .old and .new."
         )
+    return given.__inner__()
 
 
 def require_choice(name: str, given: object, choices: Collection[str]) -> None:
@@ -61,5 +72,4 @@ def change(old: float | None, new: float | None) -> dict[str, float | None]:
 
 
 def sides(source: Source) -> dict[str, list[Repeats]]:
-    require(source, Run, Comparison)
-    return covered_cases(source)
+    return covered_cases(require(source, Run, Comparison))

@@ -21,24 +21,24 @@ _TOTAL = "total"
 
 def confusion(comparison: Comparison) -> pd.DataFrame:
     """Old result by new result. Each cell is the list of its ids."""
-    require(comparison, Comparison)
+    data = require(comparison, Comparison)
     cells = {
-        "new passes": [list(comparison.still_passing), list(comparison.newly_fixed)],
-        "new fails": [list(comparison.newly_broken), list(comparison.still_failing)],
+        "new passes": [list(data.still_passing), list(data.newly_fixed)],
+        "new fails": [list(data.newly_broken), list(data.still_failing)],
     }
     rows = ["old passes", "old fails"]
-    if comparison.flaky:
+    if data.flaky:
         cells = {name: [*ids, []] for name, ids in cells.items()}
-        cells["flaky"] = [[], [], list(comparison.flaky)]
+        cells["flaky"] = [[], [], list(data.flaky)]
         rows.append("flaky")
     return pd.DataFrame(cells, index=rows, dtype="object")
 
 
 def transitions(comparison: Comparison, outcome: Callable[[Case, Result], Hashable]) -> pd.DataFrame:
     """The number of cases by old and new outcome, with totals. `outcome(case, result)` names an outcome."""
-    require(comparison, Comparison)
+    data = require(comparison, Comparison)
     moves: dict[tuple[str, str], Fraction] = defaultdict(Fraction)
-    for pair in comparison._shared:
+    for pair in data.shared:
         for move, share in _moves(_shares(pair.old, outcome), _shares(pair.new, outcome)):
             moves[move] += share
     sizes: dict[str, Fraction] = defaultdict(Fraction)
@@ -58,7 +58,7 @@ def transitions(comparison: Comparison, outcome: Callable[[Case, Result], Hashab
 
 
 def _shares(results: Repeats, outcome: Callable[[Case, Result], Hashable]) -> dict[str, Fraction]:
-    counts = Counter(_outcome_of(result, outcome) for result in results)
+    counts = Counter(_outcome_of(Result(result), outcome) for result in results)
     return {name: Fraction(count, len(results)) for name, count in counts.items()}
 
 
@@ -84,14 +84,14 @@ def _outcome_of(result: Result, outcome: Callable[[Case, Result], Hashable]) -> 
 
 def by_tag(comparison: Comparison) -> pd.DataFrame:
     """Broken and fixed cases for each tag, worst first."""
-    require(comparison, Comparison)
-    return _groups("tag", tag_groups(comparison))
+    data = require(comparison, Comparison)
+    return _groups("tag", tag_groups(data))
 
 
 def by_label(comparison: Comparison) -> pd.DataFrame:
     """Broken and fixed cases for each expected label, worst first."""
-    require(comparison, Comparison)
-    return _groups("label", label_groups(comparison))
+    data = require(comparison, Comparison)
+    return _groups("label", label_groups(data))
 
 
 def _groups(index: str, groups: list[Group]) -> pd.DataFrame:
@@ -101,6 +101,6 @@ def _groups(index: str, groups: list[Group]) -> pd.DataFrame:
 
 def mistakes(comparison: Comparison) -> pd.DataFrame:
     """How often each expected value got each failing answer, where that changed; by size of change."""
-    require(comparison, Comparison)
-    rows = (mistake._asdict() for mistake in changed_mistakes(comparison))
+    data = require(comparison, Comparison)
+    rows = (mistake._asdict() for mistake in changed_mistakes(data))
     return frame(rows, Mistake._fields, numbers=["old", "new", "delta"])

@@ -18,11 +18,12 @@ from caseflip._base.text import one_line
 from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import tidy
 from caseflip._model.run import Run
+from caseflip._model.run_data import RunData
 from caseflip._model.step import END, START, is_call
 from caseflip._summary.coverage import edge_traffic
 from caseflip._summary.sentences import amount
 from caseflip.views import _canvas
-from caseflip.views._frames import Source, require
+from caseflip.views._frames import Source, SourceData, require
 from caseflip.views._layout import Edge, Layout, Point, lay_out
 
 _FONT, _LABEL_FONT = 10, 8.5
@@ -32,8 +33,8 @@ _INK, _PAPER = "#1d2530", "#ffffff"
 
 def plot_graph(source: Source, *, ax: Axes | None = None) -> Axes:
     """The graph with each edge's traffic, and for a comparison its change. Subgraphs stand to the right."""
-    require(source, Run, Comparison)
-    picture = Picture(source)
+    data = require(source, Run, Comparison)
+    picture = Picture(data)
     if ax is None:
         ax = _canvas.axes(None, picture.width / 72, picture.height / 72, layout="none")
         ax.set_position((0, 0, 1, 1))
@@ -56,15 +57,15 @@ class _Flow:
 
 
 class Picture:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceData) -> None:
         self.flows = {edge: _Flow(its[-1], its[-1] - its[0]) for edge, its in edge_traffic(source).items()}
-        runs = [source] if isinstance(source, Run) else [source.old, source.new]
+        runs = [source] if isinstance(source, RunData) else [source.old, source.new]
         called = [{node for result in run.results for node in result.path} for run in runs]
-        known = [{*run._header.graph.nodes, *its} for run, its in zip(runs, called, strict=True)]
+        known = [{*run.header.graph.nodes, *its} for run, its in zip(runs, called, strict=True)]
         self._reached = called[-1]
         self._notes = dict.fromkeys(known[-1] - known[0], " (new)")
         self._notes |= dict.fromkeys(known[0] - known[-1], " (removed)")
-        self._parents = {node: up or "" for run in runs for node, up in run._header.graph.nodes.items()}
+        self._parents = {node: up or "" for run in runs for node, up in run.header.graph.nodes.items()}
         self.nodes = sorted({*known[0], *known[-1], *(node for edge in self.flows for node in edge)})
 
     @cached_property

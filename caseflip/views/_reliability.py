@@ -17,8 +17,8 @@ def reliability(run: Run) -> pd.DataFrame:
 
     An unmeasured repeat is left out, and a case counts at k only if it has k measured repeats.
     """
-    require(run, Run)
-    measured = ([result.passed for result in results if not result.unmeasured] for results in by_case(run).values())
+    data = require(run, Run)
+    measured = ([result.passed for result in results if not result.unmeasured] for results in by_case(data).values())
     counts = [(sum(passes), len(passes)) for passes in measured]
     most = max((repeats for _, repeats in counts), default=0)
     rows = (_chances(counts, k) for k in range(1, most + 1))

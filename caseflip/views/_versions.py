@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from caseflip._base.errors import EvalError
+from caseflip._base.wrapping import inner
 from caseflip._compare.comparison import compare
 from caseflip._compare.pairs import COUNTERS, Pair, cost_of
 from caseflip._model.run import Run
@@ -25,7 +26,7 @@ def side_by_side(runs: Iterable[Run], *, by: str = "run") -> pd.DataFrame:
     if len(runs) < 2:
         raise EvalError("side_by_side takes a list of two or more Runs, with the baseline first.")
     # The baseline is held against itself, which gives it a row like the others.
-    against = [compare(runs[0], run)._shared for run in runs]
+    against = [inner(compare(runs[0], run)).shared for run in runs]
     common = set.intersection(*({pair.id for pair in pairs} for pairs in against))
     shared = {
         name: [pair for pair in pairs if pair.id in common]

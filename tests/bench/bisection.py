@@ -14,6 +14,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from statistics import fmean
 
+from caseflip._base.wrapping import inner
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 
 from planted_edits import CASES, KINDS, judge, plant, without_processes  # noqa: E402
@@ -25,7 +27,7 @@ def trial(seed, kind, hunks, rate, broken):
     with tempfile.TemporaryDirectory() as folder:
         faults = plant(Path(folder), seed, kind, hunks or random.Random(seed).randint(5, 40), rate, broken)
         comparison = cf.investigate(f"{folder}/agent.py:target", CASES, against="main")
-    spent = comparison._investigation["spend"]["bisecting"]
+    spent = inner(comparison).investigation["spend"]["bisecting"]
     return *judge(comparison.culprits, faults), spent["versions"], spent["runs"]
 
 

@@ -14,6 +14,7 @@ from langchain_core.tools import tool
 from planted_tools import Trials, alters, raises
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 from caseflip._summary.prompts import setup_changes
 
 IDS = [f"q{number}" for number in range(8)]
@@ -128,7 +129,9 @@ def test_other_words_alone_are_no_lead(failing):
 
 def test_an_edited_prompt_is_noticed_and_another_day_is_not(old):
     def changes(prompt):
-        return [(one.node, one.part, one.new) for one in setup_changes(cf.compare(old, run(prompt=prompt))._shared)]
+        return [
+            (one.node, one.part, one.new) for one in setup_changes(inner(cf.compare(old, run(prompt=prompt))).shared)
+        ]
 
     assert changes("Be kind.\nToday is Tuesday, 2026-03-03.") == []
     edited = "Be brief.\nToday is Tuesday, 2026-03-03."

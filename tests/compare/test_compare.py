@@ -10,6 +10,7 @@ from langgraph.graph import START, StateGraph
 from small_graphs import MeteredModel, State, always, answering, cases_of, chain, run_passing
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 
 OUTCOMES = [
     "newly_broken",
@@ -223,7 +224,7 @@ def test_other_scorers_or_pins_are_refused_by_name(tmp_path):
 
 def test_another_langgraph_version_is_warned_of():
     old, new = run_passing("a", cases_of("a")), run_passing("a", cases_of("a"))
-    old._header.versions["langgraph"] = "0.0.1"
+    inner(old).header.versions["langgraph"] = "0.0.1"
     with pytest.warns(UserWarning, match="langgraph 0.0.1 and"):
         assert cf.compare(old, new).verdict().status == "pass"
 

@@ -8,6 +8,7 @@ from chance_agents import AIRLINE, Chance, confirmed, passes_made, with_dead_cas
 from small_graphs import MeteredModel, answering, cases_of
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 
 
 def with_passes(passes, repeats, steady=47):
@@ -18,7 +19,7 @@ def with_passes(passes, repeats, steady=47):
         for case in range(50)
         for repeat in range(repeats)
     ]
-    return cf.Run(replace(chance.run(rates)._header, repeats=repeats), results)
+    return cf.Run(replace(inner(chance.run(rates)).header, repeats=repeats), results)
 
 
 @pytest.mark.parametrize(("old", "new"), [((5, 5), (1, 5)), ((4, 5), (0, 5)), ((9, 10), (0, 1))])
@@ -95,7 +96,7 @@ def test_flips_that_recur_are_confirmed():
 @pytest.mark.parametrize("max_runs", [0, 1, 2])
 def test_what_the_budget_leaves_open_is_undecided(max_runs):
     diff = confirmed(*one_flip_each_way(([1, 0, 1], [0, 1, 1])), max_runs)
-    assert len(diff.old._reruns) + len(diff.new._reruns) <= max_runs
+    assert len(inner(diff.old).reruns) + len(inner(diff.new).reruns) <= max_runs
     assert (diff.newly_broken, diff.newly_fixed, diff.verdict().status) == ([], [], "undecided")
     assert "--max-runs" in diff.verdict().reasons[0]
 

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 from small_graphs import LANGGRAPH, MeteredModel, State, always, answering, asking_for, cases_of, chain, run_once
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 
 pytestmark = [pytest.mark.both_versions, pytest.mark.filterwarnings("ignore:create_react_agent")]
 
@@ -55,7 +56,7 @@ def catching(model):
 def test_an_outage_leaves_a_case_unmeasured_and_a_refused_request_fails_it(provider, status, node):
     result = outcome(node(playing(provider, (status, "not now"))))
     is_outage = status not in (400, 404, 422)
-    assert (result.passed, result._outage, result.unmeasured is not None) == (False, is_outage, is_outage)
+    assert (result.passed, inner(result).outage, result.unmeasured is not None) == (False, is_outage, is_outage)
     assert not is_outage or ("gpt-test" in result.unmeasured and str(status) in result.unmeasured)
 
 
@@ -63,19 +64,19 @@ def test_no_connection_the_clients_timeout_and_an_overloaded_stream_are_outages(
     with socket.socket() as bound_and_deaf:
         bound_and_deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{bound_and_deaf.getsockname()[1]}"
-        assert outcome(asking(provider.openai(base_url=url)))._outage
+        assert inner(outcome(asking(provider.openai(base_url=url)))).outage
     playing(provider, (200, "busy"))
-    assert outcome(asking(provider.openai(streaming=True)))._outage
+    assert inner(outcome(asking(provider.openai(streaming=True)))).outage
     released = threading.Event()
     provider.respond = lambda body, number: str(released.wait(30))
-    assert outcome(asking(provider.openai(timeout=0.05)))._outage
+    assert inner(outcome(asking(provider.openai(timeout=0.05)))).outage
     released.set()
 
 
 @pytest.mark.parametrize(("code", "is_outage"), [(502, True), (400, False)])
 def test_a_gateways_error_under_status_200_goes_by_its_own_code(provider, code, is_outage):
     result = outcome(asking(playing(provider, {"error": {"code": code, "message": "upstream"}})))
-    assert (result.status, result._outage) == ("error", is_outage)
+    assert (result.status, inner(result).outage) == ("error", is_outage)
 
 
 @pytest.mark.slow
@@ -90,7 +91,7 @@ def test_a_timeout_while_a_client_waits_out_a_rate_limit_is_an_outage(provider, 
 
     target = cf.Target(chain(ask=ask).compile(), input="text", answer="out") if is_async else answering(asking(model))
     [result] = cf.evaluate(target, cases_of("q"), timeout=4).results
-    assert (result.status, result._outage) == ("timeout", True)
+    assert (result.status, inner(result).outage) == ("timeout", True)
     assert "no reply" in result.unmeasured
 
 
@@ -105,7 +106,7 @@ def test_a_timeout_after_the_model_has_answered_is_the_agents(provider):
 def test_a_wrong_answer_after_a_retry_is_the_agents(provider):
     model = playing(provider, (429, "wait"), "no").with_retry(wait_exponential_jitter=False)
     result = outcome(asking(model))
-    assert (result.answer, result.unmeasured, result._models["gpt-test"]._failed) == ("no", None, 1)
+    assert (result.answer, result.unmeasured, inner(result).models["gpt-test"].failed) == ("no", None, 1)
 
 
 def test_a_retried_node_overcomes_an_outage_even_with_the_clock_in_its_prompt(provider):
@@ -123,14 +124,14 @@ def test_a_retried_node_overcomes_an_outage_even_with_the_clock_in_its_prompt(pr
 
 def test_an_answer_to_another_request_or_from_another_model_overcomes_nothing(provider):
     model = playing(provider, (500, "down"), "no", (500, "down"), "no")
-    assert outcome(lambda text: [catching(model)(each) for each in ("first", "second")][-1])._outage
-    assert outcome(asking(model.with_fallbacks([provider.openai(model="other")])))._outage
+    assert inner(outcome(lambda text: [catching(model)(each) for each in ("first", "second")][-1])).outage
+    assert inner(outcome(asking(model.with_fallbacks([provider.openai(model="other")])))).outage
 
 
 def test_a_case_that_passes_despite_an_outage_is_measured_until_a_rescoring_fails_it(provider):
     model = playing(provider, (500, "down"))
     run = cf.evaluate(answering(catching(model)), cases_of("q"), [always])
-    assert (run.results[0].passed, run.results[0].unmeasured, run.results[0]._outage) == (True, None, False)
+    assert (run.results[0].passed, run.results[0].unmeasured, inner(run.results[0]).outage) == (True, None, False)
     stricter = cf.rescore(run, cases_of("q"), [cf.scorers.exact])
     assert "out of reach" in stricter.results[0].unmeasured
     assert cf.rescore(stricter, cases_of("q"), [always]).results[0].unmeasured is None
@@ -145,7 +146,7 @@ def test_a_vendors_client_meets_outages_too_and_the_agents_own_service_does_not(
     def own_service(text):
         raise ConnectionRefusedError
 
-    assert (outcome(direct)._outage, outcome(own_service)._outage) == (True, False)
+    assert (inner(outcome(direct)).outage, inner(outcome(own_service)).outage) == (True, False)
 
     @tool
     def search() -> str:
@@ -154,7 +155,7 @@ def test_a_vendors_client_meets_outages_too_and_the_agents_own_service_does_not(
 
     tools = ToolNode([search], handle_tool_errors=True)
     agent = create_react_agent(MeteredModel(replies=[asking_for(("search", {}))]), tools)
-    assert cf.evaluate(agent, cases_of("q")).results[0]._outage
+    assert inner(cf.evaluate(agent, cases_of("q")).results[0]).outage
 
 
 def test_a_replayed_error_is_judged_as_the_live_one(provider, tmp_path):
@@ -183,7 +184,7 @@ def test_a_reply_that_does_not_parse_is_counted_as_billed_or_as_unknown(provider
 def test_hits_in_the_llm_cache_are_counted_apart():
     model = MeteredModel(cache=InMemoryCache())
     run = cf.evaluate(answering(lambda text: asking(model)("same")), cases_of("a", "b"))
-    assert [(result.model_calls, result._cache_hits) for result in run.results] == [(1, 0), (0, 1)]
+    assert [(result.model_calls, inner(result).cache_hits) for result in run.results] == [(1, 0), (0, 1)]
     assert run.results[1].steps[0].models == {}
 
 
@@ -201,7 +202,7 @@ def test_each_distinct_prompt_and_tool_list_is_kept_once_without_credentials(pro
         for prompt in "abcdef":
             model.invoke([SystemMessage(prompt), "Hi"])
 
-    setups = run_once(chain(talk=talk, ramble=ramble).compile())._model_setups
+    setups = inner(run_once(chain(talk=talk, ramble=ramble).compile())).model_setups
     assert [(setup.node, setup.model, setup.prompt, len(setup.tools)) for setup in setups] == [
         ("talk", "gpt-test", "It is 10:01.", 0),
         ("talk", "gpt-test", "Be brief.", 0),

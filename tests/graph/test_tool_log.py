@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from small_graphs import MeteredModel, asking_for, chain, from_langgraph_1, run_once, sync_and_async
 
 from caseflip import users
+from caseflip._base.wrapping import inner
 
 pytestmark = [pytest.mark.both_versions, pytest.mark.filterwarnings("ignore:create_react_agent")]
 
@@ -50,7 +51,7 @@ def test_each_way_that_a_call_can_end(use_async):
     assert (fine, raised, broken) == ("4", "ValueError: negative", None)
     assert rejected == "ValidationError: number: Field required"
     assert "close is not a valid tool" in unknown
-    assert [result.steps[use._step].node for use in result.tool_log] == [use.node for use in result.tool_log]
+    assert [result.steps[use.step].node for use in inner(result).tool_log] == [use.node for use in result.tool_log]
     assert [call.arguments for call in result.tools] == [{"number": 2}, {"number": -1}, {}]
 
 
@@ -98,9 +99,9 @@ def test_calls_inside_a_tool_are_nested_and_follow_it(use_async):
 
     asked = asking_for(("delegate", {"number": 1}), ("delegate", {"number": 2}))
     uses = logged(run_once(agent([asked], [delegate]), "Go", use_async=use_async), "name", "arguments", "nested")
-    for number, (outer, *inner) in zip((1, 2), (uses[:3], uses[3:]), strict=True):
+    for number, (outer, *nested) in zip((1, 2), (uses[:3], uses[3:]), strict=True):
         assert outer == ("delegate", {"number": number}, False)
-        assert sorted(inner, key=lambda use: use[1]["number"]) == [
+        assert sorted(nested, key=lambda use: use[1]["number"]) == [
             ("double", {"number": number}, True),
             ("double", {"number": 10 * number}, True),
         ]
@@ -140,7 +141,7 @@ def test_a_tool_that_waits_for_approval_has_run_only_once_it_is_given(replies, e
     graph = create_react_agent(MeteredModel(replies=[asking_for(("refund", {}))]), [refund])
     result = run_once(graph, "Go", replies=replies)
     assert logged(result, "status", "output") == [ending]
-    assert [result.steps[pause._step].node for pause in result.pauses] == ["tools"]
+    assert [result.steps[pause.step].node for pause in inner(result).pauses] == ["tools"]
 
 
 def test_a_node_that_starts_anew_forgets_what_its_model_had_asked_for():
@@ -185,4 +186,4 @@ def test_calls_and_steps_know_their_turn():
     replies = [AIMessage("Hello."), asking_for(("double", {"number": 2})), AIMessage("4")]
     result = run_once(agent(replies), ["Hi", "Double 2"], user=users.scripted)
     assert [(step.node, step.turn) for step in result.steps] == [("agent", 0), ("agent", 1), ("tools", 1), ("agent", 1)]
-    assert (logged(result, "_turn", "_step"), logged(result._of_turn(1), "_step")) == ([(1, 2)], [(1,)])
+    assert (logged(inner(result), "turn", "step"), logged(inner(result).of_turn(1), "step")) == ([(1, 2)], [(1,)])

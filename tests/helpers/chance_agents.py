@@ -7,6 +7,7 @@ from functools import cache
 from small_graphs import cases_of, run_passing
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 from caseflip._compare.confirming import default_budget, next_round
 
 # Of the 50 tasks of tau-airline, how many passed 0, 1, 2, 3 and 4 of their four trials.
@@ -30,7 +31,7 @@ class Chance:
         return _wrong_and_right(len(rates))[self.random.random() < rates[case]].results[case]
 
     def run(self, rates, repeats=1):
-        header = replace(_wrong_and_right(len(rates))[0]._header, repeats=repeats)
+        header = replace(inner(_wrong_and_right(len(rates))[0]).header, repeats=repeats)
         return cf.Run(header, [self.result(rates, case) for case in range(len(rates)) for _ in range(repeats)])
 
     def compare(self, old, new, repeats=1):
@@ -44,19 +45,24 @@ class Chance:
 
 def confirmed(old, new, rerun, max_runs=None):
     """The comparison that confirming ends with. `rerun(id)` gives a fresh result of each version."""
-    budget = default_budget(old, new) if max_runs is None else max_runs
+    budget = default_budget(inner(old), inner(new)) if max_runs is None else max_runs
     rounds = []
     while True:
-        runs = (run._with_reruns([both[side] for both in rounds], {"id": "1"}) for side, run in enumerate((old, new)))
+        runs = [with_reruns(run, [both[side] for both in rounds], {"id": "1"}) for side, run in enumerate((old, new))]
         found = cf.compare(*runs)
-        if not (ids := next_round(found, budget - 2 * len(rounds))):
+        if not (ids := next_round(inner(found).flips, budget - 2 * len(rounds))):
             return found
         rounds += map(rerun, ids)
 
 
+def with_reruns(run, reruns, investigation):
+    return cf.Run(replace(inner(run).header, investigation=investigation), run.results, reruns=reruns)
+
+
 def passes_made(found):
     """Its case runs, over those of one pass of each version."""
-    return sum(len(run.results) + len(run._reruns) for run in (found.old, found.new)) / (2 * len(found._pairs))
+    data = inner(found)
+    return sum(len(run.results) + len(run.reruns) for run in (data.old, data.new)) / (2 * len(data.pairs))
 
 
 def with_dead_cases(rates, count):

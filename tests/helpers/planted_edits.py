@@ -14,7 +14,7 @@ import caseflip as cf
 from caseflip._investigate.versions import from_git
 from caseflip._investigate.versions.harness import Harness
 from caseflip._investigate.versions.processes import VersionFailed
-from caseflip._model.case import fingerprint
+from caseflip._model.case import case_digest, stored_case
 from caseflip._model.draft import Draft, of_case
 from caseflip._model.header import GraphShape, Header, SetInfo
 
@@ -216,7 +216,7 @@ def _version(order, warn):
         for id, repeat in wanted:
             draft, case = Draft(), CASES[int(id[1:])]
             draft.set_answer(answer(case.input, repeat))
-            deliver(of_case(draft.result, id, repeat, case._stored(), fingerprint(case._stored())))
+            deliver(of_case(draft.result, id, repeat, stored_case(case), case_digest(stored_case(case))))
 
     unset = dict.fromkeys(("retired", "pins", "scorers", "versions"), {})
     shape = {"set": SetInfo("", None, 0, ""), "graph": GraphShape({}, []), "target": {"answer": "answer"}}

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 
 airline = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "examples/airline/airline.py")))
 
@@ -68,7 +69,7 @@ class Trials:
 
         faulty = cf.rescore(self.play(trial, tool, fault), struck, [rewarded])
         results = {result.id: result for run in (healthy, faulty) for result in run.results}
-        return cf.Run(healthy._header, results.values()), harmed
+        return cf.Run(inner(healthy).header, results.values()), harmed
 
     def _calling(self, trial, tool):
         return [case for case in self.cases if tool in called(airline.records()[case.id, trial])]

@@ -11,6 +11,7 @@ from langgraph.graph import END, START, StateGraph
 
 import caseflip as cf
 import evalkit
+from caseflip._base.wrapping import inner
 
 AWKWARD = [
     "<script>alert(1)</script>",
@@ -165,10 +166,10 @@ def multiplied(comparison, times):
 
     def copies(source):
         rows = (
-            cf.Result(result._stored | {"id": f"{result.id} {number:06}"})
+            cf.Result(inner(result).stored | {"id": f"{result.id} {number:06}"})
             for number in range(times)
             for result in source.results
         )
-        return cf.Run(source._header, rows)
+        return cf.Run(inner(source).header, rows)
 
     return cf.compare(copies(comparison.old), copies(comparison.new))

@@ -5,6 +5,7 @@ from planted_edits import CASES, KINDS, judge, plant, without_processes
 from repositories import commit, write
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +33,7 @@ def test_eight_times_the_hunks_take_under_three_times_the_versions(tmp_path):
     def versions(hunks):
         plant(tmp_path / str(hunks), 1, "one", hunks)
         with without_processes():
-            return investigated(tmp_path / str(hunks))._investigation["spend"]["bisecting"]["versions"]
+            return inner(investigated(tmp_path / str(hunks))).investigation["spend"]["bisecting"]["versions"]
 
     assert versions(40) < 3 * versions(5)
 

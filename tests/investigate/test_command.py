@@ -71,10 +71,10 @@ def test_noise_alone_passes(shop):
 
 ON_A_SLOW_DISK = """
 import runpy, time
-from caseflip._investigate.saved_results import Ledger
+from caseflip._investigate.saved_results import SavedResults
 
-add = Ledger.add
-Ledger.add = lambda *arguments: time.sleep(0.05) or add(*arguments)
+add = SavedResults.add
+SavedResults.add = lambda *arguments: time.sleep(0.05) or add(*arguments)
 runpy.run_module("caseflip", run_name="__main__")
 """
 

@@ -5,6 +5,7 @@ import os
 import tracemalloc
 
 import pytest
+from chance_agents import with_reruns
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, ToolMessage
@@ -12,6 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from small_graphs import always, answering, cases_of, run_passing
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 
 LONG = "long text " * 30
 # Few distinct values, so that copies are common; and values that Python holds equal but JSON does not.
@@ -61,18 +63,18 @@ def test_a_copy_of_nothing_or_of_itself_is_damage(copies, conversation):
 
 
 def test_reruns_are_stored_and_stay_out_of_the_accuracy(tmp_path):
-    run = run_passing("a", cases_of("a", "b"))._with_reruns(run_passing("", cases_of("a")).results * 3, {"spent": 3})
+    run = with_reruns(run_passing("a", cases_of("a", "b")), run_passing("", cases_of("a")).results * 3, {"spent": 3})
     run.save(tmp_path / "run")
     loaded = cf.Run.load(tmp_path / "run")
-    assert loaded == run and (loaded.accuracy, len(loaded._reruns)) == (0.5, 3)
+    assert loaded == run and (loaded.accuracy, len(inner(loaded).reruns)) == (0.5, 3)
 
 
 def test_only_a_later_unfinished_run_is_noticed(tmp_path):
     run_passing("a", cases_of("a"), out=tmp_path / "run")
     (tmp_path / "run.partial").touch()
-    assert cf.Run.load(tmp_path / "run")._newer_partial == str(tmp_path / "run.partial")
+    assert inner(cf.Run.load(tmp_path / "run")).newer_partial == str(tmp_path / "run.partial")
     os.utime(tmp_path / "run.partial", (0, 0))
-    assert cf.Run.load(tmp_path / "run")._newer_partial is None
+    assert inner(cf.Run.load(tmp_path / "run")).newer_partial is None
 
 
 @pytest.mark.parametrize(("is_run", "message"), [(False, "not a caseflip run"), (True, "larger than 4 GB")])

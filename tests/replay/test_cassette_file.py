@@ -10,6 +10,7 @@ from model_servers import anything, cases
 from replaying import QUIET, answers, asking, stored
 
 import caseflip as cf
+from caseflip._run.arguments import open_cassette
 
 pytestmark = [pytest.mark.both_versions, *QUIET]
 
@@ -64,7 +65,7 @@ def test_mistakes_are_told_before_any_call(run, server, path):
         run(graph)
     with pytest.raises(cf.EvalError, match="must be .*, not 'once'"):
         cf.Cassette(path, "once")
-    with cf.Cassette(path, "record")._open(), pytest.raises(cf.EvalError, match="Another evaluation"):
+    with open_cassette(cf.Cassette(path, "record")), pytest.raises(cf.EvalError, match="Another evaluation"):
         run(graph, "update")
     for unwritable in (path / "below.json", path.parent):
         with pytest.raises(cf.EvalError, match="Cannot (write|read)"):

@@ -25,6 +25,7 @@ from pydantic import BaseModel
 from replaying import PATIENCE, QUIET, TIMEOUTS, agent, answers, calling, text
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 
 pytestmark = [pytest.mark.both_versions, *QUIET]
 
@@ -335,7 +336,7 @@ def test_a_plain_function_that_a_node_calls_is_never_run_by_a_replay(run, server
 
 def test_a_run_says_which_tools_were_replayed(run):
     graph = target(refund.invoke)
-    headers = [run(graph, mode, tools=["refund"])._header for mode in ("record", "replay")]
+    headers = [inner(run(graph, mode, tools=["refund"])).header for mode in ("record", "replay")]
     assert [(header.replayed, header.replayed_tools) for header in headers] == [(False, None), (True, ["refund"])]
 
 

@@ -13,6 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from shown_runs import chain, echo, run
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 from caseflip._report import case_of
 from caseflip._report.case.alignment import links
 from caseflip._report.case.entries import Entry, said
@@ -47,7 +48,7 @@ def test_it_reads_as_a_conversation():
 
 
 def test_the_argument_is_marked_past_a_rewording_a_renamed_node_and_an_added_step():
-    view = case_of(shown_chats.shop(reworded=True, node="agent", guard=lambda state: {}), "refund-a1")
+    view = shown_chats.shop(reworded=True, node="agent", guard=lambda state: {}).case("refund-a1")
     assert [row.same for row in view.rows] == [True, False, False, True, True, False, False, False]
     first = view.rows[view.first]
     assert first.entry.heading == "Calls refund_quote"
@@ -88,7 +89,7 @@ def test_equal_stretches_fold_and_a_difference_deep_in_a_long_text_shows():
         last = {"last": lambda state: {"label": "x " * 2_000 + word + " y" * 2_000}}
         return run(chain(**steps, **last), [cf.Case("c", "q", "")], word)
 
-    shown = str(case_of(cf.compare(version("before"), version("after")), "c"))
+    shown = str(cf.compare(version("before"), version("after")).case("c"))
     assert "… 9 equal entries …" in shown and "«before»" in shown and "«after»" in shown and len(shown) < 8_000
 
 
@@ -96,12 +97,12 @@ def test_each_repeat_can_be_chosen():
     diff = cf.compare(shown_runs.scripted("aab"), shown_runs.scripted("cad"))
 
     def answers(repeat):
-        return [side.fields[0][1] for side in case_of(diff, "c", repeat).facts[1][:2]]
+        return [side.fields[0][1] for side in case_of(inner(diff), "c", repeat).facts[1][:2]]
 
     assert [answers(repeat) for repeat in (None, 2, (2, 1))] == [["a", "c"], ["b", "d"], ["b", "a"]]
-    assert "new: repeats 0, 2 failed" in str(case_of(diff, "c"))
+    assert "new: repeats 0, 2 failed" in str(case_of(inner(diff), "c"))
     with pytest.raises(cf.EvalError, match='"old" has no repeat 3 of the case "c". Its repeats are: 0, 1, 2'):
-        case_of(diff, "c", 3)
+        case_of(inner(diff), "c", 3)
 
 
 def test_other_wording_matters_only_where_a_case_does_not_pass():
@@ -117,10 +118,10 @@ def test_other_wording_matters_only_where_a_case_does_not_pass():
 def test_every_outcome_opens_and_a_slip_is_explained():
     diff = shown_runs.every_outcome()
     for outcome in ["newly_fixed", "flaky", "added", "retired", "missing", "changed", "unmeasured"]:
-        view = case_of(diff, outcome)
+        view = case_of(inner(diff), outcome)
         assert str(view).startswith(outcome.replace("_", " ").capitalize()) and outcome in view._repr_html_()
     with pytest.raises(cf.EvalError, match='Neither run has the case "flakey". Did you mean "flaky"'):
-        case_of(diff, "flakey")
+        case_of(inner(diff), "flakey")
     with pytest.raises(cf.EvalError, match="is retired"):
         diff.new.case("retired")
 
@@ -128,23 +129,23 @@ def test_every_outcome_opens_and_a_slip_is_explained():
 def test_values_that_would_look_alike_differ():
     for old, new in [(1, "1"), ("a b", "a\u200b b"), ([], "[]"), ("a", "a ")]:
         diff = cf.compare(*(run(echo(lambda _, it=it: it), [cf.Case("c", "q", old)]) for it in (old, new)))
-        assert case_of(diff, "c").first == 1
+        assert case_of(inner(diff), "c").first == 1
 
 
 def test_columns_line_up_and_nothing_acts_on_the_terminal(monkeypatch):
     monkeypatch.setenv("COLUMNS", "61")
     golden = shown_runs.golden()
-    lines = [line for line in str(case_of(golden, golden.newly_broken[0])).splitlines() if line.startswith("!")]
+    lines = [line for line in str(case_of(inner(golden), golden.newly_broken[0])).splitlines() if line.startswith("!")]
     # In EUC-KR a Korean syllable has two bytes, as it has two columns.
     assert {len(line.partition("|")[0].replace("→", ">").encode("euc-kr", "replace")) for line in lines} == {31}
     diff = shown_runs.awkward()
-    assert not set("".join(str(case_of(diff, id)) for id in shown_runs.AWKWARD)) & set("\0\a\x1b\ud800")
+    assert not set("".join(str(case_of(inner(diff), id)) for id in shown_runs.AWKWARD)) & set("\0\a\x1b\ud800")
 
 
 def test_a_cp1252_console_prints_a_case_and_a_comparison(monkeypatch):
     diff = shown_runs.golden()
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True))
-    print(diff, case_of(diff, diff.newly_broken[0]))
+    print(diff, case_of(inner(diff), diff.newly_broken[0]))
     printed = sys.stdout.buffer.getvalue().decode("cp1252")
     assert printed.startswith("FAIL: v1 -> v2") and r"«\ud658\ubd88»" in printed
 

@@ -12,6 +12,7 @@ from small_graphs import MeteredModel, always, answering, cases_of, chain
 
 import caseflip as cf
 from caseflip import scorers
+from caseflip._base.wrapping import inner
 
 PASS = '{"reason": "fine", "verdict": "pass"}'
 
@@ -57,9 +58,9 @@ def test_a_judges_usage_is_kept_apart_and_replaced_by_a_rescore(provider):
     target, given = played_by("judge", provider.openai())
     run = cf.evaluate(target, cases_of("a"), given)
     result = run.results[0]
-    assert (result.model_calls, result._side_usage["judge"]["gpt-test"].input_tokens) == (0, 101)
-    assert cf.rescore(run, cases_of("a"), given).results[0]._side_usage["judge"]["gpt-test"].input_tokens == 102
-    assert cf.rescore(run, cases_of("a"), [always]).results[0]._side_usage == {}
+    assert (result.model_calls, inner(result).side_usage["judge"]["gpt-test"].input_tokens) == (0, 101)
+    assert inner(cf.rescore(run, cases_of("a"), given).results[0]).side_usage["judge"]["gpt-test"].input_tokens == 102
+    assert inner(cf.rescore(run, cases_of("a"), [always]).results[0]).side_usage == {}
 
 
 @pytest.mark.slow
@@ -174,7 +175,7 @@ def test_an_edited_extra_field_matters_only_if_the_target_read_it(reader, tmp_pa
 )
 def test_any_use_of_all_extra_fields_counts_as_reading_them(whole):
     target = cf.Target(answering(str).graph, input=lambda case: {"text": whole(case.extra)})
-    assert cf.evaluate(target, with_extra(), [always]).results[0]._extra_read == ["choice", "note"]
+    assert inner(cf.evaluate(target, with_extra(), [always]).results[0]).extra_read == ["choice", "note"]
 
 
 def test_an_edited_extra_field_that_a_scorer_reads_is_refused_on_resume(tmp_path):

@@ -17,6 +17,7 @@ from small_graphs import Entries, MeteredModel, always, chain, sync_and_async
 
 import caseflip as cf
 from caseflip import users
+from caseflip._base.wrapping import inner
 
 pytestmark = [pytest.mark.both_versions, pytest.mark.filterwarnings("ignore:create_react_agent")]
 
@@ -198,7 +199,7 @@ def test_losing_the_checkpointer_is_no_pass():
     cases = [cf.Case("c", ["a", "b"], "a+b")]
     saver = MemorySaver()
     old, new = (cf.evaluate(cf.Target(reciter(given), user=users.scripted), cases) for given in (saver, None))
-    assert (old._header.checkpointer, new._header.checkpointer) == ("own", "added")
+    assert (inner(old).header.checkpointer, inner(new).header.checkpointer) == ("own", "added")
     assert cf.compare(old, new).verdict().status == "undecided"
     assert list(saver.list(None)) == []
 
@@ -236,7 +237,7 @@ def test_a_simulated_user_sees_only_the_answers_and_is_counted_apart():
     ]
     assert "order 12" not in json.dumps(result.state)
     assert (result.model_calls, result.input_tokens) == (3, 30)
-    assert [(usage.calls, usage.input_tokens) for usage in result._side_usage["user"].values()] == [(3, 30)]
+    assert [(usage.calls, usage.input_tokens) for usage in inner(result).side_usage["user"].values()] == [(3, 30)]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from langgraph.graph import START, StateGraph
 from small_graphs import cases_of
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 
 CELL = """
 PROMPT = SystemMessage("Be brief. It is 10:01.")
@@ -100,7 +101,7 @@ def test_a_finished_run_resumed_after_a_commit_keeps_its_own_commit(tmp_path):
     _, said = commit_and_resume("no")
     assert "Reused 2 results from new.jsonl; nothing to run." in said and 'an edit to "reply.txt"' in said
     stale = cf.Run.load(tmp_path / "new.jsonl")
-    assert stale._header.commit == first
+    assert inner(stale).header.commit == first
     assert [cf.compare(*runs).verdict().status for runs in ((baseline, stale), (stale, baseline))] == [
         "undecided",
         "pass",

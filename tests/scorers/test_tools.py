@@ -9,6 +9,7 @@ from langchain.agents import create_agent
 from langchain_core.tools import tool
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 from caseflip._model.result import Result
 from caseflip.scorers import tools
 
@@ -109,8 +110,10 @@ def test_a_misspelt_key_is_named():
 
 def test_a_result_with_no_tool_log_is_not_held_to_the_new_rule():
     def as_first_released(run):
-        kept = {key: value for key, value in run.results[0]._stored.items() if key not in ("logged", "tool_log")}
-        return cf.Run(run._header, [Result(kept | {"passed": True, "scores": {"tools": {"value": 1, "passed": True}}})])
+        kept = {key: value for key, value in inner(run.results[0]).stored.items() if key not in ("logged", "tool_log")}
+        return cf.Run(
+            inner(run).header, [Result(kept | {"passed": True, "scores": {"tools": {"value": 1, "passed": True}}})]
+        )
 
     worked, rejected = (run(tools(), ["refund"], call) for call in (REFUND, REJECTED))
     assert not rejected.results[0].passed

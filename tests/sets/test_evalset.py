@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caseflip import Case, EvalError, EvalSet
+from caseflip._sets.evalset import pin_hashes
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -120,10 +121,10 @@ def test_a_selection_keeps_what_the_set_is(tmp_path):
     whole = EvalSet.load(tmp_path / "s.json")
     chosen = whole.select(tags="t", sample=1)
     assert [case.id for case in chosen] == ["a", "b"]
-    assert (chosen.name, chosen.version, chosen._pin_hashes()) == ("s", "3", whole._pin_hashes())
+    assert (chosen.name, chosen.version, pin_hashes(chosen)) == ("s", "3", pin_hashes(whole))
     assert [case.id for case in whole.select(ids=["c", "a"])] == ["a", "c"]
     chosen.save(tmp_path / "deeper/s.json")
-    assert list(EvalSet.load(tmp_path / "deeper/s.json")._pin_hashes()) == ["../corpus.txt"]
+    assert list(pin_hashes(EvalSet.load(tmp_path / "deeper/s.json"))) == ["../corpus.txt"]
 
 
 @pytest.mark.parametrize(
@@ -144,12 +145,12 @@ def test_a_selection_that_cannot_be_meant_is_refused(arguments, message):
 def test_line_ends_matter_only_in_a_binary_pin(tmp_path):
     def hashed(content):
         (tmp_path / "pin").write_bytes(content)
-        return EvalSet([], pins=[tmp_path / "pin"])._pin_hashes().popitem()[1]
+        return pin_hashes(EvalSet([], pins=[tmp_path / "pin"])).popitem()[1]
 
     assert hashed(b"a\r\nb\r\n") == hashed(b"a\nb\n") == hashlib.sha256(b"a\nb\n").hexdigest()
     assert hashed(b"\0a\r\n") != hashed(b"\0a\n")
     with pytest.raises(EvalError, match="gone, which is missing"):
-        EvalSet([], pins=[tmp_path / "gone"])._pin_hashes()
+        pin_hashes(EvalSet([], pins=[tmp_path / "gone"]))
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from caseflip import Case, EvalError, EvalSet
 from caseflip._base.errors import EvalWarning
+from caseflip._base.wrapping import inner
 from caseflip._cli import main
 from caseflip._sets.cells import list_in
 from caseflip._sets.linting import lint
@@ -69,7 +70,7 @@ def test_a_dotted_name_reaches_into_a_field(load):
 @pytest.mark.parametrize("key", ["examples", "tests", "evals"])
 def test_the_list_of_cases_may_have_another_name(load, key):
     evalset = load("set.json", json.dumps({"version": "2", key: [{"input": "Hi"}], "authors": ["A"]}))
-    assert (evalset.cases, evalset.version, evalset._others) == ((Case("Hi", "Hi"),), "2", {"authors": ["A"]})
+    assert (evalset.cases, evalset.version, inner(evalset).others) == ((Case("Hi", "Hi"),), "2", {"authors": ["A"]})
 
 
 @pytest.mark.parametrize(

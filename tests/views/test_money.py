@@ -13,7 +13,7 @@ import caseflip as cf
 from caseflip import views
 from caseflip._compare.money import dollars
 from caseflip._compare.prices import price_of, rates_of
-from caseflip._model.step import Usage
+from caseflip._model.step import ModelUsage
 
 CASES = [cf.Case("a", "a", "ok")]
 
@@ -36,7 +36,7 @@ def listed(model, provider=None, **tokens):
 )
 def test_a_call_costs_what_the_library_says(model, tokens):
     fresh, read, written, output = tokens
-    usage = Usage(1, fresh + read + written, output, _cache_read_tokens=read, _cache_write_tokens=written)
+    usage = ModelUsage(1, fresh + read + written, output, cache_read_tokens=read, cache_write_tokens=written)
     counts = {"cache_read_tokens": read, "cache_write_tokens": written, "output_tokens": output}
     assert price_of(usage, rates_of(model, {})) == pytest.approx(
         listed(model, input_tokens=usage.input_tokens, **counts)
@@ -71,7 +71,7 @@ def test_an_unknown_model_is_unknown(model):
 
 def test_own_prices_come_first():
     assert views.money(asking("gpt-4o", (1000, 10)), {"gpt-4o": (1, 2)})["money"].tolist() == [pytest.approx(1020e-6)]
-    cached = Usage(1, 1000, 10, _cache_read_tokens=600, _cache_write_tokens=100)
+    cached = ModelUsage(1, 1000, 10, cache_read_tokens=600, cache_write_tokens=100)
     for prices, millionths in {(1, 2): 1020, (1, 2, 0.5): 720, (1, 2, 0.5, 3): 920}.items():
         assert price_of(cached, rates_of("m", {"m": prices})) == pytest.approx(millionths / 1e6)
 

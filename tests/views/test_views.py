@@ -18,6 +18,7 @@ from shown_runs import Metered, State, chain, echo, run, scripted
 import caseflip as cf
 import evalkit
 from caseflip import views
+from caseflip._base.wrapping import inner
 
 pytestmark = pytest.mark.both_versions
 
@@ -280,7 +281,7 @@ def test_a_hidden_subgraph_shows_the_traffic_of_a_declared_one():
     start = {"begin": lambda state: {"label": 0}}
     declared = run(chain(**start, write=graphs["inner"]), [cf.Case("a", 3, 3)])
     hidden = run(chain(**start, write=lambda state: graphs["inner"].invoke(state)), [cf.Case("a", 3, 3)])
-    assert "write/draft" not in hidden._header.graph.nodes
+    assert "write/draft" not in inner(hidden).header.graph.nodes
     assert traffic(hidden) == traffic(declared)
 
 
@@ -308,7 +309,7 @@ def test_calls_and_traffic_agree_with_the_nodes_own_counters(seed):
     assert all(leaving[node] >= count for node, count in calls.items())
     assert leaving[START] == traffic(result)["reply", END] == 3
     unreached = views.coverage(result).query("kind == 'node'")["name"]
-    assert set(unreached) == set(made.workers).intersection(result._header.graph.nodes) - set(calls)
+    assert set(unreached) == set(made.workers).intersection(inner(result).header.graph.nodes) - set(calls)
 
 
 def test_coverage_puts_what_is_new_first(agents):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from caseflip._base.jsonform import Json
@@ -33,11 +33,15 @@ class Cause:
     new: Json
     broken_rate: float
     passing_rate: float | None
-    # Behind each rate: the cases that show the difference, and those that reach the node.
-    _broken_count: tuple[int, int] = field(repr=False)
-    _passing_count: tuple[int, int] = field(repr=False)
     tool: str | None = None
     turn: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountedCause(Cause):
+    # Behind each rate: the cases that show the difference, and those that reach the node.
+    broken_count: tuple[int, int]
+    passing_count: tuple[int, int]
 
 
 class _Place(NamedTuple):
@@ -55,7 +59,7 @@ class _Member(NamedTuple):
     lead: list[Difference]
 
 
-def find_causes(broken: list[Pair], passing: list[Pair], others: Iterable[Pair] = ()) -> list[Cause]:
+def find_causes(broken: list[Pair], passing: list[Pair], others: Iterable[Pair] = ()) -> list[CountedCause]:
     """Those with firm evidence come first, by size. `others` only show how the tools behaved."""
     if not broken:
         return []
@@ -75,15 +79,15 @@ def find_causes(broken: list[Pair], passing: list[Pair], others: Iterable[Pair] 
 
 def _place(member: _Member) -> _Place:
     if not member.lead:
-        old, new = member.pair.telling()
-        return _Place("", "outside" if old._has_steps_of(new) else "unclear")
+        old, new = member.pair.shown_repeats()
+        return _Place("", "outside" if old.has_steps_of(new) else "unclear")
     node, kind, path, tool = member.lead[0].signature
     if kind != "wrote":
         return _Place(node, kind, tool=tool, detail=path)
     return _Place(node, kind, tuple(dict.fromkeys(one.signature.path[0] for one in member.lead)), tool)
 
 
-def _cause(place: _Place, members: list[_Member], evidence: Evidence) -> Cause:
+def _cause(place: _Place, members: list[_Member], evidence: Evidence) -> CountedCause:
     shown = list(map(_old_and_new, members))
     texts = list(map(repr, shown))
     counts = Counter(texts)
@@ -94,7 +98,7 @@ def _cause(place: _Place, members: list[_Member], evidence: Evidence) -> Cause:
         broken_count, passing_count = evidence.suspects.counts(signatures), evidence.control.counts(signatures)
     else:
         broken_count, passing_count = (len(members), len(members)), (0, 0)
-    return Cause(
+    return CountedCause(
         node=place.node,
         keys=list(place.keys),
         ids=[member.pair.id for member in members],
@@ -104,10 +108,10 @@ def _cause(place: _Place, members: list[_Member], evidence: Evidence) -> Cause:
         new=shown[usual][1],
         broken_rate=broken_count[0] / broken_count[1],
         passing_rate=passing_count[0] / passing_count[1] if passing_count[1] else None,
-        _broken_count=broken_count,
-        _passing_count=passing_count,
+        broken_count=broken_count,
+        passing_count=passing_count,
         tool=place.tool,
-        turn=example.lead[0].turn if example.lead and example.pair.new[0]._is_conversation else None,
+        turn=example.lead[0].turn if example.lead and example.pair.new[0].is_conversation else None,
     )
 
 
@@ -117,7 +121,7 @@ def _has_old_value(member: _Member) -> bool:
 
 def _old_and_new(member: _Member) -> tuple[Json, Json]:
     if not member.lead:
-        old, new = member.pair.telling()
+        old, new = member.pair.shown_repeats()
         return old.answer, new.error or new.answer
     first = member.lead[0]
     if first.signature.kind != "wrote":

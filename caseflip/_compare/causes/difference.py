@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from caseflip._base.jsonform import Json
-from caseflip._compare.volatile import steady_text
+from caseflip._base.volatile import steady_text
 
 Kind = Literal["error", "timeout", "paused", "wrote", "route", "ran"]
 # What it is evidence of. `failure`: a new error. `result`: a tool's other result for the same input. `text`: the same,

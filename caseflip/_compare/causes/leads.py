@@ -13,7 +13,7 @@ from functools import cache
 from caseflip._base.jsonform import digest
 from caseflip._compare.causes.difference import Difference, Signature
 from caseflip._compare.causes.step_diff import TOOL_CALLS, first_other_input, step_differences
-from caseflip._compare.causes.tool_behaviour import Habits, habits_of
+from caseflip._compare.causes.tool_behaviour import ToolBehaviour, behaviour_of
 from caseflip._compare.causes.tool_diff import tool_differences
 from caseflip._compare.pairs import Pair
 from caseflip._compare.stats import fisher_exact
@@ -43,24 +43,24 @@ class Rank(IntEnum):
     NONE = 6
 
 
-class Tally:
+class DifferenceCounts:
     """Over some cases: which show each difference, and how many could have."""
 
-    def __init__(self, pairs: list[Pair], habits: dict[str, Habits]) -> None:
+    def __init__(self, pairs: list[Pair], behaviour: dict[str, ToolBehaviour]) -> None:
         self._reach: Counter[tuple[str, str | None]] = Counter()
         self._showing: dict[Signature, set[str]] = defaultdict(set)
         self._showing_key: Counter[str] = Counter()
-        self.differences = {pair.id: self._add(pair, habits) for pair in pairs}
+        self.differences = {pair.id: self._add(pair, behaviour) for pair in pairs}
 
-    def _add(self, pair: Pair, habits: dict[str, Habits]) -> list[Difference]:
-        old, new = pair.telling()
+    def _add(self, pair: Pair, behaviour: dict[str, ToolBehaviour]) -> list[Difference]:
+        old, new = pair.shown_repeats()
         found = step_differences(old, new)
-        steps = (*old._outlines, *new._outlines)
+        steps = (*old.outlines, *new.outlines)
         reached: set[tuple[str, str | None]] = {("node", step.node) for step in steps}
         reached.update(("key", key) for step in steps for key in step.keys)
-        if old._is_logged and new._is_logged:
+        if old.is_logged and new.is_logged:
             reached.update([("case", None), *(("tool", use.name) for use in new.tool_log or ())])
-            found = _with_tools(found, tool_differences(old, new, pair.old, habits), first_other_input(old, new))
+            found = _with_tools(found, tool_differences(old, new, pair.old, behaviour), first_other_input(old, new))
         self._reach.update(reached)
         self._showing_key.update({key for difference in found if (key := _key(difference.signature))})
         for difference in found:
@@ -99,8 +99,8 @@ def _with_tools(of_steps: list[Difference], of_tools: list[Difference], user_dif
 class Evidence:
     def __init__(self, broken: list[Pair], passing: list[Pair], others: Iterable[Pair]) -> None:
         every = {pair.id: pair for pair in (*broken, *passing, *others)}
-        habits = habits_of(every.values())
-        self.suspects, self.control = Tally(broken, habits), Tally(passing, habits)
+        behaviour = behaviour_of(every.values())
+        self.suspects, self.control = DifferenceCounts(broken, behaviour), DifferenceCounts(passing, behaviour)
         self._marks = cache(self._marks_the_broken)
         rewordings = [one for found in self.suspects.differences.values() for one in found if one.nature == "wording"]
         self._edits = Counter(_edit(one) for one in rewordings if not one.drifted)

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from caseflip._base.jsonform import Json
+from caseflip._base.volatile import steady_text
 from caseflip._compare.causes.difference import (
     Difference,
     Kind,
@@ -16,9 +17,8 @@ from caseflip._compare.causes.difference import (
     error_type,
     reads_as_error,
 )
-from caseflip._compare.volatile import steady_text
 from caseflip._model.messages import is_message, messages_in, text_of
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._model.step import Step, is_call
 
 # The part of a written message that asks for tools.
@@ -45,8 +45,8 @@ class _Found(NamedTuple):
     new: Json
 
 
-def step_differences(old: Result, new: Result) -> list[Difference]:
-    if old._has_steps_of(new):
+def step_differences(old: ResultData, new: ResultData) -> list[Difference]:
+    if old.has_steps_of(new):
         return []
     walk = _Walk(old, new)
     return [difference for place, calls in enumerate(walk.calls) for difference in walk.step(place, *calls)]
@@ -55,9 +55,9 @@ def step_differences(old: Result, new: Result) -> list[Difference]:
 class _Walk:
     """Goes through both results together, and knows what each state key holds so far."""
 
-    def __init__(self, old: Result, new: Result) -> None:
-        old_steps = _as_they_happened(old, with_inferred_routes=new._is_logged)
-        self.calls = _aligned(old_steps, _as_they_happened(new, with_inferred_routes=old._is_logged))
+    def __init__(self, old: ResultData, new: ResultData) -> None:
+        old_steps = _as_they_happened(old, with_inferred_routes=new.is_logged)
+        self.calls = _aligned(old_steps, _as_they_happened(new, with_inferred_routes=old.is_logged))
         self._old_errors = {(step.node, error_type(step.error)) for step in old_steps if step.error}
         self._old_held: dict[str, Json] = {}
         self._new_held: dict[str, Json] = {}
@@ -143,19 +143,19 @@ def ran_or_not(only_before: bool) -> tuple[str, str]:
     return ("ran", "did not run") if only_before else ("did not run", "ran")
 
 
-def first_other_input(old: Result, new: Result) -> float:
+def first_other_input(old: ResultData, new: ResultData) -> float:
     """The first turn in which the user said something else."""
-    if not (old._is_conversation and new._is_conversation):
+    if not (old.is_conversation and new.is_conversation):
         return float("inf")
-    inputs = zip_longest(*([turn["input"] for turn in result._stored["turns"]] for result in (old, new)))
+    inputs = zip_longest(*([turn["input"] for turn in result.stored["turns"]] for result in (old, new)))
     return next((number for number, (before, now) in enumerate(inputs) if before != now), float("inf"))
 
 
-def _as_they_happened(result: Result, with_inferred_routes: bool) -> list[Step]:
+def _as_they_happened(result: ResultData, with_inferred_routes: bool) -> list[Step]:
     """A subgraph's node writes when its inner nodes are done, so it follows them; tasks go in the order asked for."""
     why: Kind = "timeout" if result.status == "timeout" else "paused" if result.status == "paused" else "error"
     levels: list[list[_Branch]] = [[]]
-    for step, outline in zip(result.steps, result._outlines, strict=True):
+    for step, outline in zip(result.steps, result.outlines, strict=True):
         if outline.route_inferred and not with_inferred_routes:
             step = replace(step, route=())
         if outline.cut_short:

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from caseflip._base.jsonform import Json, canonical
+from caseflip._base.volatile import steady_text
 from caseflip._compare.causes.difference import differing_parts, reads_as_error
 from caseflip._compare.pairs import Pair
-from caseflip._compare.volatile import steady_text
-from caseflip._model.events import ToolUse
+from caseflip._model.events import LoggedToolUse
 
 # With this many different arguments behind it, one result is taken for what the tool always returns.
 _CALLS_FOR_A_HABIT = 3
@@ -21,17 +21,17 @@ _WORDS_OF_AN_ERROR = 6
 Parts = dict[tuple[str, ...], bool]
 
 
-class Habits:
+class ToolBehaviour:
     """Of one tool."""
 
     def __init__(self) -> None:
-        self.old: list[ToolUse] = []
-        self.new: list[ToolUse] = []
+        self.old: list[LoggedToolUse] = []
+        self.new: list[LoggedToolUse] = []
 
-    def has_failed_like(self, use: ToolUse) -> bool:
+    def has_failed_like(self, use: LoggedToolUse) -> bool:
         return _wording(use) in self._errors
 
-    def unlike(self, use: ToolUse) -> ToolUse | None:
+    def unlike(self, use: LoggedToolUse) -> LoggedToolUse | None:
         """An old call to show beside `use`, if every old call gave one result, or one shape, and `use` did not."""
         if len(self._old_by_arguments) < _CALLS_FOR_A_HABIT:
             return None
@@ -54,12 +54,12 @@ class Habits:
         return {_wording(use) for use in self.old if failed(use)}
 
     @cached_property
-    def _worked(self) -> list[ToolUse]:
+    def _worked(self) -> list[LoggedToolUse]:
         return list(filter(_worked, self.old))
 
     @cached_property
-    def _old_by_arguments(self) -> dict[str, list[ToolUse]]:
-        found: dict[str, list[ToolUse]] = {}
+    def _old_by_arguments(self) -> dict[str, list[LoggedToolUse]]:
+        found: dict[str, list[LoggedToolUse]] = {}
         for use in self._worked:
             found.setdefault(canonical(use.arguments), []).append(use)
         return found
@@ -73,29 +73,29 @@ class Habits:
         return {_shape(use.output) for use in self._worked}
 
 
-def habits_of(pairs: Iterable[Pair]) -> dict[str, Habits]:
-    habits: dict[str, Habits] = defaultdict(Habits)
+def behaviour_of(pairs: Iterable[Pair]) -> dict[str, ToolBehaviour]:
+    behaviour: dict[str, ToolBehaviour] = defaultdict(ToolBehaviour)
     for pair in pairs:
         for use in (use for result in pair.old for use in result.tool_log or ()):
-            habits[use.name].old.append(use)
+            behaviour[use.name].old.append(use)
         for use in (use for result in pair.new for use in result.tool_log or ()):
-            habits[use.name].new.append(use)
-    return habits
+            behaviour[use.name].new.append(use)
+    return behaviour
 
 
-def failed(use: ToolUse) -> bool:
+def failed(use: LoggedToolUse) -> bool:
     return use.status == "error" or reads_as_error(_parsed(use.output))
 
 
-def output_parts(old: ToolUse, new: ToolUse) -> Parts:
+def output_parts(old: LoggedToolUse, new: LoggedToolUse) -> Parts:
     return differing_parts(_parsed(old.output), _parsed(new.output), ("output",))
 
 
-def _worked(use: ToolUse) -> bool:
+def _worked(use: LoggedToolUse) -> bool:
     return use.status == "ok" and not failed(use)
 
 
-def _wording(use: ToolUse) -> tuple[str, ...]:
+def _wording(use: LoggedToolUse) -> tuple[str, ...]:
     """The opening of an error without its names and numbers."""
     words = re.findall(r"\w+", steady_text(use.output)[:500])
     return tuple([word for word in words if word.isalpha() and not word.isupper()][:_WORDS_OF_AN_ERROR])

@@ -1,15 +1,12 @@
 """Judging what the cases spent, and the paths that they took."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.money import Charge, charges, dollars, money_of, spend, unpriced_models
 from caseflip._compare.pairs import Pair, cost_of
 from caseflip._compare.verdict.findings import Finding, about, finding, named
 from caseflip._compare.verdict.gate import Gate
-
-if TYPE_CHECKING:
-    from caseflip._compare.comparison import Comparison
 
 _OF_MODELS = ("model_calls", "tokens", "money")
 _ROUNDING = 1e-9
@@ -20,10 +17,10 @@ _RETRIED = "only calls that failed take it over the limit, and the provider may 
 _UNSEEN = "the new run made no model call that caseflip can see. Only calls through a LangChain model are counted."
 
 
-def by_cost_and_path(comparison: "Comparison", gate: Gate) -> Iterator[Finding]:
+def by_cost_and_path(comparison: ComparisonData, gate: Gate) -> Iterator[Finding]:
     if not (gate.max_cost_increase or gate.same_paths):
         return
-    steady = [pair for pair in comparison._shared if pair.steady]
+    steady = [pair for pair in comparison.shared if pair.steady]
     ids = {pair.id for pair in steady}
     if steady:
         yield from (_by_cost(steady, counter, limit) for counter, limit in sorted(gate.max_cost_increase.items()))
@@ -31,7 +28,7 @@ def by_cost_and_path(comparison: "Comparison", gate: Gate) -> Iterator[Finding]:
         moved = [change.id for change in comparison.path_changes if change.id in ids]
         # A report keeps its failures for the cases that did worse.
         yield from (found._replace(blamed=()) for found in about("fail", moved, "took a different path"))
-    unsteady = [pair.id for pair in comparison._shared if pair.id not in ids]
+    unsteady = [pair.id for pair in comparison.shared if pair.id not in ids]
     yield from about("pass" if steady else "undecided", unsteady, "left out of the limits on cost and paths", _UNSTEADY)
 
 
@@ -60,7 +57,7 @@ def _doubt(pairs: list[Pair], counter: str, limit: float, over: bool) -> str:
     """Why the figures may mislead. Too low an old one could cause a false fail, and too low a new one a false pass."""
     old, new = [pair.old for pair in pairs], [pair.new for pair in pairs]
     lower = old if over else new
-    if any(result._cache_hits for results in lower for result in results):
+    if any(result.cache_hits for results in lower for result in results):
         return _CACHED
     if not over and not any(result.model_calls for results in new for result in results):
         return _UNSEEN
@@ -74,7 +71,7 @@ def _doubt(pairs: list[Pair], counter: str, limit: float, over: bool) -> str:
 def _reports_zero(charge: Charge) -> bool:
     """Some servers fill in zeros where they count nothing."""
     usage = charge.usage
-    return usage.calls > usage._failed and usage.input_tokens == usage.output_tokens == 0
+    return usage.calls > usage.failed and usage.input_tokens == usage.output_tokens == 0
 
 
 def _unchecked(counter: str, *why: str) -> Finding:

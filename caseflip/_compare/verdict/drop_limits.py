@@ -3,18 +3,15 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from caseflip._base.errors import EvalError, counted, listing, suggestion
 from caseflip._compare import stats
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.confirming import pooled_flips
 from caseflip._compare.pairs import Pair
 from caseflip._compare.scores import PairedValues
 from caseflip._compare.verdict.findings import Finding, Status, finding, named
 from caseflip._compare.verdict.gate import Gate
-
-if TYPE_CHECKING:
-    from caseflip._compare.comparison import Comparison
 
 _LARGEST_SET = 10_000_000
 # Two-sided, as the interval is.
@@ -23,21 +20,21 @@ _SIGNIFICANT = 0.05
 _POOLED_BELOW = 0.02
 
 
-def by_accuracy(comparison: "Comparison", gate: Gate) -> Iterator[Finding]:
-    if not comparison._shared:
+def by_accuracy(comparison: ComparisonData, gate: Gate) -> Iterator[Finding]:
+    if not comparison.shared:
         return
-    judged = [pair for pair in comparison._shared if pair.id not in gate.allow_broken]
+    judged = [pair for pair in comparison.shared if pair.id not in gate.allow_broken]
     if gate.max_drop is not None:
         yield _against_max_drop(comparison, gate.max_drop, [pair.id for pair in judged if pair.lost])
-    elif comparison._confirming:
+    elif comparison.confirming:
         yield from _pooled_drop([pair for pair in judged if pair.outcome not in ("newly_broken", "newly_fixed")])
-    elif comparison._repeated and judged:
-        yield from _spread_drop(judged, "" if len(judged) == len(comparison._shared) else " outside allow_broken")
+    elif comparison.repeated and judged:
+        yield from _spread_drop(judged, "" if len(judged) == len(comparison.shared) else " outside allow_broken")
 
 
-def _against_max_drop(comparison: "Comparison", max_drop: float, worse: list[str]) -> Finding:
-    old, new = zip(*map(_rates_that_count, comparison._shared), strict=True)
-    values = PairedValues(old, new, shares=True, repeated=comparison._repeated)
+def _against_max_drop(comparison: ComparisonData, max_drop: float, worse: list[str]) -> Finding:
+    old, new = zip(*map(_rates_that_count, comparison.shared), strict=True)
+    values = PairedValues(old, new, shares=True, repeated=comparison.repeated)
     status, low, high, ending = _judge(values, max_drop, lambda limit: f"{limit * 100:g}")
     counting = f", counting {counted(len(comparison.worsened), 'case')} that got worse," if comparison.worsened else ""
     told = f"The change in accuracy{counting} lies between {low * 100:+z.1f} and {high * 100:+z.1f} points, {ending}"
@@ -74,13 +71,13 @@ def _pooled_drop(unconfirmed: list[Pair]) -> Iterator[Finding]:
         )
 
 
-def by_score(comparison: "Comparison", limits: Mapping[str, float]) -> Iterator[Finding]:
-    known = comparison.new._header.scorers
+def by_score(comparison: ComparisonData, limits: Mapping[str, float]) -> Iterator[Finding]:
+    known = comparison.new.header.scorers
     for name, limit in sorted(limits.items()):
         if name not in known:
             raise EvalError(f'There is no scorer "{name}". The scorers are {listing(known)}.{suggestion(name, known)}')
-        if comparison._shared:
-            status, low, high, ending = _judge(comparison._paired_scores[name], limit, "{:g}".format)
+        if comparison.shared:
+            status, low, high, ending = _judge(comparison.paired_scores[name], limit, "{:g}".format)
             change = comparison.scores[name]
             went = f" went from {change['old']:.4g} to {change['new']:.4g}."
             yield finding(

@@ -2,40 +2,37 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from caseflip._base.text import Sentence
 from caseflip._compare.aspects import PASSING, side_aspects
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.movement import FLIP
 from caseflip._compare.pairs import Pair
 from caseflip._compare.verdict.findings import Finding, about, finding, named
-from caseflip._model.result import Result
-from caseflip._model.run import Run
-
-if TYPE_CHECKING:
-    from caseflip._compare.comparison import Comparison
+from caseflip._model.result_data import ResultData
+from caseflip._model.run_data import RunData
 
 _CRASHES = ("error", "timeout")
 # Fewer failures than this, of one tool or at one node, may well be chance.
 _SEVERAL = 3
 
 
-def gaps(comparison: "Comparison", allowed: frozenset[str], protected: set[str]) -> Iterator[Finding]:
-    for name, run in zip(comparison._names, (comparison.old, comparison.new), strict=True):
+def gaps(comparison: ComparisonData, allowed: frozenset[str], protected: set[str]) -> Iterator[Finding]:
+    for name, run in zip(comparison.names, (comparison.old, comparison.new), strict=True):
         flaws = _flaws(run, is_judged=run is comparison.new)
         yield from (finding("undecided", "The run ", named(name), " ", flaw) for flaw in flaws)
     yield from _uncompared(comparison)
     yield from _no_baseline(comparison, allowed)
     yield from _left_open(comparison, allowed - protected)
     yield from _spoiled_reruns(comparison, allowed - protected)
-    judged = [pair for pair in comparison._shared if pair.id not in allowed and pair.outcome != "newly_broken"]
+    judged = [pair for pair in comparison.shared if pair.id not in allowed and pair.outcome != "newly_broken"]
     yield from _too_few_repeats(judged)
-    if not comparison._confirming:
+    if not comparison.confirming:
         yield from _large_but_unproven(judged)
-    yield from _moved_pauses(judged, comparison.new._header.graph.nodes)
+    yield from _moved_pauses(judged, comparison.new.header.graph.nodes)
     yield from _dead_models(judged)
     yield from _dead_tools(judged)
-    if (comparison.old._header.checkpointer, comparison.new._header.checkpointer) == ("own", "added"):
+    if (comparison.old.header.checkpointer, comparison.new.header.checkpointer) == ("own", "added"):
         yield finding(
             "undecided",
             "The old version had a checkpointer of its own, and the new one has none. caseflip added one, so these "
@@ -45,33 +42,33 @@ def gaps(comparison: "Comparison", allowed: frozenset[str], protected: set[str])
         yield from about("pass", getattr(comparison, outcome), outcome)
 
 
-def _flaws(run: Run, is_judged: bool) -> Iterator[str]:
-    if not run._finished:
+def _flaws(run: RunData, is_judged: bool) -> Iterator[str]:
+    if not run.finished:
         yield "is unfinished. Resume it."
-    if run._newer_partial:
+    if run.newer_partial:
         yield "is out of date: a newer, unfinished .partial file lies beside it. Resume that run, or delete the file."
-    if edited := run._edited_meanwhile:
+    if edited := run.edited_meanwhile:
         yield Sentence("mixes two versions: it was resumed after an edit to ", named(*edited), ". Run it afresh.")
     # A baseline is meant to be of older code.
-    if is_judged and (since := run._header.edited_since):
+    if is_judged and (since := run.header.edited_since):
         yield Sentence("was made before an edit to ", named(*since), ", and resuming it ran nothing. Run it afresh.")
 
 
-def _uncompared(comparison: "Comparison") -> Iterator[Finding]:
-    outage = any(result._outage for pair in comparison._by_outcome["unmeasured"] for result in (*pair.old, *pair.new))
-    retry = 'use resume="errors" or --retry-errors' if comparison._investigation is None else "investigate again"
+def _uncompared(comparison: ComparisonData) -> Iterator[Finding]:
+    outage = any(result.outage for pair in comparison.by_outcome["unmeasured"] for result in (*pair.old, *pair.new))
+    retry = 'use resume="errors" or --retry-errors' if comparison.investigation is None else "investigate again"
     advice = f"A provider was out of reach. To retry, {retry}." if outage else ""
     yield from about("undecided", comparison.unmeasured, "could not be measured", advice)
     advice = "Rescore the old run for a new expectation, or run it again for a new input."
-    if any(pair.why_changed for pair in comparison._by_outcome["changed"]):
+    if any(pair.why_changed for pair in comparison.by_outcome["changed"]):
         advice = "Run the old version again for a new baseline."
     yield from about("undecided", comparison.changed, "changed between the runs", advice)
-    advice = "A case that should go is retired, not deleted." if comparison.new._finished else ""
+    advice = "A case that should go is retired, not deleted." if comparison.new.finished else ""
     yield from about("undecided", comparison.missing, "missing from the new run", advice)
 
 
-def _no_baseline(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Finding]:
-    shared, added = comparison._shared, comparison._by_outcome["added"]
+def _no_baseline(comparison: ComparisonData, allowed: frozenset[str]) -> Iterator[Finding]:
+    shared, added = comparison.shared, comparison.by_outcome["added"]
     if not shared:
         yield finding("undecided", "The runs share no case that is unchanged and measured.")
     elif all(result.status in _CRASHES for pair in shared for result in pair.old):
@@ -88,8 +85,8 @@ def _no_baseline(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[
     yield from about("undecided", crashed, "ended in an error or a timeout", advice, noun="added case")
 
 
-def _left_open(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Finding]:
-    waiting = [flip for flip in comparison._flips if flip.status == "open" and flip.pair.open]
+def _left_open(comparison: ComparisonData, allowed: frozenset[str]) -> Iterator[Finding]:
+    waiting = [flip for flip in comparison.flips if flip.status == "open" and flip.pair.open]
     worse = {flip.pair.id: flip.pair for flip in waiting if not flip.is_fix and flip.pair.id not in allowed}
     advice = "Allow more with max_runs or --max-runs."
     if any(len(pair.rounds) < len(pair.new_reruns) for pair in worse.values()):
@@ -98,9 +95,9 @@ def _left_open(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Fi
     yield from about("pass", [flip.pair.id for flip in waiting if flip.is_fix], "may be fixed, but is not confirmed")
 
 
-def _spoiled_reruns(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Finding]:
+def _spoiled_reruns(comparison: ComparisonData, allowed: frozenset[str]) -> Iterator[Finding]:
     """A service that went down after the first pass fails both versions alike, which would dismiss every flip."""
-    worse = (flip.pair for flip in comparison._flips if flip.status == "dismissed" and not flip.is_fix)
+    worse = (flip.pair for flip in comparison.flips if flip.status == "dismissed" and not flip.is_fix)
     dismissed = {pair.id: pair for pair in worse if not pair.lost and pair.id not in allowed}
     ids = [id for id, pair in dismissed.items() if all(old.status in _CRASHES for old, _ in pair.rounds)]
     # An old version that crashes now and then anyway is merely noisy.
@@ -133,7 +130,7 @@ def _large_but_unproven(pairs: list[Pair]) -> Iterator[Finding]:
 def _moved_pauses(pairs: list[Pair], nodes: Container[str]) -> Iterator[Finding]:
     """A question that was added elsewhere keeps the count of pauses level, and would hide a lost approval."""
 
-    def askers(result: Result) -> set[str]:
+    def askers(result: ResultData) -> set[str]:
         return {pause.node for pause in result.pauses or ()}
 
     moved = [
@@ -157,14 +154,14 @@ def _dead_models(pairs: list[Pair]) -> Iterator[Finding]:
             yield finding("undecided", "Every call to ", named(model), *where, f" failed in the new run. {advice}")
 
 
-def _never_answered(results: Iterable[Result]) -> dict[str, list[str]]:
+def _never_answered(results: Iterable[ResultData]) -> dict[str, list[str]]:
     """The models that failed every call, and those that failed every one of several calls at the nodes given."""
     failed: Counter[tuple[str, str]] = Counter()
     answered: set[tuple[str, str]] = set()
-    for step in (step for result in results if result.model_calls for step in result._outlines):
+    for step in (step for result in results if result.model_calls for step in result.outlines):
         for model, usage in step.models.items():
-            failed[model, step.node] += usage._failed
-            if usage.calls > usage._failed or usage._cache_hits:
+            failed[model, step.node] += usage.failed
+            if usage.calls > usage.failed or usage.cache_hits:
                 answered.add((model, step.node))
     working = {model for model, _ in answered}
     silent = {place: calls for place, calls in failed.items() if calls and place not in answered}
@@ -186,5 +183,5 @@ def _dead_tools(pairs: list[Pair]) -> Iterator[Finding]:
         yield finding("undecided", "Every call to the tool ", named(*sorted(dead)), f" failed in the new run. {advice}")
 
 
-def _tools(results: list[Result], status: str) -> set[str]:
+def _tools(results: list[ResultData], status: str) -> set[str]:
     return {use.name for result in results for use in result.tool_log or () if use.status == status}

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from caseflip._base.errors import EvalError, listing, suggestion
 from caseflip._base.jsonform import Json
 from caseflip._base.text import Sentence, as_text
 from caseflip._compare.aspects import PASSING, side_aspects
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.pairs import Pair
 from caseflip._compare.verdict.cost_limits import by_cost_and_path
 from caseflip._compare.verdict.drop_limits import by_accuracy, by_score
@@ -15,9 +16,6 @@ from caseflip._compare.verdict.findings import Finding, Status, about, finding
 from caseflip._compare.verdict.gaps import gaps
 from caseflip._compare.verdict.gate import Gate
 from caseflip._scorers.expectations import PARTS
-
-if TYPE_CHECKING:
-    from caseflip._compare.comparison import Comparison
 
 EXIT_CODES = {"pass": 0, "fail": 1, "undecided": 3}
 
@@ -28,6 +26,11 @@ _MAY_BE_NOISE = Sentence(
 _ANY_DROP_COUNTS = "With repeats, any drop counts, even one by chance. `caseflip investigate` tells the two apart."
 
 
+class VerdictData(NamedTuple):
+    # The ids that count against the change, for a report that has one test per case.
+    blamed: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True)
 class Verdict:
     """`pass`, `fail` or `undecided`, and why."""
@@ -36,11 +39,13 @@ class Verdict:
 
     status: Status
     reasons: list[str]
-    # The ids that count against the change, for a report that has one test per case.
-    _blamed: frozenset[str] = field(default=frozenset(), repr=False)
+    _data: VerdictData = field(default=VerdictData(), repr=False)
+
+    def __inner__(self) -> VerdictData:
+        return self._data
 
 
-def decide(comparison: "Comparison", gate: Gate) -> Verdict:
+def decide(comparison: ComparisonData, gate: Gate) -> Verdict:
     protected = _protected(comparison, gate.protect)
     findings = [
         *(_by_name(comparison, gate.allow_broken) if gate.max_drop is None else []),
@@ -58,10 +63,10 @@ def decide(comparison: "Comparison", gate: Gate) -> Verdict:
     blamed = frozenset(id for found in findings for id in found.blamed)
     if blamed and gate.max_drop is None and _may_be_noise(comparison):
         reasons.append(_MAY_BE_NOISE)
-    return Verdict(status, reasons, blamed)
+    return Verdict(status, reasons, VerdictData(blamed))
 
 
-def _by_name(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Finding]:
+def _by_name(comparison: ComparisonData, allowed: frozenset[str]) -> Iterator[Finding]:
     worsened = [case.id for case in comparison.worsened]
     for ids, what in ((comparison.newly_broken, "newly broken"), (worsened, "got worse")):
         yield from about("fail", [id for id in ids if id not in allowed], what)
@@ -74,10 +79,10 @@ def _by_name(comparison: "Comparison", allowed: frozenset[str]) -> Iterator[Find
         yield finding("pass", "No case is newly broken.")
 
 
-def _protected(comparison: "Comparison", protect: frozenset[str]) -> set[str]:
+def _protected(comparison: ComparisonData, protect: frozenset[str]) -> set[str]:
     if not protect:
         return set()
-    labels = {pair.id: _labels(pair) for pair in comparison._pairs}
+    labels = {pair.id: _labels(pair) for pair in comparison.pairs}
     known = set().union(*labels.values())
     # A slip here would protect nothing and say nothing.
     if unknown := sorted(protect - known):
@@ -85,17 +90,17 @@ def _protected(comparison: "Comparison", protect: frozenset[str]) -> set[str]:
     return {id for id in labels if labels[id] & protect}
 
 
-def _by_protection(comparison: "Comparison", protected: set[str], allowed: frozenset[str]) -> Iterator[Finding]:
-    worse = [pair for pair in comparison._shared if pair.id in protected and _did_worse(comparison, pair)]
+def _by_protection(comparison: ComparisonData, protected: set[str], allowed: frozenset[str]) -> Iterator[Finding]:
+    worse = [pair for pair in comparison.shared if pair.id in protected and _did_worse(comparison, pair)]
     advice = "" if all(pair.lost for pair in worse) else _ANY_DROP_COUNTS
     yield from about("fail", [pair.id for pair in worse], "did worse", advice, noun="protected case")
     retired = [id for id in comparison.retired if id in protected and id not in allowed]
     yield from about("undecided", retired, "retired", "To accept that, use allow_broken.", noun="protected case")
 
 
-def _did_worse(comparison: "Comparison", pair: Pair) -> bool:
+def _did_worse(comparison: ComparisonData, pair: Pair) -> bool:
     """Any lower rate of any aspect counts, unless reruns have looked into it."""
-    if pair.lost or comparison._confirming:
+    if pair.lost or comparison.confirming:
         return bool(pair.lost)
     return any(aspect.counts(pair.old, pair.new).drop > 0 for aspect in (PASSING, *side_aspects(pair.old, pair.new)))
 
@@ -115,9 +120,9 @@ def _labels_in(expected: Json) -> list[str]:
     return [as_text(expected)]
 
 
-def _may_be_noise(comparison: "Comparison") -> bool:
-    if comparison._investigation is not None or not comparison.newly_fixed or not comparison.newly_broken:
+def _may_be_noise(comparison: ComparisonData) -> bool:
+    if comparison.investigation is not None or not comparison.newly_fixed or not comparison.newly_broken:
         return False
-    flipped = [*comparison._by_outcome["newly_broken"], *comparison._by_outcome["newly_fixed"]]
-    live = not comparison.new._header.replayed
+    flipped = [*comparison.by_outcome["newly_broken"], *comparison.by_outcome["newly_fixed"]]
+    live = not comparison.new.header.replayed
     return live and any(result.model_calls and "script" not in result.case.extra for p in flipped for result in p.new)

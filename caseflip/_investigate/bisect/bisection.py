@@ -1,4 +1,4 @@
-"""Finding the fewest edits that must be undone in today's files for a broken case to pass again."""
+"""Cure the fewest edits that must be undone in today's files for a broken case to pass again."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ _SPENT = f"Bisection reached its limit of {MOST_VERSIONS} versions or {MOST_RUNS
 
 
 @dataclass
-class Finding:
+class Cure:
     """Undoing all of `hunks` made each of `ids` pass again."""
 
     hunks: list[Hunk]
@@ -36,7 +36,7 @@ class Finding:
 
 @dataclass
 class Outcome:
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Cure] = field(default_factory=list)
     # For each case that no finding explains, why: a sentence with a place for the cases.
     unexplained: dict[str, str] = field(default_factory=dict)
 
@@ -81,11 +81,11 @@ class Bisection:
             if passing := [id for id, passes in verdicts.items() if passes]:
                 self._finding(undone).ids.extend(passing)
 
-    def _finding(self, undone: Undone) -> Finding:
+    def _finding(self, undone: Undone) -> Cure:
         hunks = self._pieces(undone)
         known = next((finding for finding in self._outcome.findings if finding.hunks == hunks), None)
         if known is None:
-            self._outcome.findings.append(known := Finding(hunks, []))
+            self._outcome.findings.append(known := Cure(hunks, []))
         return known
 
     def _pieces(self, undone: Undone) -> list[Hunk]:

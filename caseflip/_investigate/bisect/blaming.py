@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from caseflip._base.errors import listing
 from caseflip._base.jsonform import JsonObject, digest
 from caseflip._compare.aspects import Aspect
-from caseflip._compare.comparison import Comparison
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._investigate.bisect.bisection import Bisection, Outcome
-from caseflip._investigate.bisect.probes import Prober, Tally, Undone
+from caseflip._investigate.bisect.probes import PassCount, Prober, Undone
 from caseflip._investigate.edits import ChangedFile, patch_of, span_of
-from caseflip._investigate.samples import Samples, Source
+from caseflip._investigate.samples import Samples, Supplier
 from caseflip._investigate.versions.from_git import FromGit
 from caseflip._investigate.versions.processes import ChildVersion, VersionFailed
 from caseflip._investigate.versions.version import Deliver, Wanted
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._replay import Cassette
 
 # Above the repeats of any rerun, since a setup may seed its world by the repeat.
@@ -33,11 +33,15 @@ class Blame:
 
 
 def blame(
-    comparison: Comparison, versions: FromGit, files: Sequence[ChangedFile], samples: Samples, replayed: Cassette | None
+    comparison: ComparisonData,
+    versions: FromGit,
+    files: Sequence[ChangedFile],
+    samples: Samples,
+    replayed: Cassette | None,
 ) -> Blame:
-    aspects = comparison._regressions
+    aspects = comparison.regressions
     seen = {}
-    for pair in (pair for pair in comparison._shared if pair.id in aspects):
+    for pair in (pair for pair in comparison.shared if pair.id in aspects):
         sides = ([*pair.old, *pair.old_reruns], [*pair.new, *pair.new_reruns])
         seen[pair.id] = (_tally(aspects[pair.id], sides[0]), _tally(aspects[pair.id], sides[1]))
     with ExitStack() as stack:
@@ -67,7 +71,7 @@ class _Trials:
         def run(wanted: Wanted, deliver: Deliver) -> None:
             self._version(undone).run(wanted, deliver)
 
-        source = Source("new", run, scores=False, cassette=self._replayed, undone=_name(undone))
+        source = Supplier("new", run, scores=False, cassette=self._replayed, undone=_name(undone))
         try:
             results = self._samples.get(source, [(id, self._next_repeat(undone, id)) for id in ids])
         except VersionFailed:
@@ -96,12 +100,12 @@ def _name(undone: Undone) -> str:
     return digest(sorted(repr((edit.file, edit.line, edit.old, edit.new)) for edit in undone))
 
 
-def _holds(aspect: Aspect, result: Result) -> bool | None:
+def _holds(aspect: Aspect, result: ResultData) -> bool | None:
     return None if result.unmeasured else aspect.holds(result)
 
 
-def _tally(aspect: Aspect, results: Iterable[Result]) -> Tally:
-    tally = Tally()
+def _tally(aspect: Aspect, results: Iterable[ResultData]) -> PassCount:
+    tally = PassCount()
     for result in results:
         tally.add(_holds(aspect, result))
     return tally

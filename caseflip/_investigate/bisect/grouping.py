@@ -1,4 +1,4 @@
-"""Finding the hunks that only load together, such as those of a rename, by the names that they add or remove."""
+"""Undone the hunks that only load together, such as those of a rename, by the names that they add or remove."""
 
 import io
 import itertools

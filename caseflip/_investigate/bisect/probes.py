@@ -29,7 +29,7 @@ class OutOfBudget(Exception):
 
 
 @dataclass
-class Tally:
+class PassCount:
     passes: int = 0
     fails: int = 0
     unmeasured: int = 0
@@ -47,11 +47,11 @@ class Tally:
 class Prober:
     """`seen` holds each case's tallies on the old version and on today's. With `steady`, one sample decides."""
 
-    def __init__(self, trial: Trial, seen: Mapping[str, tuple[Tally, Tally]], steady: bool) -> None:
+    def __init__(self, trial: Trial, seen: Mapping[str, tuple[PassCount, PassCount]], steady: bool) -> None:
         self._trial = trial
         self._seen = seen
         self._steady = steady
-        self._tallies: dict[tuple[Undone, str], Tally] = {}
+        self._tallies: dict[tuple[Undone, str], PassCount] = {}
         self.loads: dict[Undone, bool] = {}
         self.runs = 0
 
@@ -85,8 +85,8 @@ class Prober:
             self.runs += 1
             self._tally(undone, id).add(passed)
 
-    def _tally(self, undone: Undone, id: str) -> Tally:
-        return self._tallies.setdefault((undone, id), Tally())
+    def _tally(self, undone: Undone, id: str) -> PassCount:
+        return self._tallies.setdefault((undone, id), PassCount())
 
     def _verdict(self, undone: Undone, id: str, odds: float) -> bool | None:
         tally = self._tally(undone, id)
@@ -106,7 +106,7 @@ class Prober:
         evidence, (up, down) = self._evidence(tally, id), self._weights(id)
         return math.ceil(min((math.log(odds) - evidence) / up, (math.log(odds) + evidence) / -down))
 
-    def _evidence(self, tally: Tally, id: str) -> float:
+    def _evidence(self, tally: PassCount, id: str) -> float:
         up, down = self._weights(id)
         return tally.passes * up + tally.fails * down
 

@@ -22,7 +22,7 @@ from caseflip._investigate.versions.harness import Harness, describe_harness, in
 from caseflip._investigate.versions.recipe import HARNESS, Recipe, file_in, unpacked
 from caseflip._investigate.versions.relocating import Relocation
 from caseflip._investigate.versions.version import Wanted, local_version
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._replay import Cassette
 from caseflip._run.targets import target_named
 from caseflip._scorers.builtin import Builtin
@@ -148,9 +148,9 @@ class _Child:
                 relocation.check()
                 self._send("done", None)
 
-    def _hand_over(self, result: Result) -> None:
+    def _hand_over(self, result: ResultData) -> None:
         """Waits until it is stored: a kill would lose results that were still on their way, and they are paid for."""
-        self._send("result", result._stored)
+        self._send("result", result.stored)
         if not self._is_dismissed:
             self._receipts.acquire()
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError, warn
+from caseflip._base.fingerprint import Fingerprint, file_digest
 from caseflip._base.jsonform import digest
 from caseflip._investigate.git import Repository
-from caseflip._investigate.saved_results import Mark
 from caseflip._investigate.versions.child import Order
 from caseflip._investigate.versions.harness import Harness
 from caseflip._investigate.versions.processes import ChildVersion, Launcher, VersionFailed
 from caseflip._investigate.versions.recipe import Recipe, packed
 from caseflip._investigate.versions.version import Conditions, settings_digests
-from caseflip._investigate.versions.workspace import Workspace, file_digest
+from caseflip._investigate.versions.workspace import Workspace
 from caseflip._replay import Cassette
 from caseflip._replay.store import storage
 
@@ -93,15 +93,15 @@ class FromGit:
         storage.write(both, storage.Recordings(calls, now.embedded | then.embedded))
         return Cassette(both, tools=cassette.tools, ignore=cassette.ignore)
 
-    def mark(self, side: str, version: Any) -> Mark:
+    def fingerprint(self, side: str, version: Any) -> Fingerprint:
         recipe, workspace, harness = self._recipe, self.workspace, self.today.harness
         shared: dict[str, Any] = {"the graph's name": recipe.reference, "the commit": self.commit, **recipe.named}
         shared |= settings_digests(recipe.settings) | workspace.settings_digests()
         if side == "new":
-            return Mark(shared | workspace.digests(), loose=workspace.may_be_made_by_a_run())
+            return Fingerprint(shared | workspace.digests(), optional=workspace.may_be_made_by_a_run())
         sources = [source for part in harness.parts.values() if isinstance(part, list) for source in part]
         shared |= {source.file: digest(source.text) for source in sources}
-        return Mark(shared | {name: file_digest(workspace.root / name) for name in workspace.adopted})
+        return Fingerprint(shared | {name: file_digest(workspace.root / name) for name in workspace.adopted})
 
     def _take_harness(self, version: ChildVersion) -> None:
         if self._harness is None:

@@ -29,7 +29,7 @@ _IMPORTS = (ast.Import, ast.ImportFrom)
 
 
 @dataclass(frozen=True)
-class Source:
+class Expression:
     """An expression, and today's text of the file in which it has its meaning. `file` is from the root."""
 
     file: str
@@ -40,7 +40,7 @@ class Source:
 @dataclass
 class Harness:
     # For the user and the setup, what to evaluate in turn, of which the last gives the value; or its pickle.
-    parts: dict[str, list[Source] | bytes] = field(default_factory=dict)
+    parts: dict[str, list[Expression] | bytes] = field(default_factory=dict)
     # The files that it needs, which a version that lacks them may be given.
     needs: set[str] = field(default_factory=set)
 
@@ -56,7 +56,7 @@ def describe_harness(target: Target, held: Any, parts: Iterable[str], root: Path
             harness.parts[part] = packed(value, f"the Target's {part}")
             continue
         places = dict.fromkeys(filter(None, [_definition(value, root), place]))
-        harness.parts[part] = [Source(file, _text(root / file), expression) for file, expression in places]
+        harness.parts[part] = [Expression(file, _text(root / file), expression) for file, expression in places]
         harness.needs |= {name for file, _ in places for name in _with_imports(root, file)}
     if home and (graph := _place(reference_to(target.graph), root)) and graph[0] != home[0]:
         # This file only wraps a graph that is made elsewhere.
@@ -144,7 +144,9 @@ def install_harness(harness: Harness, target: Target, relocation: Relocation) ->
     return values
 
 
-def _transplanted(source: Source, path: Path, target: Target, elsewhere: set[str], done: set[tuple[str, str]]) -> Any:
+def _transplanted(
+    source: Expression, path: Path, target: Target, elsewhere: set[str], done: set[tuple[str, str]]
+) -> Any:
     """`elsewhere` holds the names that the agent's other files mention. `done` holds the statements already run."""
     namespace = load_object(f"{path}:__dict__")
     old, today = ast.parse(_text(path)).body, ast.parse(source.text).body

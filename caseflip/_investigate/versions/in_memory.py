@@ -5,13 +5,13 @@ from dataclasses import replace
 from os import PathLike, fspath
 from typing import Any
 
+from caseflip._base.fingerprint import Fingerprint
 from caseflip._graph.target import Target
-from caseflip._investigate.saved_results import Mark
 from caseflip._investigate.versions.version import Conditions, LocalVersion, local_version, settings_digests
 from caseflip._replay import Cassette
 from caseflip._run.scoring import Scorers
 from caseflip._run.targets import target_named
-from caseflip._usercode.fingerprint import code_version
+from caseflip._usercode.code_parts import code_parts
 
 
 class InMemory:
@@ -30,12 +30,12 @@ class InMemory:
     def replayed(self, side: str, cassette: Cassette) -> Cassette:
         return cassette
 
-    def mark(self, side: str, version: Any) -> Mark:
+    def fingerprint(self, side: str, version: Any) -> Fingerprint:
         target = self._target(side)
-        code = code_version([version.sampler.built.source_graph, *filter(callable, [target.graph])])
+        code = code_parts([version.sampler.built.source_graph, *filter(callable, [target.graph])])
         settings = {name: value for name, value in vars(target).items() if name != "graph"}
         # Which files a process happens to have imported is no difference.
-        return Mark(code | settings_digests(settings), loose=list(code))
+        return Fingerprint(code | settings_digests(settings), optional=list(code))
 
     def _target(self, side: str) -> Target:
         if side not in self._targets:

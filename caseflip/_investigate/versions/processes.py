@@ -10,19 +10,19 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-import caseflip
 from caseflip._base.errors import EvalError
+from caseflip._base.ownership import PACKAGE
 from caseflip._investigate.versions.child import STORED, Order
 from caseflip._investigate.versions.harness import Harness
 from caseflip._investigate.versions.version import Deliver, Wanted
 from caseflip._model.header import Header
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 
 # Elsewhere a fork is unsafe or unknown, and each version gets a new interpreter.
 FORKS = sys.platform == "linux"
 
 # This very caseflip, wherever it is. Its folder leaves the path again, as it may hold other things.
-_HOME = Path(caseflip.__file__).parents[1]
+_HOME = PACKAGE.parent
 _START = (
     "import sys; sys.path.insert(0, sys.argv[1]); import caseflip; del sys.path[0]; "
     f"import {__package__}.child as child; child.{{}}"
@@ -94,7 +94,7 @@ class ChildVersion:
         self._send(list(wanted))
         try:
             while (message := self._receive())[0] == "result":
-                deliver(Result(message[1]))
+                deliver(ResultData(message[1]))
                 self._send(STORED)
         except VersionFailed as error:
             raise self.explain(error) from None

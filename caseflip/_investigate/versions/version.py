@@ -9,16 +9,16 @@ from caseflip._base.jsonform import digest, exact_json_form
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.case import Case
 from caseflip._model.header import Header
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._replay import Cassette
 from caseflip._run.arguments import check_limits, open_cassette
 from caseflip._run.sampling import Sampler
 from caseflip._run.scoring import Scorers
-from caseflip._usercode.fingerprint import GRAPH, code_version
+from caseflip._usercode.code_parts import GRAPH, code_parts
 
 # Ids, each with the number of its repeat.
 Wanted = Sequence[tuple[str, int]]
-Deliver = Callable[[Result], None]
+Deliver = Callable[[ResultData], None]
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ class LocalVersion:
             self.header = replace(self.header, replayed=session.replayed, replayed_tools=session.replayed_tools)
 
     def run(self, wanted: Wanted, deliver: Deliver) -> None:
-        results: list[Result] = []
+        results: list[ResultData] = []
 
-        def keep(result: Result) -> None:
+        def keep(result: ResultData) -> None:
             results.append(result)
             deliver(result)
 
@@ -77,6 +77,6 @@ def local_version(
 def settings_digests(settings: Mapping[str, Any]) -> dict[str, str]:
     """The same in another process, and after a run has changed a function's counters."""
     return {
-        f"the Target's {name}": code_version([value])[GRAPH] if callable(value) else digest(exact_json_form(value))
+        f"the Target's {name}": code_parts([value])[GRAPH] if callable(value) else digest(exact_json_form(value))
         for name, value in settings.items()
     }

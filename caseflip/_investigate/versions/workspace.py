@@ -1,7 +1,6 @@
 """A temporary copy of the project: first the old version, and later any mix of the old and today's."""
 
 import filecmp
-import hashlib
 import itertools
 import os
 import shutil
@@ -10,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from caseflip._base.errors import EvalError
+from caseflip._base.fingerprint import file_digest
 from caseflip._investigate.edits import ChangedFile, Edit
 from caseflip._investigate.git import Repository
 
@@ -60,7 +60,7 @@ class Workspace:
 
     def digests(self) -> dict[str, str | None]:
         """Of each of today's files that differs from the old one."""
-        return {name: file_digest(self.root / name) for name in [*self._changed, *self.adopted]}
+        return {name: _entry_digest(self.root / name) for name in [*self._changed, *self.adopted]}
 
     def may_be_made_by_a_run(self) -> list[str]:
         return [name for name in self._changed if name not in self._tracked and not name.endswith(".py")]
@@ -68,7 +68,7 @@ class Workspace:
     def settings_digests(self) -> dict[str, str | None]:
         """Of the ignored .env files, which often name the model."""
         names = [name for name in self._ignored if PurePosixPath(name).name.startswith(".env")]
-        return {name: file_digest(self.root / name) for name in names}
+        return {name: _entry_digest(self.root / name) for name in names}
 
     def changed_files(self) -> list[ChangedFile]:
         """Both forms of each are set aside now, since the user may go on editing and the copy will be rewritten."""
@@ -120,7 +120,7 @@ class Workspace:
             # A file that git has stopped tracking, and now ignores, was not deleted.
             return name in self._old and new.is_file()
         if old.is_symlink() or new.is_symlink():
-            return file_digest(old) == file_digest(new)
+            return _entry_digest(old) == _entry_digest(new)
         return filecmp.cmp(old, new, shallow=False)
 
     def _share(self, name: str) -> None:
@@ -159,10 +159,5 @@ def _place(source: Path, target: Path) -> None:
     shutil.copy2(source, target, follow_symlinks=False)
 
 
-def file_digest(path: Path) -> str | None:
-    if path.is_symlink():
-        return os.readlink(path)
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _entry_digest(path: Path) -> str | None:
+    return os.readlink(path) if path.is_symlink() else file_digest(path)

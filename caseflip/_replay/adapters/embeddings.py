@@ -20,7 +20,7 @@ from caseflip._replay.match.misses import how_it_differs
 from caseflip._replay.player import Caller
 from caseflip._replay.store.calls import Call, Part, Request
 from caseflip._replay.store.clock import Moment
-from caseflip._replay.store.pending import Journal
+from caseflip._replay.store.pending import PendingCalls
 
 METHODS = ("embed_query", "embed_documents", "aembed_query", "aembed_documents")
 
@@ -29,11 +29,11 @@ _WIDTHS = {"float32": "f", "float64": "d"}
 
 
 class Vectors:
-    """The recorded vectors of one cassette. With no journal it is a replay."""
+    """The recorded vectors of one cassette. With no `pending` it is a replay."""
 
-    def __init__(self, recorded: Mapping[Digests, Call], ignore: Ignore, journal: Journal | None) -> None:
+    def __init__(self, recorded: Mapping[Digests, Call], ignore: Ignore, pending: PendingCalls | None) -> None:
         self.token = uuid.uuid4().hex
-        self.journal = journal
+        self.pending = pending
         self._calls = dict(recorded)
         self._ignore = ignore
         self._dated = [call for call in recorded.values() if call.moment]
@@ -57,8 +57,8 @@ class Vectors:
         kept = [self._calls.setdefault(call.request.digests, call) for call in calls]
         new = [call for call, first in zip(calls, kept, strict=True) if call is first]
         self._made += new
-        if self.journal and new:
-            self.journal.add_embedded(new)
+        if self.pending and new:
+            self.pending.add_embedded(new)
         return kept
 
     def hand_over(self) -> tuple[list[Call], set[Digests]]:
@@ -121,7 +121,7 @@ class _Exchange:
         self._asked = [_asking(callee, Part(secrets.hide({role: exact_json_form(text)}))) for text in self._texts]
         self._found = list(map(caller.vectors.find, self._asked))
         self.lacking = [index for index, found in enumerate(self._found) if not found]
-        if self.lacking and not caller.vectors.journal and not caller.predates_embeddings:
+        if self.lacking and not caller.vectors.pending and not caller.predates_embeddings:
             why = caller.vectors.why_missed(self._asked[self.lacking[0]])
             raise caller.miss(caller.site(), f"has no embedding of this text.\n{why}")
 

@@ -22,7 +22,7 @@ _LONGEST_HEADER = 4096
 
 
 @dataclass(frozen=True)
-class Journal:
+class PendingCalls:
     """Can be sent to a worker. One on the same machine writes to it too."""
 
     path: Path
@@ -32,7 +32,7 @@ class Journal:
     written: set[str] = field(default_factory=set)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Journal, (self.path, self.mode, self.token)
+        return PendingCalls, (self.path, self.mode, self.token)
 
     def start(self) -> None:
         write_text(self.path, self._header())
@@ -42,13 +42,13 @@ class Journal:
 
     def add_finished(self, execution: Execution, calls: list[Call], ending: Ending) -> None:
         try:
-            JournalWriter(self).add(calls, execution=execution, ending=asdict(ending))
+            PendingWriter(self).add(calls, execution=execution, ending=asdict(ending))
         except OSError as error:
             raise cannot_write(self.path, error) from error
 
     def add_embedded(self, calls: list[Call]) -> None:
         with suppress(OSError):
-            JournalWriter(self).add(calls)
+            PendingWriter(self).add(calls)
 
     def append(self, entry: JsonObject) -> None:
         header = self._header().encode()
@@ -61,14 +61,14 @@ class Journal:
                 file.write(line)
 
 
-class JournalWriter:
+class PendingWriter:
     """For the calls of one execution. A line holds only the messages that its writer's earlier lines lack."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, pending: PendingCalls) -> None:
+        self._pending = pending
         self._name = uuid.uuid4().hex
         self._shared: JsonObject = {}
-        self._packer = Packer(self._shared, journal.written)
+        self._packer = Packer(self._shared, pending.written)
         self._messages_written = 0
         # Reentrant: the garbage collector may close a forgotten stream at any moment.
         self._lock = threading.RLock()
@@ -78,9 +78,9 @@ class JournalWriter:
             packed = list(map(self._packer.call, calls))
             messages = self._packer.messages[self._messages_written :]
             new = {"shared": self._shared, "writer": self._name, "messages": messages, "calls": packed}
-            self._journal.append(details | new)
+            self._pending.append(details | new)
             self._messages_written += len(messages)
-            self._journal.written.update(self._shared)
+            self._pending.written.update(self._shared)
             self._shared.clear()
 
 
@@ -88,8 +88,8 @@ def _never_creating(path: str, flags: int) -> int:
     return os.open(path, flags & ~os.O_CREAT)
 
 
-def with_journal(recordings: Recordings, path: Path) -> Recordings:
-    """`recordings`, and what the journal at `path` adds to them, if there is one."""
+def with_pending(recordings: Recordings, path: Path) -> Recordings:
+    """`recordings`, and what the pending calls at `path` add to them, if there are any."""
     try:
         with path.open("rb") as file:
             header = _entry(file.readline(_LONGEST_HEADER))

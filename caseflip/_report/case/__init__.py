@@ -1,1 +1,4 @@
-"""One case, as a conversation: alone, or two versions side by side."""
+"""One case, step by step, in one version or in two side by side.
+
+Others import `view` and `as_text`. Read `view.py` first, and then `transcript.py`.
+"""

@@ -6,8 +6,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from caseflip._base.text import visible
-from caseflip._compare.causes.causes import Cause
-from caseflip._compare.volatile import steady_text
+from caseflip._base.volatile import steady_text
+from caseflip._compare.causes.causes import CountedCause
 from caseflip._report.case.entries import Entry
 
 # The places of an entry in the old transcript and in the new. None where only the other has it.
@@ -120,7 +120,7 @@ def _is_same(old: Entry, new: Entry, renamed: Collection[str]) -> bool:
     return len(old.route) == len(new.route) and all(map(is_same_node, old.route, new.route))
 
 
-def first_that_matters(found: Sequence[Row], cause: Cause | None, both_passed: bool) -> int | None:
+def first_that_matters(found: Sequence[Row], cause: CountedCause | None, both_passed: bool) -> int | None:
     """The place of the row that shows the case's cause; else of the first difference that is more than wording."""
     differing = [place for place, row in enumerate(found) if not row.same]
     if not differing:
@@ -134,7 +134,7 @@ def first_that_matters(found: Sequence[Row], cause: Cause | None, both_passed: b
     return _call_behind(found, next(chain(weighty, of_cause, answers, differing)))
 
 
-def _shows(row: Row, cause: Cause) -> bool:
+def _shows(row: Row, cause: CountedCause) -> bool:
     entries = [entry for entry in (row.old, row.new) if entry]
     if cause.tool:
         if cause.kind == "error":

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from caseflip._base.jsonform import ABSENT, Json, canonical
 from caseflip._base.text import as_text, visible
-from caseflip._model.events import Pause, ToolCall, ToolUse
+from caseflip._model.events import LoggedPause, LoggedToolUse, ToolCall
 from caseflip._model.messages import is_message, messages_in, text_of
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._model.step import END, RETURNED, START, Step, is_call
 from caseflip._report.case.entries import Entry, Fields, Kind, fields_of, output_fields, said
 
@@ -24,18 +24,18 @@ class _Call(NamedTuple):
 
     step: Step
     tools: list[ToolCall]
-    uses: list[ToolUse]
-    pauses: list[Pause]
+    uses: list[LoggedToolUse]
+    pauses: list[LoggedPause]
     encloses: bool
     cut_short: bool
 
 
-def transcript(result: Result) -> list[Entry]:
+def transcript(result: ResultData) -> list[Entry]:
     return list(_Teller(result).entries())
 
 
 class _Teller:
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: ResultData) -> None:
         self._result = result
         # Each message so far, and the last value of each key, so that one handed on is not told twice.
         self._told: set[str] = set()
@@ -48,10 +48,10 @@ class _Teller:
     def entries(self) -> Iterator[Entry]:
         result = self._result
         calls = _in_order(result)
-        inputs = [turn["input"] for turn in result._stored.get("turns", ())] or [result._stored["case"]["input"]]
+        inputs = [turn["input"] for turn in result.stored.get("turns", ())] or [result.stored["case"]["input"]]
         for turn in range(max([len(inputs), *(call.step.turn + 1 for call in calls)])):
             if turn < len(inputs):
-                yield from self._given(inputs[turn], turn + 1 if result._is_conversation else 0)
+                yield from self._given(inputs[turn], turn + 1 if result.is_conversation else 0)
             for call in calls:
                 if call.step.turn == turn:
                     yield from self._step(call)
@@ -160,16 +160,16 @@ class _Teller:
                 yield Entry("result", visible(tool.name), output_fields(use.output), failed=use.status == "error")
 
 
-def _in_order(result: Result) -> list[_Call]:
+def _in_order(result: ResultData) -> list[_Call]:
     """A subgraph's node writes when its inner nodes are done, so it follows them."""
     steps, tools = result.steps, iter(result.tools)
     pauses = _pauses_by_step(result, steps)
-    uses: dict[int | None, list[ToolUse]] = {}
+    uses: dict[int | None, list[LoggedToolUse]] = {}
     for use in result.tool_log or ():
-        uses.setdefault(use._step, []).append(use)
+        uses.setdefault(use.step, []).append(use)
     ordered: list[_Call] = []
     waiting: list[_Call] = []
-    for place, (step, outline) in enumerate(zip(steps, result._outlines, strict=True)):
+    for place, (step, outline) in enumerate(zip(steps, result.outlines, strict=True)):
         while waiting and waiting[-1].step.depth >= step.depth:
             ordered.append(waiting.pop())
         encloses = place + 1 < len(steps) and steps[place + 1].depth > step.depth
@@ -178,15 +178,15 @@ def _in_order(result: Result) -> list[_Call]:
     return ordered + waiting[::-1]
 
 
-def _pauses_by_step(result: Result, steps: list[Step]) -> dict[int, list[Pause]]:
-    found: dict[int, list[Pause]] = {}
+def _pauses_by_step(result: ResultData, steps: list[Step]) -> dict[int, list[LoggedPause]]:
+    found: dict[int, list[LoggedPause]] = {}
     for pause in result.pauses or ():
-        named = (place for place, step in enumerate(steps) if (step.node, step.turn) == (pause.node, pause._turn))
-        found.setdefault(next(named, len(steps) - 1) if pause._step is None else pause._step, []).append(pause)
+        named = (place for place, step in enumerate(steps) if (step.node, step.turn) == (pause.node, pause.turn))
+        found.setdefault(next(named, len(steps) - 1) if pause.step is None else pause.step, []).append(pause)
     return found
 
 
-def _pause(pause: Pause) -> Entry:
+def _pause(pause: LoggedPause) -> Entry:
     parts = {"question": pause.question, "reply": pause.reply}
     return Entry("pause", fields=_arguments({name: part for name, part in parts.items() if part is not None}))
 

@@ -6,15 +6,15 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from caseflip._base.errors import EvalError, listing, suggestion
-from caseflip._compare.comparison import Comparison
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.pairs import Pair
-from caseflip._model.result import Result
-from caseflip._model.run import Run
+from caseflip._model.result_data import ResultData
+from caseflip._model.run_data import RunData
 from caseflip._report.case.alignment import Row, first_that_matters, rows
 from caseflip._report.case.entries import Entry
 from caseflip._report.case.facts import about, ending, ending_in_words, facts
 from caseflip._report.case.transcript import transcript
-from caseflip._report.edits import Edit, edit_of
+from caseflip._report.edits import ShownEdit, edit_of
 from caseflip._report.notes import CaseNotes, in_words
 from caseflip._summary.node_counts import by_case
 from caseflip._summary.picks import shown_repeat, shown_results
@@ -45,7 +45,7 @@ class CaseView:
     rows: list[Row]
     first: int | None = None
     notes: list[str] = field(default_factory=list)
-    edits: list[Edit] = field(default_factory=list)
+    edits: list[ShownEdit] = field(default_factory=list)
     # For each version with repeats, how each ended.
     repeats: dict[str, list[str]] = field(default_factory=dict)
 
@@ -73,13 +73,13 @@ class CaseView:
         return case_html(self)
 
 
-def case_of(comparison: Comparison, id: Any, repeat: Any = None) -> CaseView:
+def case_of(comparison: ComparisonData, id: Any, repeat: Any = None) -> CaseView:
     """`repeat` is a Result's `repeat`, or one for each version. By default, those that show the outcome best."""
-    pairs = {pair.id: pair for pair in comparison._pairs}
+    pairs = {pair.id: pair for pair in comparison.pairs}
     pair = pairs[_known_id(id, pairs, "Neither run has")]
     asked = repeat if isinstance(repeat, tuple | list) and len(repeat) == 2 else (repeat, repeat)
     every = [*pair.old, *pair.old_reruns], [*pair.new, *pair.new_reruns]
-    sides = zip(comparison._names, every, asked, shown_results(pair), strict=True)
+    sides = zip(comparison.names, every, asked, shown_results(pair), strict=True)
     ran = [(name, results, _chosen(name, results, wanted, best)) for name, results, wanted, best in sides if best]
     shown = [result for _, _, result in ran]
     notes = CaseNotes(comparison)
@@ -98,9 +98,9 @@ def case_of(comparison: Comparison, id: Any, repeat: Any = None) -> CaseView:
     )
 
 
-def case_of_run(run: Run, id: Any, repeat: Any = None) -> CaseView:
+def case_of_run(run: RunData, id: Any, repeat: Any = None) -> CaseView:
     cases = by_case(run)
-    if str(id) in run._header.retired and str(id) not in cases:
+    if str(id) in run.header.retired and str(id) not in cases:
         raise EvalError(f'The case "{id}" is retired, so "{run.name}" did not run it.')
     results = cases[_known_id(id, cases, f'The run "{run.name}" does not have')]
     result = _chosen(run.name, results, repeat, shown_repeat(results))
@@ -115,8 +115,8 @@ def case_of_run(run: Run, id: Any, repeat: Any = None) -> CaseView:
     )
 
 
-def renamed_nodes(comparison: Comparison) -> set[str]:
-    return set(comparison.old._header.graph.nodes) ^ set(comparison.new._header.graph.nodes)
+def renamed_nodes(comparison: ComparisonData) -> set[str]:
+    return set(comparison.old.header.graph.nodes) ^ set(comparison.new.header.graph.nodes)
 
 
 def _side_by_side(sides: Sequence[list[Entry]], renamed: Collection[str]) -> list[Row]:
@@ -132,7 +132,7 @@ def _known_id(id: Any, known: dict[str, Any], lacks: str) -> str:
     return str(id)
 
 
-def _chosen(name: str, results: list[Result], repeat: Any, best: Result) -> Result:
+def _chosen(name: str, results: list[ResultData], repeat: Any, best: ResultData) -> ResultData:
     by_repeat = {result.repeat: result for result in results}
     if repeat is None:
         return best
@@ -142,11 +142,11 @@ def _chosen(name: str, results: list[Result], repeat: Any, best: Result) -> Resu
     return by_repeat[repeat]
 
 
-def _name(name: str, results: list[Result], shown: Result) -> str:
+def _name(name: str, results: list[ResultData], shown: ResultData) -> str:
     return f"{name}, repeat {shown.repeat}" if len(results) > 1 else name
 
 
-def _endings(results: list[Result]) -> list[str]:
+def _endings(results: list[ResultData]) -> list[str]:
     """Repeats that ended alike share a line."""
     alike: dict[str, list[str]] = {}
     for result in results:

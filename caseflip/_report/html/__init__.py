@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from caseflip._base.memory import collector_paused
-from caseflip._compare.comparison import Comparison
+from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.verdict.verdict import Verdict
-from caseflip._model.run import Run
+from caseflip._model.run_data import RunData
 from caseflip._report.case.view import CaseView
 from caseflip._report.html.explore import explore_data
 from caseflip._report.html.of_comparison import ComparisonPage
@@ -25,12 +25,12 @@ def pages(overview: Overview) -> tuple[str, str]:
     return render("eval_report.html", page=page, room=PAGE), render("explore.html", page=page, room=EXPLORE, data=data)
 
 
-def comparison_html(comparison: Comparison, verdict: Verdict) -> str:
+def comparison_html(comparison: ComparisonData, verdict: Verdict) -> str:
     with collector_paused():
         return render("comparison.html", page=ComparisonPage(Overview(comparison, verdict)), room=NOTEBOOK)
 
 
-def run_html(run: Run) -> str:
+def run_html(run: RunData) -> str:
     with collector_paused():
         return render("run.html", page=RunPage(run), room=NOTEBOOK)
 

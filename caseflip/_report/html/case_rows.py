@@ -6,21 +6,21 @@ from typing import NamedTuple
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text
 from caseflip._compare.pairs import Pair
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._report.html.room import Excerpt, excerpt
 from caseflip._report.notes import passes
 from caseflip._report.overview import Overview
 from caseflip._summary.lookalikes import told_apart
 from caseflip._summary.node_counts import Repeats, bad_endings
 from caseflip._summary.picks import shown_repeat, shown_results, why_retired
-from caseflip._summary.routes import Detour, Route, route_of
+from caseflip._summary.routes import Route, RouteChange, route_of
 from caseflip._summary.sentences import answer_or_ending, endings_in_words, why_it_failed
 
 
-class Ending(NamedTuple):
+class RowSide(NamedTuple):
     """One version's side of the row. `marked` holds the places on `route` that the other version lacks."""
 
-    result: Result
+    result: ResultData
     answer: Excerpt
     notes: list[Excerpt]
     route: Route
@@ -34,7 +34,7 @@ class CaseRow(NamedTuple):
     inputs: list[Excerpt]
     notes: list[str]
     expected: list[Excerpt]
-    sides: list[Ending | str | None]
+    sides: list[RowSide | str | None]
 
 
 def pair_row(overview: Overview, pair: Pair) -> CaseRow:
@@ -43,8 +43,8 @@ def pair_row(overview: Overview, pair: Pair) -> CaseRow:
     values = told_apart([*(result.answer if result else None for result in shown), *(r.case.expected for r in ran)])
     routes = [route_of(result) if result else () for result in shown]
     differs = len(ran) == 2 and routes[0] != routes[1]
-    marks = Detour(routes[0], routes[1], []).differing() if differs else (set(), set())
-    sides: list[Ending | str | None] = [
+    marks = RouteChange(routes[0], routes[1], []).differing() if differs else (set(), set())
+    sides: list[RowSide | str | None] = [
         _ending(result, answer, results, route, marked) if result else None
         for result, answer, results, route, marked in zip(
             shown, values, (pair.old, pair.new), routes, marks, strict=False
@@ -68,7 +68,7 @@ def is_named_by(id: str, input: Json) -> bool:
     return as_text(input).split() == id.split()
 
 
-def _inputs(id: str, results: list[Result]) -> list[Excerpt]:
+def _inputs(id: str, results: list[ResultData]) -> list[Excerpt]:
     inputs = [result.case.input for result in results]
     return [] if all(is_named_by(id, input) for input in inputs) else _distinct(told_apart(inputs))
 
@@ -77,10 +77,10 @@ def _distinct(values: Sequence[Json]) -> list[Excerpt]:
     return list(dict.fromkeys(map(excerpt, values))) if any(value is not None for value in values) else []
 
 
-def _ending(shown: Result, answer: Json, results: Repeats, route: Route, marked: Collection[int]) -> Ending:
+def _ending(shown: ResultData, answer: Json, results: Repeats, route: Route, marked: Collection[int]) -> RowSide:
     notes = [why_it_failed(shown)]
     if len(results) > 1:
         count = f"passed {sum(result.passed for result in results)} of {len(results)}"
         notes = [count, "" if bad_endings([shown]) else notes[0], endings_in_words(results)]
     said = excerpt(answer if shown.status == "ok" else answer_or_ending(shown))
-    return Ending(shown, said, [excerpt(note) for note in notes if note], route, marked)
+    return RowSide(shown, said, [excerpt(note) for note in notes if note], route, marked)

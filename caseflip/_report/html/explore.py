@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from caseflip._base.text import one_line, visible
 from caseflip._compare.pairs import Pair
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._report.case.alignment import Row, first_that_matters, rows
 from caseflip._report.case.entries import Entry, fields_of
 from caseflip._report.case.facts import about, ending_in_words, facts
@@ -73,7 +73,7 @@ class _Packer:
         self._renamed = renamed_nodes(comparison)
         self._causes = {id: place for place, cause in enumerate(comparison.causes) for id in cause.ids}
         self._moved = {change.id for change in comparison.path_changes}
-        self._shared = {pair.id for pair in comparison._shared}
+        self._shared = {pair.id for pair in comparison.shared}
         self._texts: _Table[str] = _Table(lambda text: _cut(visible(text, keep="\n\t"), _LONGEST_TEXT))
         self._entries: _Table[Entry] = _Table(self._entry)
         self._lists: _Table[tuple[Entry, ...]] = _Table(lambda entries: list(map(self._entries.place, entries)))
@@ -146,14 +146,14 @@ class _Packer:
             "scorer": sorted(
                 {name for it in pair.new or pair.old for name, score in it.scores.items() if not score.passed}
             ),
-            "node": sorted({step.node for result in results for step in result._outlines}),
+            "node": sorted({step.node for result in results for step in result.outlines}),
             "tool": sorted({call.name for result in results for call in result.tool_log or result.tools}),
         }
 
     def _places(self, texts: Iterable[str]) -> list[int]:
         return list(map(self._texts.place, dict.fromkeys(texts)))
 
-    def _place(self, result: Result, whole: bool) -> int:
+    def _place(self, result: ResultData, whole: bool) -> int:
         story = transcript(result) if whole else [Entry("user", "Input", fields_of(result.case.input))]
         told = _Told(ending_in_words(result), _fitted(facts(result), whole), _fitted(story, whole))
         place = self._results.place(told)

@@ -4,8 +4,8 @@ import base64
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from caseflip._compare.comparison import Comparison
-from caseflip._model.run import Run
+from caseflip._compare.comparison_data import ComparisonData
+from caseflip._model.run_data import RunData
 from caseflip._report.costs import Costs
 
 _MOST_NODES, _MOST_EDGES = 60, 150
@@ -32,7 +32,7 @@ def cost_tiles(costs: Costs) -> Iterator[Tile]:
     yield from (Tile(it.text, it.label) for it in costs.totals if not (estimates and it.label == "tokens"))
 
 
-def drawing(source: Run | Comparison) -> Drawing | None:
+def drawing(source: RunData | ComparisonData) -> Drawing | None:
     """None where the graph is too large to draw."""
     # Here, since matplotlib takes a second to load, and one case is shown without it.
     from caseflip.views._picture import Picture

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from caseflip._base.errors import counted
-from caseflip._compare.causes.causes import Cause
+from caseflip._compare.causes.causes import CountedCause
 from caseflip._compare.pairs import COUNTERS, SHARED, Pair
 from caseflip._report.costs import Figure
 from caseflip._report.html.case_rows import CaseRow, is_named_by, pair_row
@@ -38,7 +38,7 @@ class ComparisonPage:
     def __init__(self, overview: Overview) -> None:
         self.overview = overview
         self.comparison = overview.comparison
-        self.has_shared_cases = bool(self.comparison._shared)
+        self.has_shared_cases = bool(self.comparison.shared)
         self.leading: list[CaseList] = overview.lists(*LEADING)
 
     def row(self, pair: Pair) -> CaseRow:
@@ -56,7 +56,7 @@ class ComparisonPage:
 
     @cached_property
     def causes(self) -> list[CauseCard]:
-        pairs = {pair.id: pair for pair in self.comparison._shared} if self.comparison.causes else {}
+        pairs = {pair.id: pair for pair in self.comparison.shared} if self.comparison.causes else {}
         cases = sum(len(cause.ids) for cause in self.comparison.causes)
         return [
             CauseCard(
@@ -71,7 +71,7 @@ class ComparisonPage:
             for cause in self.comparison.causes[:_MOST_CAUSES]
         ]
 
-    def _example(self, cause: Cause, pair: Pair) -> list[tuple[str, Excerpt]]:
+    def _example(self, cause: CountedCause, pair: Pair) -> list[tuple[str, Excerpt]]:
         # The sentence above has already named a lone key.
         is_lone = cause.kind == "wrote" and len(cause.keys) == 1
         values = (cause.old[cause.keys[0]], cause.new[cause.keys[0]]) if is_lone else cause_values(cause)
@@ -88,8 +88,8 @@ class ComparisonPage:
         return sorted(self.overview.nodes.items(), key=lambda item: item[0] not in self.suspects)
 
     @property
-    def detour_outcomes(self) -> list[str]:
-        present = {pair.outcome for detour in self.overview.detours for pair in detour.pairs}
+    def route_change_outcomes(self) -> list[str]:
+        present = {pair.outcome for route_change in self.overview.route_changes for pair in route_change.pairs}
         return [outcome for outcome in SHARED if outcome in present]
 
     def drawing(self) -> Drawing | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from caseflip._base.errors import counted
 from caseflip._compare.pairs import COUNTERS
-from caseflip._model.run import Run
+from caseflip._model.run_data import RunData
 from caseflip._model.step import total
 from caseflip._report.costs import Costs
 from caseflip._report.endings import ending_totals, troubles
@@ -13,29 +13,29 @@ from caseflip._report.html.figures import Drawing, Tile, cost_tiles, drawing
 from caseflip._report.html.sheets import Sheet, sheet
 from caseflip._report.notes import run_sentences
 from caseflip._summary.coverage import unreached
-from caseflip._summary.node_counts import LEDGER, Tally, by_case
+from caseflip._summary.node_counts import LEDGER, NodeCounts, by_case
 from caseflip._summary.picks import mean_score
 
 
 class RunPage:
     row = staticmethod(run_row)
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunData) -> None:
         self._run = run
         self._cases = list(by_case(run).values())
         self.name = run.name
-        self.is_finished = run._finished
-        self.has_repeats = run._header.repeats > 1
+        self.is_finished = run.finished
+        self.has_repeats = run.header.repeats > 1
         self.passing = [results for results in self._cases if all(result.passed for result in results)]
         self.failing = [results for results in self._cases if not all(result.passed for result in results)]
         self.sentences = list(run_sentences({run.name: run}))
         self.troubles = troubles({run.name: run})
-        spent = {counter: [total([result._count(counter) for result in run.results])] for counter in COUNTERS}
+        spent = {counter: [total([result.count(counter) for result in run.results])] for counter in COUNTERS}
         self.costs = Costs([[[result] for result in run.results]], spent)
 
     @property
     def about(self) -> str:
-        header = self._run._header
+        header = self._run.header
         facts = [counted(len(self._cases), "case") + (f" of {header.set.name}" if header.set.name else "")]
         facts += [f"version {header.set.version}"] if header.set.version else []
         facts += [f"each run {header.repeats} times"] if self.has_repeats else []
@@ -48,7 +48,7 @@ class RunPage:
         if flaky := sum(any(result.passed for result in repeats) for repeats in self.failing):
             yield Tile(f"{flaky:,}", "flaky")
         yield from (Tile(f"{count:,}", ending, "worse") for ending, count in ending_totals(run).items() if count)
-        scorers = list(run._header.scorers)
+        scorers = list(run.header.scorers)
         for scorer in scorers if scorers != ["exact"] else []:
             if (mean := mean_score(results, scorer)) is not None:
                 yield Tile(f"{mean:.3g}", f"mean {scorer}")
@@ -58,7 +58,7 @@ class RunPage:
         return drawing(self._run)
 
     def ledger(self) -> Sheet:
-        tally = Tally([result] for result in self._run.results)
+        tally = NodeCounts([result] for result in self._run.results)
         used = [name for name in LEDGER if name == "calls" or any(tally.count(node, name) != 0 for node in tally.nodes)]
         records = [(node, *(tally.count(node, name) for name in used)) for node in tally.nodes]
         return sheet(["node", *used], records, "ledger")

@@ -15,7 +15,7 @@ from caseflip._base.jsonform import describe_error
 from caseflip._graph.built import BuiltTarget
 from caseflip._model.active import ActiveCase
 from caseflip._model.draft import Draft
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 from caseflip._run.parallel import worker
 from caseflip._run.parallel.backlog import Backlog
 from caseflip._run.parallel.spool import Finished, drain
@@ -138,7 +138,7 @@ class Dispatcher:
             ) from error
         self._backlog.lose(self._unfinished(chunk))
 
-    def _fatal(self, job: Job) -> Result:
+    def _fatal(self, job: Job) -> ResultData:
         draft = Draft()
         draft.set_ending("error", "The worker process died on this case, and again when it ran alone.")
         draft.mark_unsteady()

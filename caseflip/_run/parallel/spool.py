@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from caseflip._model.result import Result
+from caseflip._model.result_data import ResultData
 
 # Most chunks end sooner, and so write nothing.
 _EVERY_SECONDS = 0.5
@@ -23,7 +23,7 @@ class Finished(NamedTuple):
     id: str
     repeat: int
     recordings: Any
-    result: Result
+    result: ResultData
 
 
 @contextmanager

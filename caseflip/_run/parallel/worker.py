@@ -1,18 +1,17 @@
 """The worker's side of a run on several processes: building the graph once, and running chunks of cases."""
 
-import hashlib
 import os
 import pickle
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from caseflip._base.errors import EvalError, listing
+from caseflip._base.fingerprint import Fingerprint, file_digest
 from caseflip._base.jsonform import describe_error
 from caseflip._base.ownership import own_modules
 from caseflip._graph.built import BuiltTarget
@@ -20,6 +19,7 @@ from caseflip._graph.tracing import tracing_allowed
 from caseflip._run.building import built_for_good
 from caseflip._run.parallel.spool import Finished, spooling
 from caseflip._run.runner import Job, Plan, Runner
+from caseflip._usercode.code_parts import own_files
 from caseflip._usercode.fresh import forget_modules
 from caseflip._usercode.loading import SourceFile, loaded_files
 
@@ -48,7 +48,7 @@ class Done:
 def share(token: str, plan: Plan, built: BuiltTarget, packed_plan: bytes, embedder: "Embedder | None") -> bytes:
     """Let this process's own threads use its graph, and return what any other process needs to build one."""
     _prepared[token, os.getpid()] = plan, built
-    return pickle.dumps((list(loaded_files.values()), _own_sources(), packed_plan, embedder))
+    return pickle.dumps((list(loaded_files.values()), _own_files(but=[]), packed_plan, embedder))
 
 
 def stop_sharing(token: str) -> None:
@@ -90,9 +90,7 @@ def _prepare(packed_plan: bytes) -> tuple[Plan, BuiltTarget]:
         plan = _load(files, packed)
         with tracing_allowed(plan.tracing):
             built = built_for_good(plan.target)
-    here = _own_sources()
-    sent = {file.module for file in files}
-    if stale := sorted(name for name in here.keys() & sources.keys() - sent if here[name] != sources[name]):
+    if stale := sorted(_own_files(but=files).differences(sources)):
         raise EvalError(f"A worker has another version of {listing(stale)}. Put the same files on every worker.")
     return plan, built
 
@@ -117,10 +115,9 @@ def _forget_own_modules() -> None:
     forget_modules(set(own_modules()) - already_there)
 
 
-def _own_sources() -> dict[str, str]:
-    sources = {}
-    for name in own_modules():
-        with suppress(OSError, TypeError):
-            text = Path(vars(sys.modules[name]).get("__file__")).read_bytes()  # type: ignore[arg-type]
-            sources[name] = hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()
-    return sources
+def _own_files(but: list[SourceFile]) -> Fingerprint:
+    """Without the files whose text was sent along."""
+    sent = {vars(sys.modules[file.module]).get("__file__") for file in but if file.module in sys.modules}
+    return Fingerprint.of_those_seen(
+        {name: file_digest(path) for name, path in own_files().items() if str(path) not in sent}
+    )

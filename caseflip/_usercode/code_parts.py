@@ -1,21 +1,22 @@
-"""Telling whether the agent was edited between the two parts of a resumed run.
+"""The parts of the user's code that a fingerprint holds, so that an edit can be told.
 
 A difference makes a verdict undecided, so nothing counts that a run may change by itself: no log, counter or flag.
 """
 
 import dis
 import functools
-import hashlib
 import re
-import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from caseflip._base.errors import EvalError
+from caseflip._base.fingerprint import file_digest
 from caseflip._base.functions import free_values
+from caseflip._base.git import git
 from caseflip._base.jsonform import digest, is_instance
 from caseflip._base.ownership import is_installed, own_modules
 from caseflip._usercode import syntax
@@ -36,50 +37,54 @@ _WORDING = {
 _MODEL_SETTINGS = ("model", "model_name", "model_id", "temperature")
 
 
-def code_version(subjects: Iterable[object]) -> dict[str, str]:
+def code_parts(subjects: Iterable[object]) -> dict[str, str]:
     """A digest for each of the user's imported files, for each prompt file that they name, and for `subjects`.
 
     The last covers code that has no file of its own, as in a notebook.
     """
-    sources = dict(_own_sources())
-    files = {name: text for name, (_, text) in sources.items()}
-    files |= _prompt_files({path.parent for path, _ in sources.values()}, b"\n".join(files.values()))
-    return {name: _digest(text) for name, text in sorted(files.items())} | {GRAPH: digest(_Walk(subjects).findings())}
+    sources = own_files()
+    return _digests(sources | _prompt_files(sources.values())) | {GRAPH: digest(_Walk(subjects).findings())}
 
 
-def _digest(text: bytes) -> str:
-    return hashlib.blake2b(text.replace(b"\r\n", b"\n"), digest_size=8).hexdigest()
-
-
-def _own_sources() -> Iterator[tuple[str, tuple[Path, bytes]]]:
+def own_files() -> dict[str, Path]:
+    """The user's imported files. Each is named by its import and not by its folder, which differs between checkouts."""
+    found = {}
     for name in own_modules():
-        with suppress(OSError, TypeError, KeyError):
-            path = Path(vars(sys.modules[name])["__file__"])
-            # Named by its import and not by its folder, which differs between checkouts.
-            yield "/".join(path.parts[-name.count(".") - 1 - (path.stem == "__init__") :]), (path, path.read_bytes())
+        if file := vars(sys.modules[name]).get("__file__"):
+            path = Path(file)
+            found["/".join(path.parts[-name.count(".") - 1 - (path.stem == "__init__") :])] = path
+    return found
 
 
-def _prompt_files(folders: set[Path], source: bytes) -> dict[str, bytes]:
+def _digests(files: dict[str, Path]) -> dict[str, str]:
+    return {name: found for name, path in sorted(files.items()) if (found := file_digest(path))}
+
+
+def _prompt_files(sources: Iterable[Path]) -> dict[str, Path]:
     """Those that git tracks or that say what they are: any other text file may be the agent's own log."""
     candidates = {name: Path(name) for name in _tracked_files()}
+    quoted: set[str] = set()
+    folders = set()
+    for source in sources:
+        with suppress(OSError):
+            quoted.update(re.findall(r"[\w.-]+(?=[\"'])", source.read_text("utf-8", "replace")))
+            folders.add(source.parent)
     for folder in folders:
         for path in [*folder.glob("*prompt*"), *folder.glob("*prompt*/*")]:
             candidates[path.relative_to(folder.parent).as_posix()] = path
-    quoted = set(re.findall(r"[\w.-]+(?=[\"'])", source.decode(errors="replace")))
-    found: dict[Path, tuple[str, bytes]] = {}
+    found: dict[Path, tuple[str, Path]] = {}
     for name, path in candidates.items():
         if path.suffix in _PROMPT_SUFFIXES and (path.name in quoted or "prompt" in name.lower()):
-            with suppress(OSError):
-                found.setdefault(path.resolve(), (name, path.read_bytes()))
+            found.setdefault(path.resolve(), (name, path))
     return dict(found.values())
 
 
 def _tracked_files() -> list[str]:
-    command = ["git", "ls-files", "-z", *(f"*{suffix}" for suffix in _PROMPT_SUFFIXES)]
     try:
-        return subprocess.run(command, capture_output=True, check=True).stdout.decode(errors="replace").split("\0")
-    except (OSError, subprocess.CalledProcessError):
+        listed = git(Path(), "ls-files", "-z", *(f"*{suffix}" for suffix in _PROMPT_SUFFIXES))
+    except EvalError:
         return []
+    return listed.decode(errors="replace").split("\0")
 
 
 class _Walk:
