@@ -10,8 +10,11 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
 
 from caseflip._base.jsonform import describe_error, json_form
+from caseflip._llm.bills import bill_of_message, bill_of_reply
 from caseflip._llm.outages import is_outage, reply_in, was_answered
+from caseflip._llm.providers import provider_of_client
 from caseflip._model.step import ModelUsage, total
+from caseflip._model.stored import Bill
 
 Metadata = dict[str, Any] | None
 
@@ -24,10 +27,9 @@ class ModelCall:
     tools: Any = None
     # The reply is to fill a schema, so a tool call in it asks for no tool.
     structured: bool = False
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
+    provider: str | None = None
+    # None until a reply gives its usage.
+    bill: Bill | None = None
     failed: bool = False
     # It failed before the model replied, so there is no usage to be unknown.
     refused: bool = False
@@ -93,6 +95,8 @@ class Meter(BaseCallbackHandler):
             name = (metadata or {}).get("ls_model_name") or (serialized or {}).get("name") or "model"
             call = ModelCall(str(name), prompts, _tools_in(invocation_params or {}), silent_since=perf_counter())
             call.structured = any(key.endswith("structured_output_format") for key in options or ())
+            fields = (serialized or {}).get("kwargs") or {}
+            call.provider = provider_of_client((metadata or {}).get("ls_provider"), fields)
             self._started(call, run_id.int, parent_run_id, metadata)
             self._open_models[run_id.int] = call
         except Exception as fault:
@@ -111,7 +115,8 @@ class Meter(BaseCallbackHandler):
                 call.silent_since = None
                 # Every candidate of one reply repeats the usage of the whole call.
                 message = _first_message(response)
-                _note_usage(call, message, (response.llm_output or {}).get("token_usage"))
+                call.bill = bill_of_message(message, response.llm_output, call.provider)
+                call.cached = _is_from_cache(message)
                 self._overcome(call)
                 self._replied(run_id.int, message, call.structured)
         except Exception as fault:
@@ -130,8 +135,7 @@ class Meter(BaseCallbackHandler):
         self._errors.append(error)
         call.failed, call.silent_since = True, None
         if was_answered(error):
-            reply = reply_in(error)
-            _note_usage(call, None, reply.get("usage") if isinstance(reply, dict) else None)
+            call.bill = bill_of_reply(reply_in(error), call.provider)
             self._overcome(call)
             return
         call.refused = True
@@ -157,14 +161,17 @@ def usage_of(calls: Iterable[ModelCall]) -> ModelUsage:
     calls = list(calls)
     paid = [call for call in calls if not call.cached]
     answered = [call for call in paid if not call.refused] or paid
+    units = [call.bill["units"] if call.bill else {} for call in answered]
     return ModelUsage(
         len(paid),
-        total([call.input_tokens for call in answered]),
-        total([call.output_tokens for call in answered]),
+        total([each.get("input_tokens") for each in units]),
+        total([each.get("output_tokens") for each in units]),
         sum([call.failed for call in paid]),
         len(calls) - len(paid),
-        sum([call.cache_read_tokens for call in paid]),
-        sum([call.cache_write_tokens for call in paid]),
+        sum([each.get("cache_read_tokens", 0) for each in units]),
+        sum([each.get("cache_write_tokens", 0) for each in units]),
+        # Sorted, since parallel calls start in any order.
+        bills=sorted([call.bill for call in paid if call.bill], key=repr),
     )
 
 
@@ -177,22 +184,6 @@ def _first_message(response: LLMResult) -> Any:
     return getattr(candidates[0], "message", None) if candidates else None
 
 
-def _note_usage(call: ModelCall, message: Any, providers_usage: Any) -> None:
-    if usage := getattr(message, "usage_metadata", None):
-        # LangChain's mark on a reply from its cache.
-        call.cached = usage.get("total_cost") == 0
-        call.input_tokens, call.output_tokens = usage.get("input_tokens"), usage.get("output_tokens")
-        if details := usage.get("input_token_details"):
-            call.cache_read_tokens = _sum_of(details, "cache_read")
-            # Anthropic's writes are given either as a whole or by how long they last.
-            call.cache_write_tokens = _sum_of(details, "cache_creation") or _sum_of(
-                details, "m_input_tokens", "h_input_tokens"
-            )
-    elif isinstance(usage := providers_usage, dict):
-        call.input_tokens = usage.get("prompt_tokens", usage.get("input_tokens"))
-        call.output_tokens = usage.get("completion_tokens", usage.get("output_tokens"))
-
-
-def _sum_of(details: dict[str, Any], *endings: str) -> int:
-    # OpenAI's names begin with the service tier, as in "priority_cache_read".
-    return sum(tokens or 0 for name, tokens in details.items() if name.endswith(endings))
+def _is_from_cache(message: Any) -> bool:
+    """By LangChain's mark on a reply from its cache."""
+    return (getattr(message, "usage_metadata", None) or {}).get("total_cost") == 0

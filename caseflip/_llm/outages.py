@@ -65,7 +65,11 @@ def reply_in(error: BaseException) -> Json:
     with suppress(Exception):
         return json.loads(vars(error)["response"].text)
     completion: Any = vars(error).get("completion")
-    return completion.model_dump(include={"usage"}) if hasattr(type(completion), "model_dump") else None
+    return (
+        completion.model_dump(include={"usage", "model", "service_tier"})
+        if hasattr(type(completion), "model_dump")
+        else None
+    )
 
 
 def _is_of_a_model_client(error: BaseException) -> bool:

@@ -9,7 +9,7 @@ from caseflip._model.edits import History
 from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, ToolCall
 from caseflip._model.result_data import ResultData
 from caseflip._model.score import Score
-from caseflip._model.step import ModelUsage
+from caseflip._model.step import ModelUsage, stored_bills
 from caseflip._model.stored import StoredCase, StoredResult, StoredScore, StoredStep
 
 # What a user's code or a provider may have worded, besides the steps and the scores.
@@ -89,6 +89,8 @@ class Draft:
             step["cut_short"] = True
         if models:
             step["models"] = {name: usage.stored() for name, usage in models.items()}
+            if bills := stored_bills(models):
+                step["bills"] = bills
         if tool_calls:
             step["tool_calls"] = tool_calls
         self._stored["steps"].append(step)
@@ -129,10 +131,14 @@ class Draft:
     def set_side_usage(self, side: str, models: Mapping[str, ModelUsage]) -> None:
         """`side` is `user` or `judge`. What it spent in an earlier scoring is replaced."""
         sides = {name: spent for name, spent in self._stored.pop("side_usage", {}).items() if name != side}
+        bills = {name: billed for name, billed in self._stored.pop("side_bills", {}).items() if name != side}
         if models:
             sides[side] = {name: usage.stored() for name, usage in models.items()}
+            bills[side] = stored_bills(models)
         if sides:
             self._stored["side_usage"] = sides
+        if bills:
+            self._stored["side_bills"] = bills
 
     def set_unmet_call(self, outage: str) -> None:
         """A call of the agent's met this outage. That leaves the case unmeasured unless it passes all the same."""

@@ -10,7 +10,7 @@ from caseflip._model.edits import History
 from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, ToolCall, Turn
 from caseflip._model.messages import messages_in
 from caseflip._model.score import Score
-from caseflip._model.step import ModelUsage, Outline, Step, is_call, total
+from caseflip._model.step import ModelUsage, Outline, Step, is_call, read_usage, total
 from caseflip._model.stored import StoredResult
 
 _T = TypeVar("_T")
@@ -152,8 +152,8 @@ class ResultData:
         """The agent's usage by model, over all steps."""
         spent: dict[str, list[ModelUsage]] = {}
         for step in self.stored["steps"]:
-            for name, usage in step.get("models", {}).items():
-                spent.setdefault(name, []).append(ModelUsage(*usage))
+            for name, usage in read_usage(step.get("models", {}), step.get("bills", {})).items():
+                spent.setdefault(name, []).append(usage)
         return {name: ModelUsage.sum(spent[name]) for name in sorted(spent)}
 
     @property
@@ -197,8 +197,8 @@ class ResultData:
     @property
     def side_usage(self) -> dict[str, dict[str, ModelUsage]]:
         """By model, what the `user` and the `judge` spent. Neither counts as the agent's."""
-        sides = self.stored.get("side_usage", {})
-        return {side: {name: ModelUsage(*usage) for name, usage in models.items()} for side, models in sides.items()}
+        sides, bills = self.stored.get("side_usage", {}), self.stored.get("side_bills", {})
+        return {side: read_usage(models, bills.get(side, {})) for side, models in sides.items()}
 
     @property
     def origin(self) -> Origin | None:
@@ -215,7 +215,9 @@ class ResultData:
         return tuple([(step["node"], step["superstep"]) for step in self.stored["steps"] if is_call(step["node"])])
 
     def has_steps_of(self, other: "ResultData") -> bool:
-        return self.stored["steps"] == other.stored["steps"]
+        mine, theirs = self.stored["steps"], other.stored["steps"]
+        # An older release stored no bills.
+        return mine == theirs or [{**step, "bills": 0} for step in mine] == [{**step, "bills": 0} for step in theirs]
 
     def count(self, counter: str) -> int | None:
         """`calls`, `model_calls`, `tool_calls` or `tokens`. None where a model reported no usage."""

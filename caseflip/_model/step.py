@@ -1,11 +1,11 @@
 """One call of a node: in full, and in outline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from caseflip._base.jsonform import Json
 from caseflip._base.wrapping import public_part
-from caseflip._model.stored import StoredStep
+from caseflip._model.stored import Bill, StoredStep
 
 START = "__start__"
 END = "__end__"
@@ -33,6 +33,8 @@ class ModelUsage(Usage):
     # The part of `input_tokens` that the provider read from its prompt cache, and the part that it wrote there.
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    # One for each reply that gave its usage. An older release stored only the sums above.
+    bills: Sequence[Bill] = field(default=(), compare=False, kw_only=True)
 
     @classmethod
     def sum(cls, parts: "list[ModelUsage]") -> "ModelUsage":
@@ -46,6 +48,7 @@ class ModelUsage(Usage):
             sum(part.cache_hits for part in parts),
             sum(part.cache_read_tokens for part in parts),
             sum(part.cache_write_tokens for part in parts),
+            bills=[bill for part in parts for bill in part.bills],
         )
 
     def stored(self) -> list[Json]:
@@ -139,7 +142,7 @@ class Outline:
     def models(self) -> dict[str, ModelUsage]:
         if "models" not in self.stored:
             return {}
-        return {name: ModelUsage(*usage) for name, usage in self.stored["models"].items()}
+        return read_usage(self.stored["models"], self.stored.get("bills", {}))
 
     @property
     def tool_calls(self) -> int:
@@ -169,6 +172,14 @@ class Outline:
             ms=self.microseconds / 1000,
             turn=self.turn,
         )
+
+
+def read_usage(counts: Mapping[str, list[Json]], bills: Mapping[str, list[Bill]]) -> dict[str, ModelUsage]:
+    return {name: ModelUsage(*usage, bills=bills.get(name, ())) for name, usage in counts.items()}
+
+
+def stored_bills(models: Mapping[str, ModelUsage]) -> dict[str, list[Bill]]:
+    return {name: list(usage.bills) for name, usage in models.items() if usage.bills}
 
 
 def total(counts: list[int | None]) -> int | None:

@@ -57,6 +57,18 @@ class StoredModelSetup(TypedDict):
     tools: Json
 
 
+class Bill(TypedDict):
+    """What one reply said of its own cost, under the names that genai-prices uses."""
+
+    # Each kind of token, and the tools that the provider ran. `input_tokens` and `output_tokens` include their kinds.
+    units: dict[str, int]
+    provider: NotRequired[str]
+    # The model that answered.
+    model: NotRequired[str]
+    # Only where it was not billed in the usual way, as in {"service_tier": "priority"}.
+    terms: NotRequired[dict[str, str]]
+
+
 class StoredStep(TypedDict, total=False):
     node: Required[str]
     superstep: Required[int]
@@ -76,6 +88,8 @@ class StoredStep(TypedDict, total=False):
     cut_short: bool
     # For each model, the fields of its Usage in order.
     models: dict[str, list[Json]]
+    # For each model, one for each reply that gave its usage. Releases before 0.3 stored none.
+    bills: dict[str, list[Bill]]
     tool_calls: int
 
 
@@ -107,6 +121,7 @@ class StoredResult(TypedDict, total=False):
     extra_read: list[str]
     # For `user` and `judge`, as in a step's `models`.
     side_usage: dict[str, dict[str, list[Json]]]
+    side_bills: dict[str, dict[str, list[Bill]]]
     model_calls: int
     input_tokens: int | None
     output_tokens: int | None
