@@ -28,6 +28,8 @@ class ActiveCase:
     unmeasured: str | None = None
     # Set by whoever learns that the case has failed, even if the graph swallows their exception.
     error: str | None = None
+    # Given each HTTP request of the case before it is sent, as an `Outgoing`. It raises to stop the request.
+    on_request: Callable[[Any], None] | None = None
     # State that lives as long as this execution, such as how far a script has been played.
     scratch: dict[str, Any] = field(default_factory=dict)
 

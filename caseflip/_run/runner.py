@@ -13,6 +13,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from caseflip._base.jsonform import known_tables
 from caseflip._graph.built import BuiltTarget
 from caseflip._graph.target import Target
+from caseflip._llm.transport.watch import watching
 from caseflip._model.active import Abandoned, active_case, work_abandoned
 from caseflip._model.case import Case
 from caseflip._model.result_data import ResultData
@@ -81,6 +82,7 @@ class Runner:
                             shared_store.case_ended()
 
         lanes: set[Future[None]] = set()
+        watching.acquire()
         try:
             if self._plan.concurrency == 1 and self._loop is None:
                 lane()
@@ -91,6 +93,7 @@ class Runner:
             # Under the lock, so that no lane is still delivering when the caller closes its files.
             with lock:
                 self.stop()
+            watching.release()
             if self._plan.target.setup:
                 wait(lanes, _TEARDOWN_SECONDS)
 

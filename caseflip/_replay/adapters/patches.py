@@ -6,14 +6,16 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
+from caseflip._base.patching import Patches, patched
 from caseflip._llm.scripted import ScriptedModel
+from caseflip._llm.transport.watch import watching
 from caseflip._replay.adapters.chat_models import Exchange
 from caseflip._replay.adapters.counting import CLIENTS, COUNTERS, patched_counter, unseen_count
 from caseflip._replay.adapters.embeddings import METHODS, patched_embedding
@@ -56,11 +58,11 @@ def _attribute(model: BaseChatModel, name: str) -> Any:
 
     # LangChain reads the signature, to see whether the method takes a run manager.
     @functools.wraps(found)
-    def patched(*arguments: Any, **named: Any) -> Any:
+    def replacement(*arguments: Any, **named: Any) -> Any:
         exchange = Exchange(player, model, *arguments, **named)
         return _TAPS[name](exchange, lambda: found(*arguments, **named))
 
-    return patched
+    return replacement
 
 
 def _tool_attribute(tool: BaseTool, name: str) -> Any:
@@ -96,17 +98,17 @@ def _carrying(caller: Caller, work: Callable[..., Any]) -> Callable[..., Any]:
 
 def _starting(start: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(start)
-    def patched(thread: threading.Thread) -> Any:
+    def replacement(thread: threading.Thread) -> Any:
         if isinstance(caller := current.get(), Caller):
             vars(thread)["run"] = _carrying(caller, thread.run)
         return start(thread)
 
-    return patched
+    return replacement
 
 
 def _submitting(submit: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(submit)
-    def patched(pool: ThreadPoolExecutor, work: Any, /, *arguments: Any, **named: Any) -> Any:
+    def replacement(pool: ThreadPoolExecutor, work: Any, /, *arguments: Any, **named: Any) -> Any:
         if not isinstance(caller := current.get(), Caller):
             return submit(pool, work, *arguments, **named)
         # The work belongs to the case. A thread that the pool starts for it will serve others too.
@@ -116,70 +118,32 @@ def _submitting(submit: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             current.reset(token)
 
-    return patched
+    return replacement
 
 
 def _creating(create_task: Callable[..., Any]) -> Callable[..., Any]:
     """Tasks start in the same order on every run, and reach their models in any."""
 
     @functools.wraps(create_task)
-    def patched(*arguments: Any, **named: Any) -> Any:
+    def replacement(*arguments: Any, **named: Any) -> Any:
         task = create_task(*arguments, **named)
         if isinstance(player := current.get(), Player):
             with suppress(NotRecorded), player.own_work():
                 player.sites.adopt(task)
         return task
 
-    return patched
+    return replacement
 
 
-@contextmanager
-def _patched(owner: type, name: str, replacement: Any) -> Iterator[None]:
-    original = vars(owner).get(name)
-    setattr(owner, name, replacement)
-    try:
-        yield
-    finally:
-        # A library that has since patched over ours still calls it, and must not lose its own patch.
-        if vars(owner).get(name) is replacement:
-            setattr(owner, name, original) if original else delattr(owner, name)
+def _patches() -> Iterator[AbstractContextManager[None]]:
+    # First, so that its patches of threads lie beneath these, and are the last to go.
+    yield watching.held()
+    yield patched(BaseChatModel, "__getattribute__", _attribute)
+    yield patched(BaseTool, "__getattribute__", _tool_attribute)
+    yield patched(Embeddings, "__getattribute__", _embeddings_attribute)
+    yield patched(threading.Thread, "start", _starting(threading.Thread.start))
+    yield patched(ThreadPoolExecutor, "submit", _submitting(ThreadPoolExecutor.submit))
+    yield patched(asyncio.BaseEventLoop, "create_task", _creating(asyncio.BaseEventLoop.create_task))
 
 
-class _Patches:
-    """In place for as long as anyone holds them."""
-
-    def __init__(self) -> None:
-        self._holders = 0
-        self._lock = threading.RLock()
-        self._patches = ExitStack()
-
-    def acquire(self) -> None:
-        with self._lock:
-            self._holders += 1
-            if self._holders == 1:
-                for patch in (
-                    _patched(BaseChatModel, "__getattribute__", _attribute),
-                    _patched(BaseTool, "__getattribute__", _tool_attribute),
-                    _patched(Embeddings, "__getattribute__", _embeddings_attribute),
-                    _patched(threading.Thread, "start", _starting(threading.Thread.start)),
-                    _patched(ThreadPoolExecutor, "submit", _submitting(ThreadPoolExecutor.submit)),
-                    _patched(asyncio.BaseEventLoop, "create_task", _creating(asyncio.BaseEventLoop.create_task)),
-                ):
-                    self._patches.enter_context(patch)
-
-    def release(self) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._patches.close()
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        self.acquire()
-        try:
-            yield
-        finally:
-            self.release()
-
-
-patches = _Patches()
+patches = Patches(_patches)
