@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-runs", type=int, metavar="N", help="the most reruns (default: as many as the first pass, at least 200)"
     )
     parser.add_argument("--no-bisect", action="store_true", help="do not look for the edit at fault")
+    _add_remedies(parser)
     add_target_options(parser)
     add_scoring_options(parser)
     parser.add_argument("--concurrency", type=int, default=1, metavar="N", help="cases at once")
@@ -40,8 +41,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_set_options(parser)
 
 
+def _add_remedies(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("making each version whole")
+    group.add_argument("--prepare", metavar="COMMAND", help="build what git ignores, such as an index, in each copy")
+    group.add_argument("--python", metavar="PATH", help="run the old version with this Python, which needs caseflip")
+    group.add_argument("--old-target", metavar="FILE.py:NAME", help="the graph's name in the old version")
+    group.add_argument(
+        "--assume-same",
+        metavar="PATH",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="declare that the change to these files or folders makes no difference",
+    )
+
+
 def main(options: argparse.Namespace) -> int:
     from caseflip._investigate.investigation import Investigation, Options
+    from caseflip._investigate.versions.remedies import Remedies
 
     def scorers_beside(today: "ChildVersion") -> Any:
         # As under `caseflip run`, where loading the graph has found the project's packages and its keys.
@@ -50,6 +67,7 @@ def main(options: argparse.Namespace) -> int:
         return load_scorers(options)
 
     limits, recipe = limits_of(options), _recipe(options)
+    remedies = Remedies.of(options.prepare, options.python, options.old_target, options.assume_same)
     cassette = load_cassette(options)
     given = Options(
         options.out, options.max_runs, not options.no_bisect, options.concurrency, options.timeout, cassette
@@ -58,7 +76,7 @@ def main(options: argparse.Namespace) -> int:
     say_fields(evalset)
     # What a scorer prints is no result.
     with redirect_stdout(sys.stderr):
-        comparison = Investigation(evalset, given).of_revision(recipe, options.against, scorers_beside)
+        comparison = Investigation(evalset, given).of_revision(recipe, options.against, remedies, scorers_beside)
     return show(comparison, limits, as_json=options.json, out=options.out)
 
 

@@ -26,6 +26,7 @@ from caseflip._investigate.saved_results import SAVED_RESULTS, SavedResults
 from caseflip._investigate.versions.from_git import FromGit
 from caseflip._investigate.versions.in_memory import InMemory
 from caseflip._investigate.versions.recipe import Recipe
+from caseflip._investigate.versions.remedies import Remedies
 from caseflip._investigate.versions.version import Conditions, Deliver, Version, Wanted
 from caseflip._model.case import Case, case_digest, stored_case
 from caseflip._model.header import Header
@@ -57,18 +58,29 @@ def investigate(
     concurrency: int = 1,
     timeout: float | None = None,
     cassette: Cassette | None = None,
+    prepare: str | None = None,
+    python: StrPath | None = None,
+    old_target: str | None = None,
+    assume_same: StrPath | Iterable[StrPath] = (),
 ) -> Comparison:
     """Run two versions, rerun the cases that flipped until it is clear which are real, and find the edit at fault.
 
     `target` is a graph, a builder, a Target or the text `FILE.py:NAME`. `against` is another graph, builder or
     Target, or a git revision. Only a revision can be bisected. `max_runs` limits the reruns, which call real models
     and tools. The folder `out` gets both runs and the reports, and lets an interrupted investigation go on.
+
+    The rest need a revision. `prepare` is a shell command that builds what git ignores, such as an index, in each
+    version's copy. `python` runs the old version in another environment. `old_target` is the graph's name in the old
+    version. `assume_same` names files or folders whose change makes no difference.
     """
     options = Options(out, max_runs, bisect, concurrency, timeout, cassette)
+    remedies = Remedies.of(prepare, python, old_target, assume_same)
     if not isinstance(against, str):
+        remedies.refuse_without_revision()
         comparison = Investigation(evalset, options).of_graphs(target, against, scorers)
     else:
-        comparison = Investigation(evalset, options).of_revision(Recipe.of(target), against, lambda today: scorers)
+        investigation = Investigation(evalset, options)
+        comparison = investigation.of_revision(Recipe.of(target), against, remedies, lambda today: scorers)
     if out is not None:
         comparison.write(out)
     return comparison
@@ -128,12 +140,17 @@ class Investigation:
             self._prepare(named)
             return self._finish(self._confirmed(), None)
 
-    def of_revision(self, recipe: Recipe, revision: str, scorers: Callable[[Any], Scorers]) -> Comparison:
+    def of_revision(
+        self, recipe: Recipe, revision: str, remedies: Remedies, scorers: Callable[[Any], Scorers]
+    ) -> Comparison:
         """`scorers` is given today's version once that has loaded."""
         with self._stack:
             self._begin()
-            self._versions = versions = FromGit(recipe, revision, self._conditions, self._outputs(), self._stack)
+            self._versions = versions = FromGit(
+                recipe, revision, remedies, self._conditions, self._outputs(), self._stack
+            )
             self._record |= {"against": revision, "commit": versions.commit}
+            self._record |= {"assume_same": versions.assumed}
             self._open()
             # Set aside before any case runs, since the user may go on editing.
             files = versions.workspace.changed_files() if self._options.bisect else []

@@ -10,6 +10,7 @@ from caseflip._base.text import Sentence, as_text
 from caseflip._compare.aspects import PASSING, side_aspects
 from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.pairs import Pair
+from caseflip._compare.verdict.change import disclosures
 from caseflip._compare.verdict.cost_limits import by_cost_and_path
 from caseflip._compare.verdict.drop_limits import by_accuracy, by_score
 from caseflip._compare.verdict.findings import Finding, Status, about, finding
@@ -63,6 +64,7 @@ def decide(comparison: ComparisonData, gate: Gate) -> Verdict:
     blamed = frozenset(id for found in findings for id in found.blamed)
     if blamed and gate.max_drop is None and _may_be_noise(comparison):
         reasons.append(_MAY_BE_NOISE)
+    reasons += disclosures(comparison)
     return Verdict(status, reasons, VerdictData(blamed))
 
 

@@ -15,6 +15,7 @@ from caseflip._investigate.versions.child import Order
 from caseflip._investigate.versions.harness import Harness
 from caseflip._investigate.versions.processes import ChildVersion, Launcher, VersionFailed
 from caseflip._investigate.versions.recipe import Recipe, packed
+from caseflip._investigate.versions.remedies import Remedies
 from caseflip._investigate.versions.version import Conditions, settings_digests
 from caseflip._investigate.versions.workspace import Workspace
 from caseflip._replay import Cassette
@@ -33,7 +34,13 @@ class FromGit:
     scores = False
 
     def __init__(
-        self, recipe: Recipe, revision: str, conditions: Conditions, outputs: list[Path], stack: ExitStack
+        self,
+        recipe: Recipe,
+        revision: str,
+        remedies: Remedies,
+        conditions: Conditions,
+        outputs: list[Path],
+        stack: ExitStack,
     ) -> None:
         entry = recipe.entry
         if not entry.exists():
@@ -55,6 +62,7 @@ class FromGit:
         self._scratch = Path(folder).resolve()
         self._launcher = Launcher(self._scratch, recipe.environment, stack)
         self.workspace = Workspace(repository, self.commit, self._scratch, outputs)
+        self.assumed = remedies.assumed_in(repository.root, {*repository.tracked()})
         self.today: ChildVersion
         self._harness: Harness | None = None
         self._warned: set[str] = set()
