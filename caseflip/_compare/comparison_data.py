@@ -142,9 +142,11 @@ class ComparisonData:
     def culprits(self) -> list[Culprit]:
         """The edits at fault. Empty unless an investigation found them."""
         found = (self.investigation or {}).get("culprits", ())
-        return [Culprit(one["file"], tuple(one["lines"]), one["patch"], list(one["ids"])) for one in found]
+        # After rescoring, a case may no longer be broken.
+        still = ((one, [id for id in one["ids"] if id in self.regressions]) for one in found)
+        return [Culprit(one["file"], tuple(one["lines"]), one["patch"], ids) for one, ids in still if ids]
 
-    @property
+    @cached_property
     def regressions(self) -> dict[str, Aspect]:
         """For each broken or worsened case, the chief aspect that it lost."""
         return {pair.id: pair.lost[0] for pair in self.shared if pair.lost}

@@ -6,6 +6,9 @@ from typing import Any
 from caseflip._base.errors import listing
 from caseflip._model.header import Header
 
+# In a scorer's identity, a digest of the fitted models that it holds. 0.2 stored none, and there it is unknown.
+WEIGHTS = "weights"
+
 
 def named_differences(noun: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     groups = {
@@ -17,8 +20,12 @@ def named_differences(noun: str, old: Mapping[str, Any], new: Mapping[str, Any])
 
 
 def scorer_differences(old: Header, new: Header) -> list[str]:
-    differences = named_differences("scorers", old.scorers, new.scorers)
+    differences = named_differences(
+        "scorers", _known_to_both(old.scorers, new.scorers), _known_to_both(new.scorers, old.scorers)
+    )
     for name in sorted(old.scorers.keys() & new.scorers.keys()):
+        if len({side.scorers[name].get(WEIGHTS) for side in (old, new)} - {None}) > 1:
+            differences.append(f'"{name}" holds a model that was fitted differently')
         before, now = (
             side.scorers[name].get("reads") or side.scorers[name].get("arguments") or {} for side in (old, new)
         )
@@ -27,12 +34,22 @@ def scorer_differences(old: Header, new: Header) -> list[str]:
     return differences
 
 
+def _known_to_both(identity: Any, other: Any) -> Any:
+    if not (isinstance(identity, dict) and isinstance(other, dict)):
+        return identity
+    return {
+        key: _known_to_both(part, other.get(key))
+        for key, part in identity.items()
+        if key != WEIGHTS or key in other or "source" not in identity
+    }
+
+
 def pin_differences(old: Header, new: Header) -> list[str]:
     return named_differences("pinned files", old.pins, new.pins)
 
 
 def user_differences(old: Header, new: Header) -> list[str]:
-    if old.user == new.user:
+    if _known_to_both(old.user, new.user) == _known_to_both(new.user, old.user):
         return []
     return ["the user changed" if old.user and new.user else f"only the {'old' if old.user else 'new'} run has a user"]
 

@@ -44,6 +44,8 @@ def open_cassette(cassette: Any) -> AbstractContextManager[Any]:
     if not isinstance(cassette, Cassette):
         raise EvalError(f"cassette must be a Cassette, not {type(cassette).__name__}. Use Cassette(path).")
     # Here, so that a run with no cassette loads none of its machinery.
+    from caseflip._replay.canary import check_patches
     from caseflip._replay.session import open_session
 
+    check_patches()
     return open_session(cassette)

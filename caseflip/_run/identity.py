@@ -5,7 +5,9 @@ from types import FunctionType
 from typing import Any
 
 from caseflip._base.jsonform import Json, digest, exact_json_form, is_instance
+from caseflip._model.mismatch import WEIGHTS
 from caseflip._scorers.builtin import Builtin, Scorer
+from caseflip._usercode.fitted import weights_digest
 from caseflip._usercode.reader import CodeReader
 
 # For each state in which a run left a scorer, the identity that the scorer had going in.
@@ -36,6 +38,8 @@ def _identify_now(scorer: Scorer) -> dict[str, Json]:
         identity = {"source": digest(body), "reads": {name: digest(form) for name, form in reads.items()}}
     else:
         identity = {"source": digest(reader.describe(scorer))}
+    if weights := weights_digest(reader.closed_objects):
+        identity[WEIGHTS] = weights
     return identity | ({"reads_extra": True} if "extra" in reader.names else {})
 
 

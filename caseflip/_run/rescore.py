@@ -59,17 +59,21 @@ def _rescored(run: RunData, evalset: Any, scorers: Scorers, cassette: "Cassette 
         warn(f"The run was scored by {listing(run.header.scorers)}. With no scorers given, it now is by exact.")
     if never_run:
         warn(f"The run has no result for {counted(len(never_run), 'case')} of the set: {listing(never_run, 5)}.")
-    rescored = []
-    total = sum(len(results[case.id]) for case in cases)
+    first_pass = [result for case in cases for result in results[case.id]]
+    reruns = [result for result in run.reruns if result.id in stored]
+    by_id = {case.id: case for case in cases}
+    total = len(first_pass) + len(reruns)
     with tracing_allowed(False), open_cassette(cassette) as session, progress_bar(run.name, total, 0) as bar:
-        for case in cases:
-            for result in results[case.id]:
-                draft = Draft.of(of_case(result, case.id, result.repeat, stored[case.id], fingerprints[case.id]))
-                score_again(draft, case, named, session)
-                rescored.append(draft.result)
-                bar.update()
+
+        def rescored(result: ResultData) -> ResultData:
+            draft = Draft.of(of_case(result, result.id, result.repeat, stored[result.id], fingerprints[result.id]))
+            score_again(draft, by_id[result.id], named, session)
+            bar.update()
+            return draft.result
+
+        again = RunData(header, list(map(rescored, first_pass)), run.finished, list(map(rescored, reruns)))
     ignore_state_changes(named, header.scorers)
-    return RunData(header, rescored, run.finished)
+    return again
 
 
 def score_again(

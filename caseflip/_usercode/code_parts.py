@@ -5,9 +5,12 @@ A difference makes a verdict undecided, so nothing counts that a run may change 
 
 import dis
 import functools
+import itertools
+import os
 import re
 import sys
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType
@@ -19,6 +22,7 @@ from caseflip._base.functions import free_values
 from caseflip._base.git import git
 from caseflip._base.jsonform import digest, is_instance
 from caseflip._base.ownership import is_installed, own_modules
+from caseflip._base.volatile import steady_prompt
 from caseflip._usercode import syntax
 
 GRAPH = "the graph's functions and prompts"
@@ -26,7 +30,9 @@ GRAPH = "the graph's functions and prompts"
 _PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".jinja", ".jinja2", ".prompt", ".yaml", ".yml", ".toml")
 # A graph is a few hundred objects. Past this, the walk has strayed into the user's data.
 _MOST_OBJECTS = 20_000
-_LARGEST_CONTAINER = 500
+_LARGEST_CONTAINER, _DEEPEST = 500, 4
+_EMPTYING = frozenset({"pop", "popitem", "remove", "discard", "clear"})
+_SECRET_NAME = re.compile(r"(^|_)(api_?key|key|token|secret|password)$", re.IGNORECASE)
 # What an agent reads and writes as it runs, and what holds its connections.
 _NOT_CODE = ("langgraph.checkpoint", "langgraph.store", "langgraph.cache", "langchain_core.vectorstores")
 _WORDING = {
@@ -43,7 +49,7 @@ def code_parts(subjects: Iterable[object]) -> dict[str, str]:
     The last covers code that has no file of its own, as in a notebook.
     """
     sources = own_files()
-    return _digests(sources | _prompt_files(sources.values())) | {GRAPH: digest(_Walk(subjects).findings())}
+    return _digests(sources | _prompt_files(sources.values())) | _Walk(subjects).parts()
 
 
 def own_files() -> dict[str, Path]:
@@ -95,14 +101,19 @@ class _Walk:
         # Each is held, so that its id stays its own.
         self._seen: dict[int, object] = {}
         self._found: set[str] = set()
+        # By name, the numbers and texts that the functions read, and the names that any of them writes to.
+        self._values: dict[str, set[str]] = defaultdict(set)
+        self._written: set[str] = set()
 
-    def findings(self) -> list[str]:
+    def parts(self) -> dict[str, str]:
         while self._waiting and len(self._seen) < _MOST_OBJECTS:
             value = self._waiting.pop()
             if not isinstance(value, str | int | float | None) and id(value) not in self._seen:
                 self._seen[id(value)] = value
                 self._waiting += self._within(value)
-        return sorted(self._found)
+        steady = sorted(self._values.keys() - self._written)
+        values = {f"the value of {name}": digest(sorted(self._values[name])) for name in steady}
+        return {GRAPH: digest(sorted(self._found))} | values
 
     def _within(self, value: Any) -> Iterable[object]:
         if isinstance(value, FunctionType):
@@ -110,6 +121,7 @@ class _Walk:
         if isinstance(value, MethodType):
             return value.__func__, value.__self__
         if isinstance(value, functools.partial):
+            self._note_values({"an argument": value.args, **value.keywords})
             return self._noting_prose([value.func, *value.args, *value.keywords.values()])
         if isinstance(value, list | tuple | dict):
             items = list(value.values() if isinstance(value, dict) else value)
@@ -123,7 +135,8 @@ class _Walk:
             return ()
         for kind, names in _WORDING.items():
             if is_instance(value, *kind):
-                self._noting_prose([str(getattr(value, name)) for name in names])
+                self._noting_prose(texts := [str(getattr(value, name)) for name in names])
+                self._note_values({"a prompt": texts})
         if str(module).startswith(("langgraph", "langchain")) and not module.startswith(_NOT_CODE):
             slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ()) if name[0] != "_"]
             return [*getattr(value, "__dict__", {}).values(), *slots]
@@ -138,15 +151,42 @@ class _Walk:
         steps = [step for inner in syntax.code_objects(code) for step in dis.get_instructions(inner)]
         assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
         read = free_values(function, syntax.global_names(code))
+        self._written |= assigned | _filled_by(code, read)
+        self._note_values(read | {"a default": function.__defaults__} | (function.__kwdefaults__ or {}))
         held = [value for name, value in read.items() if name not in assigned]
         # A list or a dict that the function fills as it runs is its state. One of functions is its code.
         held = [_functions_in(value) if isinstance(value, list | dict) else value for value in held]
         return self._noting_prose([*held, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()])
 
+    def _note_values(self, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            if not _SECRET_NAME.search(name) and (constants := list(_constants_in(value))):
+                self._values[name].add(digest(constants))
+
     def _noting_prose(self, values: list[Any]) -> list[Any]:
-        # Without digits, since a prompt may hold the time at which it was made.
+        # Without digits, as run files hold this digest. `_note_values` has them.
         self._found.update(re.sub(r"\d", "", value) for value in values if isinstance(value, str) and " " in value)
         return values
+
+
+def _constants_in(value: Any, depth: int = 0) -> Iterator[str]:
+    """Without the clock, fresh ids, folders and addresses, which differ from one process to the next."""
+    if type(value) in (int, float) or (type(value) is str and not os.path.isabs(value) and "://" not in value[:12]):
+        yield steady_prompt(str(value))
+    elif type(value) in (list, tuple, dict, set, frozenset) and len(value) <= _LARGEST_CONTAINER and depth < _DEEPEST:
+        items = value.items() if isinstance(value, dict) else value
+        found = [list(_constants_in(item, depth + 1)) for item in items]
+        # A flag's name says nothing without its value.
+        found = [item for item in found if len(item) > isinstance(value, dict)]
+        yield from itertools.chain(*(sorted(found) if isinstance(value, set | frozenset) else found))
+
+
+def _filled_by(code: CodeType, read: dict[str, Any]) -> set[str]:
+    """The containers that this code may change. Where its source is gone, that is any of them."""
+    tree = syntax.definition(code)
+    if tree and _EMPTYING.isdisjoint(code.co_names):
+        return {re.split(r"\W", name)[0] for name in syntax.changed_names(tree)}
+    return {name for name, value in read.items() if isinstance(value, list | dict | set)}
 
 
 def _is_own_function(value: Any) -> bool:

@@ -37,6 +37,8 @@ class CodeReader:
     def __init__(self, subject: object) -> None:
         # Every attribute and global name in the code read so far.
         self.names: set[str] = set()
+        # The libraries' objects that are described only by their printed form.
+        self.closed_objects: list[object] = []
         self._within: list[int] = []
         # The subject's own package is the user's, even where it is installed, as it often is in CI.
         self._package = str(getattr(subject, "__module__", "")).partition(".")[0]
@@ -85,7 +87,11 @@ class CodeReader:
         if isinstance(value, Runnable | BaseModel | SimpleNamespace):
             held = {name: item for name, item in vars(value).items() if item and not name.startswith("_")}
             return [type(value).__name__, self._named(held)]
-        return self.describe(value.__wrapped__) if hasattr(value, "__wrapped__") else exact_json_form(value)
+        if hasattr(value, "__wrapped__"):
+            return self.describe(value.__wrapped__)
+        if not hasattr(type(value), "shape"):
+            self.closed_objects.append(value)
+        return exact_json_form(value)
 
     def _is_own(self, module: str | None, file: str | None) -> bool:
         package = str(module).partition(".")[0]

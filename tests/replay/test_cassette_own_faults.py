@@ -6,6 +6,8 @@ from model_servers import cases, target
 from replaying import QUIET, ways
 
 import caseflip as cf
+from caseflip._graph import versions
+from caseflip._replay import canary
 
 pytestmark = [pytest.mark.both_versions, *QUIET]
 
@@ -43,3 +45,17 @@ def test_no_case_is_newly_broken(run, server, service, monkeypatch, mode, broken
     assert "ZeroDivisionError: planted" in new.results[0].unmeasured
     assert (cf.compare(old, new).newly_broken, cf.compare(old, new).verdict().status) == ([], "undecided")
     assert mode == "record" or len(service.requests) == before
+
+
+def test_the_canary_is_replayed_rightly():
+    assert canary.flaw_in_replay() is None
+
+
+@pytest.mark.parametrize(("patch", "flaw"), [("patched_body", "a tool"), ("patched_embedding", "an embedding")])
+def test_a_patch_that_misses_on_a_newer_library_stops_the_run_before_any_call(run, server, monkeypatch, patch, flaw):
+    monkeypatch.setitem(versions.TESTED, "langgraph", "0.2.9")
+    monkeypatch.setattr(canary, "_flaw_if_newer", canary._flaw_if_newer.__wrapped__)
+    monkeypatch.setattr(f"caseflip._replay.adapters.patches.{patch}", lambda *given: given[-1])
+    with pytest.raises(cf.EvalError, match=f"replays a known graph wrongly on langgraph .*: {flaw} was not replayed"):
+        run(target(ask=ways(server.openai())["invoke"]), "record", cases(1))
+    assert server.requests == []

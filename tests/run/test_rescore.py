@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from small_graphs import always, answering, cases_of, run_passing
 
@@ -39,3 +41,16 @@ def test_what_needs_the_graph_or_would_lose_a_case_is_refused(first, message):
 def test_a_case_that_never_ran_is_named():
     with pytest.warns(UserWarning, match='no result for 1 case of the set: "b"'):
         assert len(cf.rescore(run_passing("a", cases_of("a")), cases_of("a", "b")).results) == 1
+
+
+def test_an_investigation_keeps_its_reruns_and_its_verdict():
+    old, new = (cf.Run.load(Path(__file__).parents[1] / f"release/format_2/{side}.jsonl") for side in ("old", "new"))
+    cases = [result.case for result in new.results]
+
+    def rescored(scorer):
+        return cf.compare(*(cf.rescore(run, cases, {"again": scorer}) for run in (old, new)))
+
+    found = rescored(lambda case, result: "EUR" not in str(result.tools) or "EUR" in str(case.expected))
+    assert (found.newly_broken, found.verdict().status) == (["refund-dollars", "refund-pounds"], "fail")
+    assert [(culprit.file, culprit.ids) for culprit in found.culprits] == [("prompt.txt", found.newly_broken)]
+    assert rescored(lambda case, result: True).culprits == []

@@ -15,6 +15,9 @@ CELL = """
 PROMPT = SystemMessage("Be brief. It is 10:01.")
 NOTE = "Say yes"
 DOWN = False
+LIMIT, MODEL, STEPS = 100, "small", (1, 2)
+RULE = "Refund up to 100 dollars"
+STARTED = 1798540000.25
 seen = []
 
 def helper():
@@ -24,7 +27,7 @@ def node(state):
     global last
     if DOWN and state["text"] == "c":
         raise KeyboardInterrupt
-    seen.append(last := f"asked for {state['text']} {PROMPT.content} {NOTE}")
+    seen.append(last := f"asked for {state['text']} {PROMPT.content} {NOTE} {LIMIT, MODEL, STEPS, RULE, STARTED}")
     return {"out": helper()}
 """
 
@@ -51,7 +54,9 @@ def out(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("source", [CELL, "# A comment.\n" + CELL, CELL.replace("10:01", "10:02")])
+@pytest.mark.parametrize(
+    "source", [CELL, "# A comment.\n" + CELL, CELL.replace("10:01", "10:02").replace("40000.25", "40077.5")]
+)
 def test_the_same_code_passes_and_says_what_it_reused(source, out, capsys):
     run = resumed(source, out)
     assert f"Reused 2 results from {out}.partial; 2 to run." in capsys.readouterr().err
@@ -70,6 +75,42 @@ def test_an_edit_between_the_parts_is_undecided(edit, out):
     assert cf.compare(baseline, cf.Run.load(out)).verdict().status == "undecided"
     with pytest.warns(cf.EvalWarning):
         assert cf.compare(baseline, resumed(CELL, out)).verdict().status == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("edit", "named"),
+    [
+        (("= 100,", "= 1000,"), "LIMIT"),
+        (("to 100", "to 1000"), "RULE"),
+        (("small", "large"), "MODEL"),
+        (("(1, 2)", "(2, 1)"), "STEPS"),
+        (("Be brief.", "Be brief.5"), "a prompt"),
+    ],
+)
+def test_an_edit_to_a_value_is_named(edit, named, out):
+    with pytest.warns(cf.EvalWarning, match=f'before an edit to "the value of {named}", so'):
+        run = resumed(CELL.replace(*edit), out)
+    assert cf.compare(cf.evaluate(from_cell(CELL), cases_of(*"abcd")), run).verdict().status == "undecided"
+
+
+def test_a_table_of_limits_is_code_and_a_counter_is_not(tmp_path):
+    limits, counts = {"refund": 100}, {"calls": 0}
+
+    def node(state):
+        counts["calls"] += 1
+        return {"out": "yes" if limits["refund"] else "no"}
+
+    def resume():
+        graph = StateGraph(dict).add_node(node).add_edge(START, "node").compile()
+        return cf.evaluate(
+            cf.Target(graph, input="text", answer="out"), cases_of("a"), out=tmp_path / "run", resume=True
+        )
+
+    baseline = resume()
+    assert cf.compare(baseline, resume()).verdict().status == "pass"
+    limits["refund"] = 0
+    with pytest.warns(cf.EvalWarning, match='"the value of limits"'):
+        assert cf.compare(baseline, resume()).verdict().status == "undecided"
 
 
 AGENT = """

@@ -1,4 +1,4 @@
-"""Cure the fewest edits that must be undone in today's files for a broken case to pass again."""
+"""Finding the fewest edits that must be undone in today's files for a broken case to pass again."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
