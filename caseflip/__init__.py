@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from caseflip._run.evaluate import aevaluate, evaluate
     from caseflip._run.rescore import rescore
     from caseflip._sets.evalset import EvalSet
+    from caseflip._traffic.importing import from_traffic
 
 __all__ = [
     "Case",
@@ -36,6 +37,7 @@ __all__ = [
     "aevaluate",
     "compare",
     "evaluate",
+    "from_traffic",
     "investigate",
     "notebook",
     "rescore",
@@ -61,6 +63,7 @@ _HOMES = {
     "aevaluate": "_run.evaluate",
     "compare": "_compare.comparison",
     "evaluate": "_run.evaluate",
+    "from_traffic": "_traffic.importing",
     "investigate": "_investigate.investigation",
     "rescore": "_run.rescore",
 }

@@ -6,6 +6,7 @@ A command imports what it needs inside `main`, so that `--help` answers at once.
 import argparse
 import importlib
 import io
+import keyword
 import os
 import sys
 import traceback
@@ -19,6 +20,7 @@ from caseflip._model.active import work_abandoned
 
 _COMMANDS = {
     "init": "copy the notebooks and the examples into a folder",
+    "import": "make a set of real turns from checkpoints, traces or chat logs",
     "run": "run a graph on an eval set and store the run",
     "compare": "compare two runs by name and give a verdict",
     "investigate": "tell real regressions from noise against a git revision, and find the edit at fault",
@@ -42,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.{name}{'_' if keyword.iskeyword(name) else ''}")
         # An abbreviation that works today would stop working when a flag is added.
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         module.add_arguments(command)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from caseflip._base.errors import EvalError, listing
+from caseflip._base.errors import EvalError, listing, warn
 from caseflip._base.text import one_line
 from caseflip._sets.cells import list_in
 from caseflip._sets.fields import FALLBACK_NAMES, Choice, Choices, assign, described, names_in, plain
@@ -41,6 +41,11 @@ def build(records: Records, choices: Choices, on_repeat: Callable[[str], None] =
         raise EvalError(f"{records.doubt} If the file is right as it is, name its input field with {option('input')}.")
     if not records.numbered:
         raise EvalError(f"{records.source} has no cases.{records.advice}")
+    if "recorded_tools" in records.fields and not records.has_recorded_turns:
+        warn(
+            f'{records.source}: "recorded_tools" is read only from a JSON or YAML set that says "format": 2. '
+            "As it is, the real tools will run."
+        )
     # A scorer may read such a field from `extra`, so a guess does not take it away from there.
     kept = set() if choices.expected else set(FALLBACK_NAMES["expected"])
     return Built(_cases(records, _Reader(roles, records, nested, kept), on_repeat), described(roles, records.fields))
@@ -76,6 +81,9 @@ class _Reader:
         self._plain = {name: plain(name) for name in records.fields}
         used = {plain(name) for choice in roles.values() for name in names_in(choice)} - kept
         self._others = {name for name in records.fields if plain(name) not in used}
+        self._has_recorded_turns = records.has_recorded_turns
+        if records.has_recorded_turns:
+            self._others.discard("recorded_tools")
         self._single = {role: plain(choice) for role, choice in roles.items() if isinstance(choice, str)}
         # A table has no way to leave a field out, so there an empty part of an input is an empty text.
         self._blank = "" if records.unit == "row" else None
@@ -101,6 +109,7 @@ class _Reader:
             "tags": _tags(case.get("tags")),
             "retired": _retired(case.get("retired")),
             "extra": _extra({k: v for k, v in record.items() if k in self._others}) if self._others else {},
+            "recorded_tools": record.get("recorded_tools") if self._has_recorded_turns else None,
         }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from caseflip._base.jsonform import Json, canonical
 from caseflip._base.text import excerpts
-from caseflip._model.case import Case, script_of, stored_case
+from caseflip._model.case import Case, record_of, script_of, stored_case
 from caseflip._sets.history import Snapshot
 
 _WIDTH = 100
@@ -29,14 +29,14 @@ def _case_changes(old: Case | None, new: Case) -> Iterator[list[str]]:
         why = f" ({new.retired})" if isinstance(new.retired, str) else ""
         yield [f'"{new.id}": retired{why}' if new.retired else f'"{new.id}": no longer retired']
     before, after = _guarded(old), _guarded(new)
-    for field in before:
-        if canonical(before[field]) != canonical(after[field]):
-            yield [f'"{new.id}": {field} changed', *_side_by_side(before[field], after[field])]
+    for field in before | after:
+        if canonical(before.get(field)) != canonical(after.get(field)):
+            yield [f'"{new.id}": {field} changed', *_side_by_side(before.get(field), after.get(field))]
 
 
 def _guarded(case: Case) -> dict[str, Json]:
     stored = stored_case(case)
-    return {"input": stored["input"], "expected": stored["expected"], "script": script_of(stored)}
+    return {"input": stored["input"], "expected": stored["expected"], "script": script_of(stored)} | record_of(stored)
 
 
 def _side_by_side(old: Json, new: Json) -> list[str]:

@@ -82,6 +82,7 @@ def _filled(new: Case, old: Case, from_cells: bool, said_running: bool) -> Case:
         tags=new.tags or old.tags,
         retired=retired,
         extra=old.extra | new.extra,
+        recorded_tools=old.recorded_tools if new.recorded_tools is None else new.recorded_tools,
     )
 
 

@@ -9,7 +9,7 @@ from caseflip._base.errors import EvalError, listing, warn
 from caseflip._base.files import check_format
 from caseflip._base.text import one_line
 from caseflip._sets.fields import USUAL_NAMES, plain
-from caseflip._sets.records import Record, Records
+from caseflip._sets.records import RECORDED_FORMAT, Record, Records
 from caseflip._sets.source import MAX_NESTING, too_deep, without_inner_marks
 
 _SET_KEYS = ("format", "name", "version", "pins", "cases")
@@ -67,7 +67,7 @@ def document_records(document: Any, source: str) -> Records:
         document = {"cases": document}
     top = {plain(str(key)): value for key, value in document.items()} if isinstance(document, dict) else {}
     if isinstance(top.get("format"), int):
-        check_format(top["format"], source)
+        check_format(top["format"], source, RECORDED_FORMAT)
     listed = _list_name(top)
     if not isinstance(top.get(listed), list):
         found = f" Its keys are {listing(document)}." if top and "cases" not in top else ""
@@ -79,6 +79,7 @@ def document_records(document: Any, source: str) -> Records:
         source,
         "case",
         list(enumerate(top[listed], start=1)),
+        has_recorded_turns=top.get("format") == RECORDED_FORMAT,
         name=str(top.get("name") or ""),
         version=_version(top.get("version"), source),
         pins=_pins(top.get("pins"), source),

@@ -81,7 +81,8 @@ def _case_errors(case: Case) -> Iterator[str]:
 def _contradictions(evalset: EvalSet) -> Iterator[str]:
     by_input = defaultdict(list)
     for case in evalset:
-        if not case.retired:
+        # Real turns that begin alike may go on differently, since their tools said different things.
+        if not case.retired and case.recorded_tools is None:
             by_input[canonical(exact_json_form(case.input))].append(case)
     for cases in by_input.values():
         if len(cases) > 1 and len({canonical(exact_json_form(case.expected)) for case in cases}) > 1:

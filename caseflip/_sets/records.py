@@ -6,6 +6,9 @@ from typing import Any
 
 Record = dict[str, Any]
 
+# The format of a set with recorded turns. Release 0.2 would run their tools, and so must refuse it.
+RECORDED_FORMAT = 2
+
 
 @dataclass(frozen=True)
 class Records:
@@ -18,6 +21,8 @@ class Records:
     advice: str = ""
     # Why the header may be the wrong one. Naming the input field settles it.
     doubt: str = ""
+    # In any other file, a field called "recorded_tools" is the user's own.
+    has_recorded_turns: bool = False
     name: str = ""
     version: str = ""
     pins: tuple[str, ...] = ()

@@ -282,7 +282,7 @@ REFUSED = {
     "texts.json": ('["a"]', "case 1 is a, but a case is an object"),
     "key-twice.json": ('[{"input": "a", "input": "b"}]', '"input" is given twice'),
     "spelt-twice.json": ('[{"input": "a", "Input": "b"}]', "are the same field"),
-    "newer.json": ('{"format": 2}', "format 2"),
+    "newer.json": ('{"format": 3}', "format 3"),
     "version.json": ('{"version": 1.10, "cases": [{"input": "a"}]}', "in quotes"),
     "pins.json": ('{"pins": {"a": 1}, "cases": [{"input": "a"}]}', "list of file names"),
     "id.json": ('[{"id": [1], "input": "a"}]', "case 1: the id"),
