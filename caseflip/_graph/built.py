@@ -17,6 +17,7 @@ from caseflip._graph.io import GraphIO
 from caseflip._graph.shared_store import SharedStore
 from caseflip._graph.structure import Graph, Structure, needs_async, sees_only_state
 from caseflip._graph.target import ServedTarget, Target, for_case
+from caseflip._graph.turn_state import with_recorded_config
 from caseflip._model.case import Case
 
 _GIVE_CONTEXT = "Give it one with Target(context=...) or --context."
@@ -40,6 +41,7 @@ class BuiltTarget:
         self.has_static_pauses = bool(graph.interrupt_before_nodes or graph.interrupt_after_nodes)
         self._is_served = isinstance(target, ServedTarget)
         self._context_schema = getattr(graph, "context_schema", None)
+        self._context_fields = _fields(self._context_schema)
         self._takes_context = "context" in inspect.signature(graph.stream).parameters
         self.shared_store = None
         if graph.store is not None and target.setup is None and not self._is_served:
@@ -48,7 +50,8 @@ class BuiltTarget:
         self._graph = graph
         # LangGraph copies a thread id into every task's metadata, which is 6% of a cheap graph's time.
         self.reads_config = not sees_only_state(graph)
-        self._check_context()
+        if target.context is not None and not self._takes_context:
+            raise EvalError("This langgraph has no run context. Upgrade it, or pass the values in config.")
 
     @property
     def checkpointer(self) -> str | None:
@@ -59,10 +62,13 @@ class BuiltTarget:
             return "server"
         return "added" if self.target.setup or self._resumes(self.target) else None
 
-    def graph_for(self, target: Target, store: Any) -> Graph:
+    def graph_for(self, target: Target, store: Any, case: Case) -> Graph:
         """The graph for one case, whose setup may have changed the Target and brought a store."""
         graph = self._graph
-        if not graph.checkpointer and self._resumes(target):
+        if case.recorded_tools is not None:
+            # The graph's own may hold the real traffic, which a test must not join.
+            graph = self._with_checkpointer
+        elif not graph.checkpointer and self._resumes(target):
             graph = self._with_checkpointer
         if store is None and self._is_served:
             store = InMemoryStore()
@@ -77,7 +83,12 @@ class BuiltTarget:
 
     def config_and_context(self, target: Target, case: Case) -> tuple[dict[str, Any], Any]:
         config, context = for_case(target.config, case) or {}, for_case(target.context, case)
-        return self._as_served(config, context) if self._is_served else (config, context)
+        return self._completed(config, context, case)
+
+    def _completed(self, config: Mapping[str, Any], context: Any, case: Case) -> tuple[dict[str, Any], Any]:
+        if self._is_served:
+            config, context = self._as_served(config, context)
+        return with_recorded_config(case, self._graph, config, context, self._context_fields)
 
     def _as_served(self, config: Mapping[str, Any], context: Any) -> tuple[dict[str, Any], Any]:
         """The server shows the same values as context and as `configurable`, and a graph may read either."""
@@ -85,21 +96,22 @@ class BuiltTarget:
         bare = {name: value for name, value in config.items() if name not in RunnableConfig.__annotations__}
         configurable = {**bare, **config.get("configurable", {})}
         if context is None and self._context_schema:
-            context = {name: configurable[name] for name in _fields(self._context_schema) if name in configurable}
+            context = {name: configurable[name] for name in self._context_fields if name in configurable}
         if isinstance(context, Mapping):
             configurable = {**context, **configurable}
         return {**config, "configurable": configurable}, context
 
-    def _check_context(self) -> None:
-        """Refuse a context that would fail every case alike."""
+    def check_context(self, cases: list[Case]) -> None:
+        """Refuse a context that cannot work, before anything is paid for. Only recorded turns differ in theirs."""
         target = self.target
-        if target.context is not None and not self._takes_context:
-            raise EvalError("This langgraph has no run context. Upgrade it, or pass the values in config.")
-        if target.setup or callable(target.config):
+        if self._context_fields and not (target.setup or callable(target.config) or callable(target.context)):
+            for case in [case for case in cases if case.recorded_tools is not None] or cases[:1]:
+                self._check_fields(self._completed(target.config or {}, target.context, case)[1])
+
+    def _check_fields(self, context: Any) -> None:
+        if not isinstance(context, dict):
             return
-        context = self._as_served(target.config or {}, target.context)[1] if self._is_served else target.context
-        if not isinstance(context, dict) or not (fields := _fields(self._context_schema)):
-            return
+        fields = self._context_fields
         unknown = [name for name in context if name not in fields]
         if unknown and dataclasses.is_dataclass(self._context_schema):
             raise EvalError(f"The graph's context has no {listing(unknown)}. Its fields are {listing(fields)}.")

@@ -16,6 +16,7 @@ from caseflip._base.text import one_line
 from caseflip._graph.built import BuiltTarget
 from caseflip._graph.recorder import Recorder, question_id
 from caseflip._graph.target import Target, for_case
+from caseflip._graph.turn_state import recorded, with_recorded_state
 from caseflip._model.case import Case
 from caseflip._model.messages import texts_in
 
@@ -41,7 +42,7 @@ class Drive:
         self._target = target
         self._case = case
         self._recorder = recorder
-        self.graph = built.graph_for(target, store)
+        self.graph = built.graph_for(target, store, case)
         # What the graph was waiting for, if it stayed paused.
         self.pause: str | None = None
         # The texts of the messages that went in with the latest turn.
@@ -84,16 +85,19 @@ class Drive:
             saver.delete_thread(self._config["configurable"]["thread_id"])
 
     def _start(self, turn: Case) -> Any:
-        if not self._config:
+        is_first = not self._config
+        if is_first:
             self._open_thread()
         given = self._built.io.input_for(turn)
+        if is_first:
+            given = with_recorded_state(self._case, self.graph, self._config, given, self._built.io.input_keys)
         if self._target.answer is None:
             self.given_texts = texts_in(self._recorder.form(given))
         return given
 
     def _open_thread(self) -> None:
         config, context = self._built.config_and_context(self._target, self._case)
-        replies = for_case(self._target.replies, self._case) or ()
+        replies = for_case(self._target.replies, self._case) or recorded(self._case, "replies") or ()
         if not isinstance(replies, list | tuple):
             raise EvalError(f"replies must be a list, not {type(replies).__name__}.")
         self._replies = deque(copy.deepcopy(replies) if replies else ())

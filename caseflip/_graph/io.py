@@ -99,7 +99,8 @@ class GraphIO:
         if self._input == "messages" and isinstance(value, str):
             return {"messages": [HumanMessage(value)]}
         if isinstance(self._input, str):
-            return {self._input: value}
+            is_turn = case.recorded_tools is not None and isinstance(value, list) and _is_conversation(value)
+            return {self._input: convert_to_messages(value) if is_turn else value}
         if self._input is None and self.input_keys is not None and _is_conversation(value):
             return {"messages": convert_to_messages([value] if isinstance(value, str) else value)}
         return value

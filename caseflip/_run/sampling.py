@@ -116,6 +116,7 @@ def _identify_user(user: Any) -> Identity | None:
 
 def _check_inputs(built: BuiltTarget, cases: list[Case]) -> None:
     """Of the inputs that the graph will get, check those that are known before the run."""
+    built.check_context(cases)
     user, setup = built.target.user, built.target.setup
     if isinstance(user, BuiltinUser) and setup is None:
         built.io.check([with_fields(case, input=said) for case in cases for said in user.known_inputs(case)])

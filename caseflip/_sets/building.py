@@ -41,7 +41,7 @@ def build(records: Records, choices: Choices, on_repeat: Callable[[str], None] =
         raise EvalError(f"{records.doubt} If the file is right as it is, name its input field with {option('input')}.")
     if not records.numbered:
         raise EvalError(f"{records.source} has no cases.{records.advice}")
-    if "recorded_tools" in records.fields and not records.has_recorded_turns:
+    if not records.has_recorded_turns and _seems_recorded(records):
         warn(
             f'{records.source}: "recorded_tools" is read only from a JSON or YAML set that says "format": 2. '
             "As it is, the real tools will run."
@@ -49,6 +49,11 @@ def build(records: Records, choices: Choices, on_repeat: Callable[[str], None] =
     # A scorer may read such a field from `extra`, so a guess does not take it away from there.
     kept = set() if choices.expected else set(FALLBACK_NAMES["expected"])
     return Built(_cases(records, _Reader(roles, records, nested, kept), on_repeat), described(roles, records.fields))
+
+
+def _seems_recorded(records: Records) -> bool:
+    has_field = "recorded_tools" in records.fields
+    return has_field and any(isinstance(list_in(record.get("recorded_tools")), list) for _, record in records.numbered)
 
 
 def _cases(records: Records, reader: "_Reader", on_repeat: Callable[[str], None]) -> list[dict[str, Any]]:
