@@ -8,8 +8,9 @@ from itertools import zip_longest
 from caseflip._base.errors import listing
 from caseflip._base.jsonform import canonical
 from caseflip._compare.aspects import PASSING, Aspect, Counts, describe
-from caseflip._compare.first_release import only_gained_its_reference, scored_by_another_rule
+from caseflip._compare.older_releases import only_gained_its_reference, scored_by_another_rule
 from caseflip._model.case import Case
+from caseflip._model.header import Header
 from caseflip._model.result_data import ResultData
 from caseflip._model.run_data import RunData
 from caseflip._model.step import is_call
@@ -106,7 +107,7 @@ def pair_up(old: RunData, new: RunData) -> list[Pair]:
     for pair in pairs.values():
         pair.old_rate, pair.new_rate = _rate(pair.old), _rate(pair.new)
         pair.outcome = _unshared_outcome(pair, pair.id in retired, reads_extra)
-        if not pair.outcome and (why := _hidden_change(pair)):
+        if not pair.outcome and (why := _hidden_change(pair, old.header)):
             pair.outcome, pair.why_changed = "changed", why
     return [pairs[id] for id in sorted(pairs)]
 
@@ -135,13 +136,14 @@ def _unshared_outcome(pair: Pair, retired: bool, reads_extra: bool) -> str:
     return ""
 
 
-def _hidden_change(pair: Pair) -> str:
+def _hidden_change(pair: Pair, old_header: Header) -> str:
     old, new = pair.old[0], pair.new[0]
     if edited := _edited_fields(pair):
         return f"The Target reads the case's field {listing(edited)}, which was edited."
-    if not old.is_logged and new.tool_calls and scored_by_another_rule(old, new):
-        return "It did the same in both runs, but the old one was scored as if failed and nested tool calls counted."
-    return ""
+    scorers = old.stored["scores"].keys()
+    if other := {name for result in (*pair.old[1:], *pair.new) for name in result.stored["scores"].keys() ^ scorers}:
+        return f"Its tags were edited, so {listing(sorted(other))} scored it in only one run. Rescore the old run."
+    return scored_by_another_rule(old, new, old_header)
 
 
 def _edited_fields(pair: Pair) -> list[str]:

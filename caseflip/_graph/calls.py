@@ -6,6 +6,7 @@ from typing import Any
 
 from caseflip._base.jsonform import Json
 from caseflip._graph.meter import ModelCall
+from caseflip._graph.retrievals import Search
 from caseflip._graph.structure import Structure
 from caseflip._graph.tool_log import AskedCalls, ToolRun
 from caseflip._model.active import Position
@@ -40,6 +41,7 @@ class NodeCall:
     # Lists, not counters: a node's own threads may report at the same moment, and appending is atomic.
     models: list[ModelCall] = field(default_factory=list)
     tools: list[AskedCalls | ToolRun] = field(default_factory=list)
+    searches: list[Search] = field(default_factory=list)
     # By the id of the call, what the tool messages that it wrote say.
     answers: dict[str, Json] | None = None
     # The tool whose code started this node's graph.

@@ -1,4 +1,4 @@
-"""Charging each call of a model or a tool to the node that made it."""
+"""Charging each call of a model, a tool or a retriever to the node that made it."""
 
 from typing import Any
 from uuid import UUID
@@ -11,6 +11,7 @@ from caseflip._base.jsonform import Json, describe_error
 from caseflip._graph.calls import Invocation, NodeCall
 from caseflip._graph.forms import arguments_form, timed_form
 from caseflip._graph.meter import Metadata, Meter, ModelCall
+from caseflip._graph.retrievals import Searches
 from caseflip._graph.structure import Structure
 from caseflip._graph.tool_log import AskedCalls, ToolRun, last_messages
 from caseflip._llm.outages import is_clients_outage
@@ -20,7 +21,7 @@ NAMESPACE = "langgraph_checkpoint_ns"
 
 
 class WorkRecorder(Meter):
-    """The part of the Recorder that listens to models and tools."""
+    """The part of the Recorder that listens to models, tools and retrievers."""
 
     def __init__(self, structure: Structure) -> None:
         super().__init__()
@@ -33,6 +34,7 @@ class WorkRecorder(Meter):
         self._within: dict[int, ToolRun] = {}
         self._paused_tools: list[tuple[NodeCall, ToolRun]] = []
         self._asked_ids: set[str | None] = set()
+        self._searches = Searches()
 
     def caller(self) -> NodeCall:
         """The node whose code is running in this context."""
@@ -138,6 +140,34 @@ class WorkRecorder(Meter):
                 self._note_tool_error(self._owners[run_id.int], run, error)
         except Exception as fault:
             self.fault = self.fault or fault
+
+    def on_retriever_start(
+        self,
+        serialized: Any,
+        query: str,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        metadata: Metadata = None,
+        **_: Any,
+    ) -> None:
+        try:
+            owner = self._owners[run_id.int] = self._owner(parent_run_id, metadata)
+            if search := self._searches.start(query, run_id, parent_run_id):
+                tool = self._enclosing_tool(parent_run_id)
+                search.follows, search.in_tool = tool or next(reversed(owner.runs()), None), tool is not None
+                owner.searches.append(search)
+        except Exception as fault:
+            self.fault = self.fault or fault
+
+    def on_retriever_end(self, documents: Any, *, run_id: UUID, **_: Any) -> None:
+        try:
+            self._searches.end(run_id, documents)
+        except Exception as fault:
+            self.fault = self.fault or fault
+
+    def on_retriever_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._searches.end(run_id)
 
     def _note_tool_error(self, owner: NodeCall, run: ToolRun, error: BaseException) -> None:
         if isinstance(error, GraphInterrupt):

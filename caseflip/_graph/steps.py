@@ -8,9 +8,10 @@ from caseflip._base.jsonform import Json, copied, json_form
 from caseflip._graph.calls import NodeCall
 from caseflip._graph.meter import ModelCall, usage_by_model, usage_of
 from caseflip._graph.model_setups import ModelSetups
+from caseflip._graph.retrievals import retrievals
 from caseflip._graph.tool_log import AskedCalls, ToolLog, ToolRun
 from caseflip._model.draft import Draft
-from caseflip._model.events import LoggedPause, ToolCall
+from caseflip._model.events import LoggedPause, Retrieval, ToolCall
 from caseflip._model.messages import messages_in
 from caseflip._model.step import END, RETURNED, START
 
@@ -24,6 +25,7 @@ class StepWriter:
         self._steps: list[NodeCall] = []
         self._models: list[ModelCall] = []
         self._tools: list[ToolCall] = []
+        self._retrievals: list[Retrieval] = []
         self._log: ToolLog | None = None
         self._setups: ModelSetups | None = None
         self._fanned_out = False
@@ -40,6 +42,9 @@ class StepWriter:
             self._add_models(root, "")
         if root.tools:
             self._add_tools(root, "", None)
+        if root.searches:
+            self._add_searches(root, "", None)
+        draft.set_retrievals(self._retrievals)
         if self._tools:
             draft.set_tools(self._tools)
         if self._models and (usage := usage_of(self._models)).calls:
@@ -78,7 +83,7 @@ class StepWriter:
                 self._any_error = True
                 failed |= not call.is_task
             inferred = bool(call.structure and call.structure.silent_routes) and self._infer_route(calls, number)
-            if call.name != START or call.route or call.models or call.tools or call.error:
+            if call.name != START or call.route or call.models or call.tools or call.searches or call.error:
                 self._add(call, prefix, depth, superstep, inferred)
             if call.children:
                 self._add_children(call, f"{prefix}{call.name}/", depth + 1)
@@ -109,6 +114,8 @@ class StepWriter:
         node = prefix + call.name
         if call.models:
             self._add_models(call, node)
+        if call.searches:
+            self._add_searches(call, node, len(self._steps))
         if call.outage:
             self.outages.append(call.outage)
         self._draft.add_step(
@@ -134,6 +141,9 @@ class StepWriter:
         self._setups = self._setups or ModelSetups()
         for model in call.models:
             self._setups.add(node, model)
+
+    def _add_searches(self, call: NodeCall, node: str, step: int | None) -> None:
+        self._retrievals += retrievals(call.searches, _in_requested_order(call), call.thread, node, step, call.turn)
 
     def _add_tools(self, call: NodeCall, node: str, step: int | None) -> int:
         runs = _in_requested_order(call)

@@ -1,7 +1,7 @@
 """Storing each long value of a run once.
 
-A message is in the final state, in the step that wrote it and in the tool log, and a prompt is in every case. Each copy
-after the first is stored as null, and the line's `copies` says where its value is.
+A message is in the final state, in the step that wrote it and in the tool log, and a prompt or a document is in many
+cases. Each copy after the first is stored as null, and the line's `copies` says where its value is.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -31,8 +31,12 @@ class CopyFinder:
     def packed(self, record: Mapping[str, Json], share: Callable[[Json], int]) -> dict[str, Json]:
         """`record` stays as it is. `share` gives the number under which the whole run keeps a value."""
         packed = {}
+        # First, so that a document in the state is a copy of the shared text.
+        retrievals = [self._retrieval(found, at, share) for at, found in enumerate(record.get("retrievals", ()))]
         for name, value in record.items():
-            if name == "model_setups":
+            if name == "retrievals":
+                packed[name] = retrievals
+            elif name == "model_setups":
                 packed[name] = [self._setup(setup, (name, index), share) for index, setup in enumerate(value)]
             else:
                 packed[name] = value if name in _KEPT_WHOLE else self._walk(value, (name,))
@@ -42,6 +46,16 @@ class CopyFinder:
         names = [name for name in _SHARED_FIELDS if setup.get(name)]
         self._copies += [[[*place, name], share(setup[name])] for name in names]
         return setup | dict.fromkeys(names)
+
+    def _retrieval(self, found: dict[str, Json], at: int, share: Callable[[Json], int]) -> dict[str, Json]:
+        documents = list(found["documents"])
+        for number, document in enumerate(documents):
+            if len(text := document["text"]) >= _LONG_TEXT:
+                place = ("retrievals", at, "documents", number, "text")
+                self._first.setdefault(text, place)
+                self._copies.append([place, share(text)])
+                documents[number] = document | {"text": None}
+        return found | {"documents": documents}
 
     def _walk(self, value: Json, place: Place) -> Json:
         kind = type(value)

@@ -6,7 +6,8 @@ from typing import Any
 
 from caseflip._base.jsonform import Json
 from caseflip._model.edits import History
-from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, ToolCall
+from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, Retrieval, ToolCall
+from caseflip._model.messages import without_reasoning
 from caseflip._model.result_data import ResultData
 from caseflip._model.score import Score
 from caseflip._model.step import ModelUsage, stored_bills
@@ -42,7 +43,7 @@ class Draft:
         self._stored["pairing"] = pairing
 
     def set_answer(self, answer: Json, found: bool = True) -> None:
-        self._stored["answer"] = answer
+        self._stored["answer"] = without_reasoning(answer)
         if found:
             self._stored.pop("no_answer", None)
         else:
@@ -113,6 +114,12 @@ class Draft:
                 for setup in setups
             ]
 
+    def set_retrievals(self, retrievals: Iterable[Retrieval]) -> None:
+        self._stored["retrievals"] = list(map(_stored_event, retrievals))
+
+    def mark_last_words(self) -> None:
+        self._stored["last_words"] = True
+
     def add_turn(self, input: Json, answer: Json, tool_calls: int) -> None:
         self._stored.setdefault("turns", []).append({"input": input, "answer": answer, "tools": tool_calls})
 
@@ -166,7 +173,7 @@ class Draft:
     def rewrite_texts(self, change: Callable[[Json], Json]) -> None:
         """Pass all that a user's code or a provider may have worded through `change`, which returns a new value."""
         stored: Any = self._stored
-        stored.update({key: change(stored[key]) for key in (*_WORDED, "scores") if key in stored})
+        stored.update({key: change(stored[key]) for key in (*_WORDED, "retrievals", "scores") if key in stored})
         # Edits hold offsets into earlier values, so they are made anew.
         unpacked, self._history = History(), History()
         stored["steps"] = [self._rewritten(step, unpacked.unpack(step), change) for step in stored["steps"]]
@@ -182,6 +189,11 @@ class Draft:
         return step
 
     def clear_scores(self) -> None:
+        # Releases before 0.3 left the reasoning in an answer.
+        if "answer" in self._stored:
+            self._stored["answer"] = without_reasoning(self._stored["answer"])
+        if turns := self._stored.get("turns"):
+            self._stored["turns"] = [{**turn, "answer": without_reasoning(turn["answer"])} for turn in turns]
         self._stored.pop("scores", None)
         self._stored.pop("passed", None)
         self._stored.pop("unmeasured", None)
@@ -216,6 +228,6 @@ def _stored_score(score: Score | bool) -> StoredScore:
     return stored
 
 
-def _stored_event(event: LoggedToolUse | LoggedPause) -> Any:
+def _stored_event(event: LoggedToolUse | LoggedPause | Retrieval) -> Any:
     defaults = {field.name: field.default for field in fields(event)}
     return {name: value for name, value in vars(event).items() if value != defaults[name]}

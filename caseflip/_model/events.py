@@ -47,6 +47,28 @@ class LoggedPause(Pause):
     step: int | None = field(default=None, compare=False)
 
 
+@dataclass(frozen=True, kw_only=True)
+class RetrievedDocument:
+    """A document that a LangChain retriever returned, and the node in which it did."""
+
+    text: str
+    metadata: Json
+    node: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retrieval:
+    """One call of a retriever. Each document is a dict of `text` and `metadata`."""
+
+    query: Json
+    documents: list[dict[str, Json]]
+    node: str
+    turn: int = 0
+    step: int | None = field(default=None, compare=False)
+    # How many of that step's tool calls had started before it.
+    after: int = 0
+
+
 @dataclass(frozen=True)
 class Turn:
     """One input from the user, and what the agent did with it."""

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from caseflip._base.jsonform import Json
+from caseflip._model.reasoning import after_reasoning
 
 _CHARACTERS_PER_TOKEN = 4
 _MODEL = ("ai", "assistant")
@@ -33,8 +34,27 @@ def text_of(message: dict[str, Any]) -> str:
     return _said(message["content"])
 
 
+def is_from_model(message: Json) -> bool:
+    return _speaker(message) in _MODEL
+
+
 def reply_text(answer: Json) -> str | None:
-    """What the reply says, or None where the answer is no reply."""
+    """What the reply says, without its reasoning. None where the answer is no reply."""
+    text = _whole_reply(answer)
+    return text and after_reasoning(text)
+
+
+def without_reasoning(answer: Json) -> Json:
+    """An answer in the shape that it has: a text, a message, a content block, or a list of those."""
+    if type(answer) is str:
+        return after_reasoning(answer)
+    if type(answer) is list and answer and (type(answer[0]) is str or _kind(answer[0]) or _speaker(answer[0])):
+        return list(map(without_reasoning, answer))
+    key = "content" if is_from_model(answer) else "text" if _is_text(answer) else None
+    return answer if key is None else answer | {key: without_reasoning(answer[key])}
+
+
+def _whole_reply(answer: Json) -> str | None:
     if _speaker(answer):
         return _said(answer["content"])
     items = answer if isinstance(answer, list) else [answer]
@@ -75,7 +95,7 @@ def last_ai_text(state: Json, given: list[str]) -> str | None:
     known = len(given) if texts_in(state)[: len(given)] == given else 0
     for message in reversed(messages_in(state)[known:]):
         if message.get("role", message.get("type")) in _MODEL:
-            return text_of(message)
+            return after_reasoning(text_of(message))
     return None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from caseflip._base.jsonform import Json
 from caseflip._base.wrapping import Forwarded, public_part
 from caseflip._model.case import Case
-from caseflip._model.events import Pause, ToolCall, ToolUse, Turn
+from caseflip._model.events import Pause, RetrievedDocument, ToolCall, ToolUse, Turn
 from caseflip._model.result_data import ResultData
 from caseflip._model.score import Score
 from caseflip._model.step import Step
@@ -57,6 +57,13 @@ class Result:
         """None in a run of the first release, which kept none."""
         pauses = self._data.pauses
         return None if pauses is None else [public_part(Pause, pause) for pause in pauses]
+
+    @property
+    def retrieved(self) -> list[RetrievedDocument] | None:
+        """The documents that LangChain retrievers returned, in order. None in a run from before 0.3."""
+        if (retrievals := self._data.retrievals) is None:
+            return None
+        return [RetrievedDocument(**document, node=found.node) for found in retrievals for document in found.documents]
 
     def __eq__(self, other: object) -> bool:
         return self._data == other.__inner__() if isinstance(other, Result) else NotImplemented

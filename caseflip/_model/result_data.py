@@ -7,7 +7,7 @@ from caseflip._base.jsonform import Json, copied
 from caseflip._model.case import Case
 from caseflip._model.conversation import as_objects
 from caseflip._model.edits import History
-from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, ToolCall, Turn
+from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, Retrieval, ToolCall, Turn
 from caseflip._model.messages import messages_in
 from caseflip._model.score import Score
 from caseflip._model.step import ModelUsage, Outline, Step, is_call, read_usage, total
@@ -81,6 +81,8 @@ class ResultData:
     unsteady = _Field[bool](False)
     # It was unmeasured before any scorer ran, so rescoring cannot measure it.
     untrusted = _Field[bool](False)
+    # Its last turn is a message in which a simulated user also ended.
+    last_words = _Field[bool](False)
 
     def __init__(self, stored: StoredResult) -> None:
         self.stored = stored
@@ -125,6 +127,11 @@ class ResultData:
     def pauses(self) -> list[LoggedPause] | None:
         """None in a run of the first release, which kept none."""
         return [LoggedPause(**pause) for pause in self.stored.get("pauses", ())] if self.is_logged else None
+
+    @property
+    def retrievals(self) -> list[Retrieval] | None:
+        """None in a run from before 0.3, which kept none."""
+        return [Retrieval(**found) for found in self.stored["retrievals"]] if "retrievals" in self.stored else None
 
     @property
     def turns(self) -> list[Turn]:
@@ -184,6 +191,8 @@ class ResultData:
         before = sum(outline.turn < number for outline, _ in steps)
         part["tool_log"] = _events_of_turn(whole.get("tool_log", []), number, before)
         part["pauses"] = _events_of_turn(whole.get("pauses", []), number, before)
+        if "retrievals" in whole:
+            part["retrievals"] = _events_of_turn(whole["retrievals"], number, before)
         return ResultData(part)
 
     @property

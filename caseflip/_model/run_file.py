@@ -72,7 +72,7 @@ class Lines:
     def of_result(self, result: ResultData, rerun: bool = False) -> bytes:
         """Its line, after one for each shared value that it is the first to use."""
         record: Mapping[str, Json] = {"rerun": True, **result.stored} if rerun else result.stored
-        if "model_setups" not in record and len(plain := _line(record)) < _LONG_LINE:
+        if "model_setups" not in record and not record.get("retrievals") and len(plain := _line(record)) < _LONG_LINE:
             return plain
         line = _line(CopyFinder(_line).packed(record, self._share))
         ahead, self._ahead = self._ahead, []

@@ -43,6 +43,15 @@ class StoredPause(TypedDict, total=False):
     step: int
 
 
+class StoredRetrieval(TypedDict, total=False):
+    query: Required[Json]
+    documents: Required[list[dict[str, Json]]]
+    node: Required[str]
+    turn: int
+    step: int
+    after: int
+
+
 class StoredTurn(TypedDict):
     input: Json
     answer: Json
@@ -114,8 +123,12 @@ class StoredResult(TypedDict, total=False):
     tool_log: list[StoredToolUse]
     pauses: list[StoredPause]
     model_setups: list[StoredModelSetup]
+    # Releases before 0.3 kept none, so it is stored even where it is empty.
+    retrievals: list[StoredRetrieval]
     # Only with a user.
     turns: list[StoredTurn]
+    # A simulated user spoke and ended in one message, and the last turn is that message.
+    last_words: bool
     observed: Json
     # The keys of the case's `extra` that the Target's functions read.
     extra_read: list[str]

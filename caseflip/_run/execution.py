@@ -22,7 +22,7 @@ from caseflip._run.holding import held
 from caseflip._run.scoring import note_failure
 from caseflip._run.waiting import Clock, HeldUp, Loop, OutOfTime, ask, await_within, call_within
 from caseflip._run.world import World, world_of
-from caseflip._users.builtin import BuiltinUser, NeverEnds
+from caseflip._users.builtin import BuiltinUser, LastWords, NeverEnds
 
 # For a user that has no limit of its own. Every turn may be spending money.
 MAX_TURNS = 200
@@ -148,7 +148,7 @@ class Execution:
             answer = self._answer_of_turn(earlier, drive.given_texts) if result.status == "ok" else None
             self._turns.append(Turn(exact_json_form(turn.input), answer, *recorder.latest_turn()))
             earlier = held_messages(recorder.state)
-            if self.active.unmeasured or self.active.error:
+            if self.active.unmeasured or self.active.error or result.last_words:
                 break
 
     def _next_turn(self, user: User) -> Case | None:
@@ -164,6 +164,9 @@ class Execution:
                 return None
             if len(turns) == MAX_TURNS and not isinstance(user, BuiltinUser):
                 raise NeverEnds(f"The user did not end the conversation within {MAX_TURNS} turns.")
+            if isinstance(said, LastWords):
+                said = str(said)
+                self._draft.mark_last_words()
             turn = with_fields(self._case, input=said)
             self._built.io.check_fit(turn)
         except NeverEnds as ending:

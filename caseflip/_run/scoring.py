@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from caseflip._base.errors import EvalError, counted, listing
+from caseflip._base.errors import EvalError, counted, listing, suggestion, warn
 from caseflip._base.jsonform import copied, describe_error
 from caseflip._graph.recorder import metered
 from caseflip._llm.outages import is_loop_error, is_outage
@@ -14,7 +14,7 @@ from caseflip._model.result import Result
 from caseflip._model.result_data import ResultData
 from caseflip._model.score import Score
 from caseflip._run.waiting import Loop, OutOfTime, ask
-from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured
+from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured, covers, tags_of
 from caseflip._scorers.equality import exact
 from caseflip._scorers.returned import check_shape, checked
 
@@ -37,11 +37,7 @@ def name_scorers(scorers: Scorers) -> dict[str, Scorer]:
 def _named(scorers: Iterable[Scorer]) -> dict[str, Scorer]:
     named: dict[str, Scorer] = {}
     for scorer in scorers:
-        function = scorer.func if isinstance(scorer, partial) else scorer
-        stem = (
-            function.name if isinstance(function, Builtin) else getattr(function, "__name__", type(function).__name__)
-        )
-        name = stem = stem.strip("<>")
+        name = stem = _stem(scorer)
         number = 1
         while name in named:
             number += 1
@@ -50,10 +46,32 @@ def _named(scorers: Iterable[Scorer]) -> dict[str, Scorer]:
     return named
 
 
+def _stem(scorer: Scorer) -> str:
+    function = scorer.func if isinstance(scorer, partial) else scorer
+    if isinstance(function, Builtin):
+        return _stem(function.inner) if function.name == "when" and function.inner else function.name
+    return getattr(function, "__name__", type(function).__name__).strip("<>")
+
+
+def _check_tags(scorers: dict[str, Scorer], cases: list[Case]) -> None:
+    known = {tag for case in cases for tag in case.tags}
+    unused = sorted(set().union(*map(tags_of, scorers.values())) - known)
+    slip = f"No case has the tag {listing(unused)}.{suggestion(unused[0], known)}" if unused else ""
+    if bare := [case.id for case in cases if not any(covers(scorer, case) for scorer in scorers.values())]:
+        raise EvalError(
+            f"No scorer covers {counted(len(bare), 'case')}: {listing(bare, 5)}. Give each a tag that scorers.when "
+            f"names, or add a scorer for all cases. {slip}".rstrip()
+        )
+    if slip:
+        warn(f"A scorer under scorers.when scores nothing. {slip}")
+
+
 def check_cases(scorers: dict[str, Scorer], cases: list[Case]) -> None:
+    if any(map(tags_of, scorers.values())):
+        _check_tags(scorers, cases)
     for name, scorer in scorers.items():
         if isinstance(scorer, Builtin):
-            lacking = {case.id: need for case in cases if (need := scorer.lacks(case))}
+            lacking = {case.id: need for case in cases if covers(scorer, case) and (need := scorer.lacks(case))}
             if lacking:
                 raise EvalError(
                     f'The scorer "{name}" needs {next(iter(lacking.values()))}, which is missing from '
@@ -67,6 +85,7 @@ def score(
 ) -> list[BaseException]:
     """Fill in `scores`, `passed` and `unmeasured`, and what the scorers' models spent. Returns what was raised."""
     result = draft.result
+    scorers = {name: scorer for name, scorer in scorers.items() if covers(scorer, active.case)}
     scores: dict[str, Score | bool] = {}
     spent = {}
     errors: list[BaseException] = []

@@ -15,7 +15,7 @@ from caseflip._model.events import Turn
 from caseflip._model.result import Result
 from caseflip._model.result_data import ResultData
 from caseflip._model.score import Score
-from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured
+from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured, tags_of
 from caseflip._scorers.expectations import part, part_or_whole
 from caseflip._scorers.returned import check_shape, checked
 from caseflip._sets.cells import list_in
@@ -24,11 +24,18 @@ from caseflip._sets.cells import list_in
 class TurnData(ResultData):
     """One turn as a result of its own. A judge also needs what was said before it."""
 
-    __slots__ = ("earlier",)
+    __slots__ = ("earlier", "whole")
 
     def __init__(self, whole: ResultData, number: int, earlier: list[Turn]) -> None:
         super().__init__(whole.of_turn(number).stored)
-        self.earlier = earlier
+        self.earlier, self.whole = earlier, whole
+
+
+def dialogue(result: ResultData) -> list[dict[str, Json]]:
+    """For a judge, what was said up to this result's answer. Empty where that is one input and its answer."""
+    earlier = result.earlier if isinstance(result, TurnData) else []
+    turns = earlier + result.turns if earlier or result.is_conversation else []
+    return [{"user": turn.input, "assistant": turn.answer} for turn in turns]
 
 
 def each_turn(scorer: Scorer) -> Builtin:
@@ -68,7 +75,7 @@ def each_turn(scorer: Scorer) -> Builtin:
                 return f"{need} for turn {number}"
         return None
 
-    return Builtin("each_turn", 1, {}, score, lacks, inner=scorer)
+    return Builtin("each_turn", 1, {}, score, lacks, inner=scorer, tags=tags_of(scorer))
 
 
 def _expectations(case: Case) -> list[Json]:

@@ -7,7 +7,9 @@ from caseflip._model.case import Case
 from caseflip._sets.cells import list_in
 
 # An expectation that serves several scorers is a dict with some of these keys.
-PARTS = frozenset({"answer", "contains", "matches", "path", "tools", "expected_points", "must_cite", "turns", "pauses"})
+PARTS = frozenset(
+    {"answer", "contains", "matches", "path", "tools", "expected_points", "must_cite", "turns", "pauses", "snapshot"}
+)
 
 
 def part(case: Case, key: str) -> Json:

@@ -24,8 +24,10 @@ def check_shape(name: str, scorer: Any) -> None:
 def checked(returned: Any) -> Score | bool:
     if isinstance(returned, Score):
         return _checked_score(returned)
-    if isinstance(returned, Mapping) and "score" in returned:
+    if _is_evaluation(returned):
         return _from_evaluator(returned)
+    if isinstance(returned, list) and returned and all(map(_is_evaluation, returned)):
+        return _from_several(returned)
     # NumPy's booleans become Python's here.
     if not isinstance(form := json_form(returned), bool):
         raise Unmeasured(f"it returned {type(returned).__name__}, not True, False or a Score")
@@ -39,11 +41,28 @@ def _checked_score(found: Score) -> Score:
     return Score(float(value), passed=passed, note=str(found.note or ""))
 
 
+def _is_evaluation(returned: Any) -> bool:
+    return isinstance(returned, Mapping) and "score" in returned
+
+
 def _from_evaluator(returned: Mapping[str, Any]) -> Score:
     """What an evaluator of agentevals or openevals returns."""
-    if not isinstance(passed := json_form(returned["score"]), bool):
+    found = json_form(returned["score"])
+    # Its JSON match gives the share that matches. Any other number may be a grade, of which 1 is the worst.
+    is_share = str(returned.get("key")).startswith("json_match:") and isinstance(found, Real) and 0 <= float(found) <= 1
+    if not isinstance(found, bool) and not is_share:
         raise Unmeasured(
-            f'its "score" is {passed!r}, not True or False. For a number, return Score(value, passed=...), '
+            f'its "score" is {found!r}, not True or False. For a number, return Score(value, passed=...), '
             "which says where the threshold is"
         )
-    return Score(float(passed), passed=passed, note=str(returned.get("comment") or ""))
+    return Score(float(found), passed=found == 1, note=str(returned.get("comment") or ""))
+
+
+def _from_several(returned: list[Mapping[str, Any]]) -> Score:
+    scores = list(map(_from_evaluator, returned))
+    notes = [
+        f"{one.get('key', 'a result')}: {score.note or 'failed'}"
+        for one, score in zip(returned, scores, strict=True)
+        if not score.passed
+    ]
+    return Score(sum(score.value for score in scores) / len(scores), passed=not notes, note="; ".join(notes))

@@ -74,12 +74,8 @@ def why_retired(comparison: ComparisonData, id: str) -> str:
 
 
 def mean_score(results: list[ResultData], scorer: str) -> float | None:
-    """A result that did not end `ok` counts as 0. One that could not be measured does not count."""
-    values = [
-        score.value if result.status == "ok" and (score := result.scores.get(scorer)) else 0
-        for result in results
-        if not result.unmeasured
-    ]
+    """A result that did not end `ok` counts as 0. One that is unmeasured, or not for this scorer, does not count."""
+    values = [score.value for result in results if not result.unmeasured and (score := result.scores.get(scorer))]
     return fmean(values) if values else None
 
 

@@ -109,6 +109,7 @@ def _at_node(cause: CountedCause) -> str:
     if cause.kind == "error":
         return " raised an error" if cause.new else " no longer raised an error"
     deeds = {"wrote": " returned something else", "timeout": " timed out", "paused": " stayed paused"}
+    deeds["retrieved"] = " retrieved other documents for the same query"
     return deeds.get(cause.kind, " chose a different route")
 
 

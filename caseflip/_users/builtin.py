@@ -24,5 +24,9 @@ class BuiltinUser(ABC):
         return f"<user {self.identity['builtin']}>"
 
 
+class LastWords(str):
+    """A message that the agent still answers, and after which the user is not asked again."""
+
+
 class NeverEnds(Exception):
     """The conversation has reached its limit of turns, which fails the case."""

@@ -1,6 +1,7 @@
 """A user that a chat model plays."""
 
 import re
+import string
 from typing import Any
 
 from caseflip._base.errors import EvalError, counted
@@ -9,7 +10,7 @@ from caseflip._base.text import as_text
 from caseflip._model.case import Case
 from caseflip._model.events import Turn
 from caseflip._model.messages import reply_text
-from caseflip._users.builtin import BuiltinUser, NeverEnds
+from caseflip._users.builtin import BuiltinUser, LastWords, NeverEnds
 
 # Changing a word here changes what the user says, and misses every recording: raise the revision with it.
 _REVISION = 1
@@ -28,8 +29,8 @@ Do not reply with {end} while the assistant still needs something from you."""
 # Providers want a conversation to start with the other side, and refuse an empty message.
 _OPENING = "Hello. How can I help you?"
 _SILENCE = "(no reply)"
-_THINKING = re.compile(r"\A\s*<think(ing)?>.*?(</think(ing)?>|\Z)", re.DOTALL)
-_ENDS = re.compile(r"\[END\]|\A\W*END\W*\Z")
+_ENDS = re.compile(r"[*`]*\[END\][*`]*|\A\W*END\W*\Z")
+_NO_WORDS = string.punctuation + string.whitespace + "。“”"
 
 
 def simulated(model: Any, *, max_turns: int = 20) -> BuiltinUser:
@@ -57,9 +58,11 @@ class _Simulated(BuiltinUser):
         for turn in turns:
             # The roles are swapped: the model speaks as the user.
             messages += [("ai", turn.input), ("human", _as_seen(turn.answer) or _SILENCE)]
-        said = _THINKING.sub("", _as_seen(exact_json_form(self._model.invoke(messages)))).strip()
+        said = _as_seen(exact_json_form(self._model.invoke(messages))).strip()
         if _ENDS.search(said):
-            return None
+            # What follows the mark is mostly the model's comment on its own part.
+            parts = (part.strip() for part in _ENDS.split(said))
+            return next((LastWords(part) for part in parts if part.strip(_NO_WORDS)), None)
         if not said:
             raise ValueError("the model's reply has no text")
         if len(turns) >= self._max_turns:

@@ -120,7 +120,7 @@ def test_it_goes_through_the_cassette_and_is_not_charged_to_the_agent(server, tm
 
 
 def test_a_recorded_unreadable_reply_names_its_mend(server, tmp_path):
-    server.respond = lambda body, number: "Hmm." if number == 1 else PASS
+    server.respond = lambda body, number: "Hmm." if number <= 2 else PASS
     scorer, path = judge(server.openai(), RUBRIC), tmp_path / "calls.json"
     stuck = cf.evaluate(target(str), cases(), scorer, cassette=cf.Cassette(path, "update"))
     assert repr(stuck).endswith("1 of 2 passed, 1 unmeasured>")

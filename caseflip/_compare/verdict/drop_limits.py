@@ -76,7 +76,9 @@ def by_score(comparison: ComparisonData, limits: Mapping[str, float]) -> Iterato
     for name, limit in sorted(limits.items()):
         if name not in known:
             raise EvalError(f'There is no scorer "{name}". The scorers are {listing(known)}.{suggestion(name, known)}')
-        if comparison.shared:
+        if name not in comparison.paired_scores:
+            yield finding("undecided", "The scorer ", named(name), " scored no case that both runs share.")
+        else:
             status, low, high, ending = _judge(comparison.paired_scores[name], limit, "{:g}".format)
             change = comparison.scores[name]
             went = f" went from {change['old']:.4g} to {change['new']:.4g}."

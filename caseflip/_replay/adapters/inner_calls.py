@@ -5,11 +5,13 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
+from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.runnables import ensure_config
 
 from caseflip._base.jsonform import JsonObject, canonical, exact_json_form
+from caseflip._graph.retrievals import Search, Searches
 from caseflip._llm.outages import is_outage
 from caseflip._llm.settings import describe_tools
 
@@ -24,10 +26,15 @@ class InnerCalls(BaseCallbackHandler):
     def __init__(self, with_tools: bool) -> None:
         self._with_tools = with_tools
         self._calls: dict[UUID, JsonObject] = {}
+        self._searches = Searches()
+        self._searched: list[Search] = []
 
     def stored(self) -> list[JsonObject]:
         """Failures first, so that a retry still overcomes its outage."""
-        return sorted(self._calls.values(), key=lambda call: (not call.get("failed"), canonical(call)))
+        found = [
+            {"query": one.query, "documents": one.documents} for one in self._searched if one.documents is not None
+        ]
+        return sorted([*self._calls.values(), *found], key=lambda call: (not call.get("failed"), canonical(call)))
 
     def on_llm_start(
         self, serialized: Any, prompts: Any, *, run_id: UUID, metadata: JsonObject | None = None, **_: Any
@@ -69,11 +76,23 @@ class InnerCalls(BaseCallbackHandler):
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self._calls.get(run_id, {})["failed"] = True
 
+    def on_retriever_start(
+        self, serialized: Any, query: str, *, run_id: UUID, parent_run_id: UUID | None = None, **_: Any
+    ) -> None:
+        if search := self._searches.start(query, run_id, parent_run_id):
+            self._searched.append(search)
+
+    def on_retriever_end(self, documents: Any, *, run_id: UUID, **_: Any) -> None:
+        self._searches.end(run_id, documents)
+
+    def on_retriever_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._searches.end(run_id)
+
 
 def announce(calls: list[JsonObject]) -> None:
     """Tell whoever counts calls in this context."""
     for call in calls:
-        (_announce_tool if "tool" in call else _announce_model)(call)
+        (_announce_tool if "tool" in call else _announce_search if "query" in call else _announce_model)(call)
 
 
 def _announce_model(call: JsonObject) -> None:
@@ -87,9 +106,18 @@ def _announce_model(call: JsonObject) -> None:
         run.on_llm_end(LLMResult(generations=[[reply]], llm_output={"token_usage": call.get("token_usage")}))
 
 
+def _manager_here() -> CallbackManager:
+    config = ensure_config()
+    return CallbackManager.configure(config.get("callbacks"), inheritable_metadata=config.get("metadata"))
+
+
+def _announce_search(call: JsonObject) -> None:
+    documents = [Document(one["text"], metadata=one["metadata"]) for one in call["documents"]]
+    _manager_here().on_retriever_start(None, call["query"]).on_retriever_end(documents)
+
+
 def _announce_tool(call: JsonObject) -> None:
-    config, arguments = ensure_config(), call["arguments"]
-    manager = CallbackManager.configure(config.get("callbacks"), inheritable_metadata=config.get("metadata"))
+    manager, arguments = _manager_here(), call["arguments"]
     inputs = arguments if isinstance(arguments, dict) else None
     run = manager.on_tool_start({"name": call["tool"]}, str(arguments), inputs=inputs)
     if call.get("failed"):

@@ -144,6 +144,8 @@ def _shows(row: Row, cause: CountedCause) -> bool:
             cause.kind == "ran" or len(entries) == 2
         )
     at_node = [entry for entry in entries if entry.node == cause.node.replace("__start__", "start")]
+    if cause.kind == "retrieved":
+        return any(entry.kind == "documents" for entry in at_node)
     if cause.kind in ("error", "timeout"):
         return any(entry.failed for entry in at_node)
     return bool(cause.node and at_node)
@@ -161,7 +163,7 @@ def _is_more_than_wording(row: Row, found: Sequence[Row]) -> bool:
         return True
     changed = {(label, steady_text(text)) for label, text in old.fields}
     changed ^= {(label, steady_text(text)) for label, text in new.fields}
-    return any(old.kind == "result" or len(text.split()) < _PROSE_WORDS for _, text in changed)
+    return any(old.kind in ("result", "documents") or len(text.split()) < _PROSE_WORDS for _, text in changed)
 
 
 def _call_behind(found: Sequence[Row], place: int) -> int:

@@ -9,7 +9,7 @@ from caseflip._base.jsonform import Json
 from caseflip._base.text import visible
 from caseflip._model.messages import is_message, messages_in, text_of
 
-Kind = Literal["user", "model", "system", "call", "result", "write", "step", "pause", "error", "fact"]
+Kind = Literal["user", "model", "system", "call", "result", "documents", "write", "step", "pause", "error", "fact"]
 # Each has a label, which is empty for a plain text.
 Fields = tuple[tuple[str, str], ...]
 
@@ -23,6 +23,7 @@ _HEADINGS = {
     "system": "System",
     "call": "Calls {name}",
     "result": "{name} returns",
+    "documents": "Retrieves",
     "write": "Writes",
     "step": "Writes nothing",
     "pause": "Pauses",

@@ -1,4 +1,4 @@
-"""What happened in one result, in order: messages, tool calls, other writes, pauses and errors."""
+"""What happened in one result, in order: messages, tool calls, documents, other writes, pauses and errors."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from caseflip._base.jsonform import ABSENT, Json, canonical
 from caseflip._base.text import as_text, visible
-from caseflip._model.events import LoggedPause, LoggedToolUse, ToolCall
+from caseflip._model.events import LoggedPause, LoggedToolUse, Retrieval, ToolCall
 from caseflip._model.messages import is_message, messages_in, text_of
 from caseflip._model.result_data import ResultData
 from caseflip._model.step import END, RETURNED, START, Step, is_call
@@ -26,6 +26,7 @@ class _Call(NamedTuple):
     tools: list[ToolCall]
     uses: list[LoggedToolUse]
     pauses: list[LoggedPause]
+    retrievals: list[Retrieval]
     encloses: bool
     cut_short: bool
 
@@ -75,6 +76,7 @@ class _Teller:
         step = call.step
         messages, writes = self._news(call)
         entries = [_pause(pause) for pause in call.pauses]
+        entries += map(_documents, call.retrievals)
         entries += self._tools_outside_messages(call, messages)
         entries += [entry for message in messages for entry in self._message(message)]
         unrun = (use.name for use in call.uses if use.status == "not_run")
@@ -167,6 +169,7 @@ def _in_order(result: ResultData) -> list[_Call]:
     uses: dict[int | None, list[LoggedToolUse]] = {}
     for use in result.tool_log or ():
         uses.setdefault(use.step, []).append(use)
+    retrievals = result.retrievals or []
     ordered: list[_Call] = []
     waiting: list[_Call] = []
     for place, (step, outline) in enumerate(zip(steps, result.outlines, strict=True)):
@@ -174,7 +177,8 @@ def _in_order(result: ResultData) -> list[_Call]:
             ordered.append(waiting.pop())
         encloses = place + 1 < len(steps) and steps[place + 1].depth > step.depth
         own = list(islice(tools, step.tool_calls))
-        waiting.append(_Call(step, own, uses.get(place, []), pauses.get(place, []), encloses, outline.cut_short))
+        found = [one for one in retrievals if (one.step or 0) == place]
+        waiting.append(_Call(step, own, uses.get(place, []), pauses.get(place, []), found, encloses, outline.cut_short))
     return ordered + waiting[::-1]
 
 
@@ -189,6 +193,14 @@ def _pauses_by_step(result: ResultData, steps: list[Step]) -> dict[int, list[Log
 def _pause(pause: LoggedPause) -> Entry:
     parts = {"question": pause.question, "reply": pause.reply}
     return Entry("pause", fields=_arguments({name: part for name, part in parts.items() if part is not None}))
+
+
+def _documents(found: Retrieval) -> Entry:
+    parts = {"query": found.query} | ({} if found.documents else {"documents": "none"})
+    for number, document in enumerate(found.documents, 1):
+        parts[f"document {number}"] = document["text"]
+        parts |= {f"metadata {number}": document["metadata"]} if document["metadata"] else {}
+    return Entry("documents", fields=fields_of(parts))
 
 
 def _as_messages(key: str, value: Json) -> list[Message]:
