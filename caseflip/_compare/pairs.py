@@ -8,7 +8,7 @@ from itertools import zip_longest
 from caseflip._base.errors import listing
 from caseflip._base.jsonform import canonical
 from caseflip._compare.aspects import PASSING, Aspect, Counts, describe
-from caseflip._compare.older_releases import only_gained_its_reference, scored_by_another_rule
+from caseflip._compare.first_release import only_gained_its_reference, scored_by_another_rule
 from caseflip._model.case import Case
 from caseflip._model.header import Header
 from caseflip._model.result_data import ResultData
