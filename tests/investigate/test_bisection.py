@@ -1,6 +1,7 @@
 """The search for the edit at fault, in seeded repositories."""
 
 import pytest
+from chance_edits import searches
 from planted_edits import CASES, KINDS, judge, plant, without_processes
 from repositories import commit, write
 
@@ -49,3 +50,9 @@ def test_a_fault_outside_the_tracked_files_has_no_culprit(tmp_path):
         diff = investigated(tmp_path)
     assert (diff.newly_broken, diff.culprits) == (["c0"], [])
     assert 'No edit was isolated for "c0"' in str(diff)
+
+
+@pytest.mark.parametrize(("before", "after", "at_least"), [(0.95, 0.2, 90), (0.95, 0.5, 40)])
+def test_a_rate_that_only_falls_blames_no_innocent_edit(before, after, at_least, tmp_path):
+    ended = searches(tmp_path, before, after, 100)
+    assert ended["innocent"] <= 1 and ended["right"] >= at_least

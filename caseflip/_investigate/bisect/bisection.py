@@ -10,7 +10,7 @@ from caseflip._investigate.edits import ChangedFile, Edit, Hunk
 
 # A wrong turn in the search is caught by the proof, and the search is then made again at the next odds.
 _SEARCH_ODDS = (30, 1_000)
-_PROOF_ODDS = 300
+_SURE_ODDS = 300
 # For a further case, on edits that are already known to be at fault.
 _JOINING_ODDS = 50
 # Past this many pieces that must all be undone, a finer search costs more than it tells.
@@ -95,21 +95,21 @@ class Bisection:
 
     def _isolate(self, id: str) -> Undone | str:
         """The edits at fault, or why there are none to name."""
-        if self._prober.verdicts(_TODAY, [id], _PROOF_ODDS)[id] is not False:
+        if self._prober.verdicts(_TODAY, [id], _SURE_ODDS)[id] is not False:
             return _NOT_IN_A_COPY
-        if not self._groups or not self._prober.passes(_union(self._hunks), id, _PROOF_ODDS):
+        if not self._groups or not self._prober.passes(_union(self._hunks), id, _SURE_ODDS):
             return _NOT_IN_FILES
         for odds in _SEARCH_ODDS:
-            found = self._search(_Test(self._prober, self._files, id, odds))
-            self._prober.forget(found, id)
-            if self._prober.passes(found, id, _PROOF_ODDS):
-                return found
+            test = _Test(self._prober, self._files, id, odds)
+            if (parts := self._search(test)) and test.proves(parts):
+                return _union(parts)
         return _UNCLEAR
 
-    def _search(self, test: "_Test") -> Undone:
-        found = _fewest([_union(group) for group in self._groups], _TODAY, test) or [_union(self._hunks)]
+    def _search(self, test: "_Test") -> list[Undone]:
+        """Nothing where too many hunks seem needed. That is more often noise than truth."""
+        found = _fewest([_union(group) for group in self._groups], _TODAY, test) or []
         hunks = self._narrowed(found, lambda group: [frozenset(hunk) for hunk in self._hunks if hunk[0] in group], test)
-        return _union(self._narrowed(hunks, self._lines, test))
+        return self._narrowed(hunks, self._lines, test)
 
     def _narrowed(self, wholes: list[Undone], split: Callable[[Undone], list[Undone]], test: "_Test") -> list[Undone]:
         """Each whole gives way to the fewest of its parts that will do."""
@@ -137,12 +137,18 @@ class _Test:
         return self.compiles(undone) and self.prober.passes(undone, self.id, self.odds)
 
     def surely(self, undone: Undone) -> bool:
-        return self.compiles(undone) and self.prober.passes(undone, self.id, max(self.odds, _PROOF_ODDS))
+        return self.compiles(undone) and self.prober.passes(undone, self.id, max(self.odds, _SURE_ODDS))
 
     def afresh(self, undone: Undone) -> bool:
         """A run of bad luck may be why this version was passed over, so its earlier samples do not count."""
         self.prober.forget(undone, self.id)
         return self.surely(undone)
+
+    def proves(self, parts: list[Undone]) -> bool:
+        """Each part must be needed, or an innocent one could be named beside the one at fault."""
+        whole = _union(parts)
+        rivals = [whole - part for part in parts if self.compiles(whole - part)] if len(parts) <= _MOST_PIECES else []
+        return all(self.prober.proves(whole, rival, self.id) for rival in rivals or [_TODAY])
 
     def compiles(self, undone: Undone) -> bool:
         return not any(file.has_syntax_error(undone) for file in self.files if not file.edits.isdisjoint(undone))

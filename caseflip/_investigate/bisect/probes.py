@@ -1,4 +1,4 @@
-"""Deciding from few samples whether a case passes again on some version: Wald's sequential test."""
+"""Deciding from few samples whether a case passes again: Wald's sequential test to search, and a bet to prove."""
 
 import math
 from collections import Counter
@@ -22,6 +22,12 @@ _LOWEST_RATE = 0.04
 _LEAST_GAP = 0.2
 _MOST_SAMPLES = 30
 _MOST_UNMEASURED = 3
+
+# The last proof bets on these pass rates, without the edit and with it. Equal rates win at most once in _PROVED times.
+_BETS = ((0.98, 0.02), (0.8, 0.05), (0.95, 0.45), (0.55, 0.05))
+_PROVED, _HOPELESS = 100, 0.05
+# Each version must be loaded anew for its turn, so it runs several samples at a time.
+_ROUNDS_AT_ONCE, _MOST_ROUNDS = 5, 45
 
 
 class OutOfBudget(Exception):
@@ -70,12 +76,34 @@ class Prober:
             self._sample(undone, list(wanted.elements()))
         return {id: self._verdict(undone, id, odds) for id in ids}
 
+    def proves(self, better: Undone, worse: Undone, id: str) -> bool:
+        """Whether the case passes more often on one version than on another, by fresh samples of both.
+
+        The tests above lean on pass rates that were estimated from the very runs that chose the case. This one holds
+        whatever the rates are.
+        """
+        if self._steady:
+            return self.passes(better, id, _PROVED) and not self.passes(worse, id, _PROVED)
+        stakes = [1 / len(_BETS)] * len(_BETS)
+        for _ in range(0, _MOST_ROUNDS, _ROUNDS_AT_ONCE):
+            good, bad = (self._sample(version, [id] * _ROUNDS_AT_ONCE) for version in (better, worse))
+            if not self.loads[worse]:
+                return any(good)
+            rounds = [(one, other) for one, other in zip(good, bad, strict=False) if None not in (one, other)]
+            stakes = [
+                stake * math.prod(_payout(bet, both) for both in rounds)
+                for stake, bet in zip(stakes, _BETS, strict=True)
+            ]
+            if not rounds or not _HOPELESS < sum(stakes) < _PROVED:
+                break
+        return sum(stakes) >= _PROVED
+
     def forget(self, undone: Undone, id: str) -> None:
         """The samples that picked a version out are no evidence for it."""
         if not self._steady:
             self._tallies.pop((undone, id), None)
 
-    def _sample(self, undone: Undone, ids: list[str]) -> None:
+    def _sample(self, undone: Undone, ids: list[str]) -> Sequence[bool | None]:
         if self.runs >= MOST_RUNS or (undone not in self.loads and len(self.loads) >= MOST_VERSIONS):
             raise OutOfBudget
         ids = ids[: MOST_RUNS - self.runs]
@@ -84,6 +112,7 @@ class Prober:
         for id, passed in zip(ids, outcomes or (), strict=False):
             self.runs += 1
             self._tally(undone, id).add(passed)
+        return outcomes or ()
 
     def _tally(self, undone: Undone, id: str) -> PassCount:
         return self._tallies.setdefault((undone, id), PassCount())
@@ -121,3 +150,9 @@ class Prober:
         bad = max(_LOWEST_RATE, (new.passes + today.passes + 0.5) / (new.measured + today.measured + 1))
         bad = min(bad, _HIGHEST_RATE - _LEAST_GAP)
         return max(bad + _LEAST_GAP, min(_HIGHEST_RATE, (old.passes + 0.5) / (old.measured + 1))), bad
+
+
+def _payout(rates: tuple[float, float], passed: tuple[bool | None, bool | None]) -> float:
+    """The likelihood of one round at these two rates, over that at their mean. For equal versions its mean is at most 1."""
+    mean = sum(rates) / 2
+    return math.prod(rate / mean if one else (1 - rate) / (1 - mean) for rate, one in zip(rates, passed, strict=True))
