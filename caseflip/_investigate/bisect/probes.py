@@ -153,6 +153,6 @@ class Prober:
 
 
 def _payout(rates: tuple[float, float], passed: tuple[bool | None, bool | None]) -> float:
-    """The likelihood of one round at these two rates, over that at their mean. For equal versions its mean is at most 1."""
+    """A round's likelihood at these rates, over that at their mean. For equal versions it averages 1 at most."""
     mean = sum(rates) / 2
     return math.prod(rate / mean if one else (1 - rate) / (1 - mean) for rate, one in zip(rates, passed, strict=True))
