@@ -71,7 +71,7 @@ def is_about_a_reply(form: JsonObject) -> bool:
 
 def may_pass(form: JsonObject) -> bool:
     """Whether asking again could help, as after an outage or with another key."""
-    return _status(form) not in _WOULD_RECUR and not is_about_a_reply(form)
+    return "outage" in form or (_status(form) not in _WOULD_RECUR and not is_about_a_reply(form))
 
 
 def _status(form: JsonObject) -> Any:
