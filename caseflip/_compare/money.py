@@ -3,10 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from caseflip._compare.pairs import Count, Pair, tidy
-from caseflip._compare.prices import Prices, price_of, rates_of
+from caseflip._compare.prices import NoPrice, Prices, price_of
 from caseflip._model.result_data import ResultData
 from caseflip._model.step import ModelUsage
 
@@ -72,11 +73,17 @@ def spend(charged: Iterable[Charge], prices: Prices | None = None) -> Spend:
     if "unknown" in gaps or ("refused" in gaps and not billed):
         return Spend(calls, failed, None, None)
     tokens = _one_pass(billed, lambda one: (one.usage.input_tokens or 0) + (one.usage.output_tokens or 0))
-    rates = {model: rates_of(model, prices or {}) for model in {charge.model for charge in billed}}
-    if not all(rates.values()):
+    try:
+        return Spend(calls, failed, tokens, _money(billed, prices or {}))
+    except NoPrice:
         return Spend(calls, failed, tokens, None)
-    money = math.fsum(price_of(charge.usage, rates[charge.model]) / charge.repeats for charge in billed)
-    return Spend(calls, failed, tokens, money)
+
+
+def _money(billed: Iterable[Charge], prices: Prices) -> float:
+    groups: dict[tuple[str, int], list[ModelUsage]] = defaultdict(list)
+    for charge in billed:
+        groups[charge.model, charge.repeats].append(charge.usage)
+    return math.fsum(price_of(model, usages, prices) / repeats for (model, repeats), usages in groups.items())
 
 
 def _one_pass(charged: list[Charge], count: Callable[[Charge], int]) -> int | float:
@@ -100,10 +107,23 @@ def money_of(pairs: list[Pair]) -> dict[str, float | None]:
     return {"old": old, "new": new, "delta": None if old is None or new is None else new - old}
 
 
-def unpriced_models(pairs: list[Pair]) -> list[str]:
-    """Those that the agent called in either run, and that have no listed price."""
-    called = {charge.model for charge in charges(side for pair in pairs for side in (pair.old, pair.new))}
-    return sorted(model for model in called if not rates_of(model, {}))
+def money_by_name(pairs: list[Pair]) -> list[float | None]:
+    """The old and the new as an older release priced them. Empty unless it stored some of the calls and not all."""
+    sides = [list(charges(getattr(pair, side) for pair in pairs)) for side in ("old", "new")]
+    if len({bool(charge.usage.bills) for side in sides for charge in side if _has_tokens(charge.usage)}) < 2:
+        return []
+    return [spend(one._replace(usage=replace(one.usage, bills=())) for one in side).money for side in sides]
+
+
+def unpriced(charged: Iterable[Charge], prices: Prices | None = None) -> dict[str, str]:
+    """For each model whose tokens are known and whose money is not, what lacks a price."""
+    billed, lacking = [charge for charge in charged if _has_tokens(charge.usage)], {}
+    for model in sorted({charge.model for charge in billed}):
+        try:
+            _money((charge for charge in billed if charge.model == model), prices or {})
+        except NoPrice as missing:
+            lacking[model] = str(missing)
+    return lacking
 
 
 def dollars(money: float | None, signed: bool = False) -> str:

@@ -1,4 +1,4 @@
-"""eval_report.json: evalkit's keys first, then the rest. The same runs give the same bytes."""
+"""eval_report.json: evalkit's keys first, then the rest. The same runs give the same bytes, but for prices."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from caseflip._compare.causes.causes import CountedCause
 from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.money import Spend
 from caseflip._compare.pairs import SHARED, UNSHARED, Pair, tidy
+from caseflip._compare.prices import price_date
 from caseflip._compare.verdict.verdict import Verdict
 from caseflip._model.run_data import RunData
 from caseflip._report.costs import Costs
@@ -125,6 +126,7 @@ def _spending(costs: Costs) -> dict[str, Any]:
     old, new = costs.money
     return {
         "money": {"old": old, "new": new, "delta": None if old is None or new is None else new - old},
+        "price_date": price_date().isoformat() if costs.by_model or costs.others else None,
         "models": {model: sides(spent) for model, spent in costs.by_model.items()},
         "other_spenders": {name: sides(spent) for name, spent in costs.others.items()},
     }

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from caseflip._base.text import Sentence
-from caseflip._compare.money import OTHER_SPENDERS, Spend, charges, dollars, spend, spend_by
+from caseflip._compare.money import OTHER_SPENDERS, Spend, charges, dollars, spend, spend_by, unpriced
 from caseflip._compare.pairs import Count
-from caseflip._compare.prices import rates_of
+from caseflip._compare.prices import price_date
 from caseflip._compare.verdict.findings import named
 from caseflip._summary.node_counts import Repeats
 from caseflip._summary.sentences import amount
@@ -102,11 +102,14 @@ class Costs:
         return [(name, _figures(its)) for name, its in models + others]
 
     @cached_property
-    def unpriced(self) -> str:
-        """A sentence, or nothing."""
-        billed = [model for model, its in self.by_model.items() if any(one.tokens for one in its)]
-        unknown = [model for model in billed if not rates_of(model, {})]
-        return Sentence("No price is known for ", named(*unknown), ". views.money takes your own.") if unknown else ""
+    def price_note(self) -> str:
+        """The date of the prices that are shown, and what has none. Empty where there is neither."""
+        spent = [one for its in (*self.by_model.values(), *self.others.values()) for one in its]
+        parts = [f"Prices are those of {price_date()}."] if any(one.money for one in spent) else []
+        if None in self.money and (lacking := unpriced(charge for side in self._charges for charge in side)):
+            parts += [" " * len(parts), "No price is known for ", named(*lacking.values())]
+            parts += [". views.money takes your own."]
+        return Sentence(*parts) if parts else ""
 
     def sentences(self) -> Iterator[str]:
         yield f"Cost: {', '.join(map(str, self.totals))}."
@@ -115,8 +118,8 @@ class Costs:
                 figure for figure in figures if not figure.is_nothing and any(v is not None for v in figure.values)
             ]
             yield Sentence(name, f": {', '.join(map(str, shown))}.")
-        if self.unpriced:
-            yield self.unpriced
+        if self.price_note:
+            yield self.price_note
 
 
 def _figures(spent: list[Spend]) -> list[Figure]:

@@ -12,7 +12,7 @@ from shown_runs import Metered, echo, run
 import caseflip as cf
 from caseflip import views
 from caseflip._compare.money import dollars
-from caseflip._compare.prices import price_of, rates_of
+from caseflip._compare.prices import price_of
 from caseflip._model.step import ModelUsage
 
 CASES = [cf.Case("a", "a", "ok")]
@@ -32,15 +32,23 @@ def listed(model, provider=None, **tokens):
 @settings(max_examples=60)
 @given(
     st.sampled_from(["gpt-4o", "gpt-4o-mini", "claude-sonnet-4-5", "gemini-1.5-pro", "deepseek-chat", "o3"]),
-    st.lists(st.integers(0, 150_000), min_size=4, max_size=4),
+    st.lists(st.lists(st.integers(0, 150_000), min_size=4, max_size=4), min_size=1, max_size=7),
 )
-def test_a_call_costs_what_the_library_says(model, tokens):
-    fresh, read, written, output = tokens
-    usage = ModelUsage(1, fresh + read + written, output, cache_read_tokens=read, cache_write_tokens=written)
-    counts = {"cache_read_tokens": read, "cache_write_tokens": written, "output_tokens": output}
-    assert price_of(usage, rates_of(model, {})) == pytest.approx(
-        listed(model, input_tokens=usage.input_tokens, **counts)
-    )
+def test_calls_cost_what_the_library_says_of_each(model, calls):
+    kinds = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+    each = [dict(zip(kinds, [sum(tokens[:3]), *tokens[1:]], strict=True)) for tokens in calls]
+    usage = ModelUsage(len(calls), 0, 0, bills=[{"units": units} for units in each])
+    assert price_of(model, [usage], {}) == pytest.approx(sum(listed(model, **units) for units in each))
+
+
+@pytest.mark.parametrize(
+    ("provider", "model"),
+    [("groq", "llama-3.3-70b-versatile"), ("openrouter", "openai/gpt-4o-mini"), ("perplexity", "sonar")],
+)
+def test_a_known_provider_has_its_own_prices_and_fees(provider, model):
+    units = {"input_tokens": 1000, "output_tokens": 10}
+    usage = ModelUsage(3, 3000, 30, bills=[{"units": units, "provider": provider}] * 3)
+    assert price_of(model, [usage], {}) == pytest.approx(3 * listed(model, provider, **units))
 
 
 def test_many_short_calls_do_not_pay_the_price_of_a_long_one():
@@ -73,7 +81,7 @@ def test_own_prices_come_first():
     assert views.money(asking("gpt-4o", (1000, 10)), {"gpt-4o": (1, 2)})["money"].tolist() == [pytest.approx(1020e-6)]
     cached = ModelUsage(1, 1000, 10, cache_read_tokens=600, cache_write_tokens=100)
     for prices, millionths in {(1, 2): 1020, (1, 2, 0.5): 720, (1, 2, 0.5, 3): 920}.items():
-        assert price_of(cached, rates_of("m", {"m": prices})) == pytest.approx(millionths / 1e6)
+        assert price_of("m", [cached], {"m": prices}) == pytest.approx(millionths / 1e6)
 
 
 def test_small_sums_keep_their_digits():

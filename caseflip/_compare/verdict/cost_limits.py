@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from caseflip._compare.comparison_data import ComparisonData
-from caseflip._compare.money import Charge, charges, dollars, money_of, spend, unpriced_models
+from caseflip._compare.money import Charge, charges, dollars, money_by_name, money_of, spend, unpriced
 from caseflip._compare.pairs import Pair, cost_of
+from caseflip._compare.prices import price_date
 from caseflip._compare.verdict.findings import Finding, about, finding, named
 from caseflip._compare.verdict.gate import Gate
 
@@ -13,6 +14,10 @@ _ROUNDING = 1e-9
 _UNSTEADY = "A timeout, or an error beside parallel branches, left counts that depend on timing."
 _CACHED = "LangChain's LLM cache answered some calls. Turn the cache off, and run again."
 _NO_USAGE = "a model reported no usage."
+_BY_NAME = (
+    "an older release stored one run without the provider, model and tier that each reply named, "
+    "and they decide the result. Run that version again."
+)
 _RETRIED = "only calls that failed take it over the limit, and the provider may be at fault. Run the new version again."
 _UNSEEN = "the new run made no model call that caseflip can see. Only calls through a LangChain model are counted."
 
@@ -36,8 +41,9 @@ def _by_cost(pairs: list[Pair], counter: str, limit: float) -> Finding:
     cost = money_of(pairs) if counter == "money" else cost_of(pairs, counter)
     old, new = cost["old"], cost["new"]
     if old is None or new is None:
-        if counter == "money" and (unpriced := unpriced_models(pairs)):
-            return _unchecked(counter, "no price is known for ", named(*unpriced), ". Put the limit on tokens.")
+        charged = charges(side for pair in pairs for side in (pair.old, pair.new))
+        if counter == "money" and (lacking := unpriced(charged)):
+            return _unchecked(counter, "no price is known for ", named(*lacking.values()), ". Put the limit on tokens.")
         return _unchecked(counter, _NO_USAGE)
     over = _is_over(old, new, limit)
     if counter in _OF_MODELS and (doubt := _doubt(pairs, counter, limit, over)):
@@ -46,7 +52,8 @@ def _by_cost(pairs: list[Pair], counter: str, limit: float) -> Finding:
     before, now = (dollars(spent) if counter == "money" else f"{round(spent, 1):,}" for spent in (old, new))
     side = "over" if over else "within"
     told = f"{counter} went from {before} to {now}{growth}, {side} the limit of +{limit * 100:g}%."
-    return finding("fail" if over else "pass", told)
+    dated = f" Prices are those of {price_date()}." if counter == "money" else ""
+    return finding("fail" if over else "pass", told + dated)
 
 
 def _is_over(old: float, new: float, limit: float) -> bool:
@@ -61,6 +68,10 @@ def _doubt(pairs: list[Pair], counter: str, limit: float, over: bool) -> str:
         return _CACHED
     if not over and not any(result.model_calls for results in new for result in results):
         return _UNSEEN
+    if counter == "money" and (by_name := money_by_name(pairs)):
+        was, became = by_name
+        if was is None or became is None or _is_over(was, became, limit) != over:
+            return _BY_NAME
     if counter != "model_calls":
         return _NO_USAGE if any(map(_reports_zero, charges(lower))) else ""
     # An outage that a retry overcame leaves failed calls behind, and they are no more the agent's doing than it is.
