@@ -6,12 +6,12 @@ from typing import Any
 
 from caseflip._base.jsonform import Json
 from caseflip._model.edits import History
-from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, Retrieval, ToolCall
+from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, Retrieval, Stop, ToolCall
 from caseflip._model.messages import without_reasoning
 from caseflip._model.result_data import ResultData
 from caseflip._model.score import Score
 from caseflip._model.step import ModelUsage, stored_bills
-from caseflip._model.stored import StoredCase, StoredResult, StoredScore, StoredStep
+from caseflip._model.stored import StoredCase, StoredResult, StoredScore, StoredStep, Watched
 
 # What a user's code or a provider may have worded, besides the steps and the scores.
 _WORDED = ("error", "unmeasured", "unmet_call", "state", "answer", "turns", "observed", "tools", "tool_log", "pauses")
@@ -117,6 +117,15 @@ class Draft:
     def set_retrievals(self, retrievals: Iterable[Retrieval]) -> None:
         self._stored["retrievals"] = list(map(_stored_event, retrievals))
 
+    def set_watched(self, watched: Watched, stops: Sequence[Stop]) -> None:
+        self._stored["watched"] = watched
+        if stops:
+            self._stored["stops"] = list(map(_stored_event, stops))
+
+    def set_answered_tools(self, tools: dict[str, dict[str, str]]) -> None:
+        if tools:
+            self._stored["answered_tools"] = tools
+
     def mark_last_words(self) -> None:
         self._stored["last_words"] = True
 
@@ -173,7 +182,9 @@ class Draft:
     def rewrite_texts(self, change: Callable[[Json], Json]) -> None:
         """Pass all that a user's code or a provider may have worded through `change`, which returns a new value."""
         stored: Any = self._stored
-        stored.update({key: change(stored[key]) for key in (*_WORDED, "retrievals", "scores") if key in stored})
+        stored.update(
+            {key: change(stored[key]) for key in (*_WORDED, "retrievals", "stops", "scores") if key in stored}
+        )
         # Edits hold offsets into earlier values, so they are made anew.
         unpacked, self._history = History(), History()
         stored["steps"] = [self._rewritten(step, unpacked.unpack(step), change) for step in stored["steps"]]
@@ -228,6 +239,6 @@ def _stored_score(score: Score | bool) -> StoredScore:
     return stored
 
 
-def _stored_event(event: LoggedToolUse | LoggedPause | Retrieval) -> Any:
+def _stored_event(event: LoggedToolUse | LoggedPause | Retrieval | Stop) -> Any:
     defaults = {field.name: field.default for field in fields(event)}
     return {name: value for name, value in vars(event).items() if value != defaults[name]}

@@ -70,6 +70,23 @@ class Retrieval:
 
 
 @dataclass(frozen=True)
+class Stop:
+    """A reply that its model did not finish. `ended` is `cut off`, `filtered`, `refused` or `malformed`."""
+
+    ended: str
+    # In the provider's own word.
+    finish_reason: str
+    refusal: str = ""
+    model: str = ""
+    node: str = ""
+    turn: int = 0
+    step: int | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.ended}: {self.refusal}" if self.refusal else f"{self.ended} ({self.finish_reason})"
+
+
+@dataclass(frozen=True)
 class Turn:
     """One input from the user, and what the agent did with it."""
 

@@ -7,11 +7,11 @@ from caseflip._base.jsonform import Json, copied
 from caseflip._model.case import Case
 from caseflip._model.conversation import as_objects
 from caseflip._model.edits import History
-from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, Retrieval, ToolCall, Turn
+from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, Retrieval, Stop, ToolCall, Turn
 from caseflip._model.messages import messages_in
 from caseflip._model.score import Score
 from caseflip._model.step import ModelUsage, Outline, Step, is_call, read_usage, total
-from caseflip._model.stored import StoredResult
+from caseflip._model.stored import StoredResult, Watched
 
 _T = TypeVar("_T")
 
@@ -83,6 +83,8 @@ class ResultData:
     untrusted = _Field[bool](False)
     # Its last turn is a message in which a simulated user also ended.
     last_words = _Field[bool](False)
+    # None in a run from before 0.3, which saw no SDK call, no remote tool and no stop.
+    watched = _Field[Watched | None]()
 
     def __init__(self, stored: StoredResult) -> None:
         self.stored = stored
@@ -132,6 +134,14 @@ class ResultData:
     def retrievals(self) -> list[Retrieval] | None:
         """None in a run from before 0.3, which kept none."""
         return [Retrieval(**found) for found in self.stored["retrievals"]] if "retrievals" in self.stored else None
+
+    @property
+    def answered_tools(self) -> dict[str, dict[str, str]]:
+        return self.stored.get("answered_tools", {})
+
+    @property
+    def stops(self) -> list[Stop]:
+        return [Stop(**stop) for stop in self.stored.get("stops", ())]
 
     @property
     def turns(self) -> list[Turn]:
@@ -191,6 +201,7 @@ class ResultData:
         before = sum(outline.turn < number for outline, _ in steps)
         part["tool_log"] = _events_of_turn(whole.get("tool_log", []), number, before)
         part["pauses"] = _events_of_turn(whole.get("pauses", []), number, before)
+        part["stops"] = _events_of_turn(whole.get("stops", []), number, before)
         if "retrievals" in whole:
             part["retrievals"] = _events_of_turn(whole["retrievals"], number, before)
         return ResultData(part)

@@ -11,6 +11,7 @@ class StoredCase(TypedDict):
     reason: NotRequired[str]
     tags: NotRequired[list[str]]
     extra: NotRequired[dict[str, Json]]
+    recorded_tools: NotRequired[list[Json]]
 
 
 class StoredScore(TypedDict):
@@ -50,6 +51,27 @@ class StoredRetrieval(TypedDict, total=False):
     turn: int
     step: int
     after: int
+
+
+class StoredStop(TypedDict, total=False):
+    ended: Required[str]
+    finish_reason: Required[str]
+    refusal: str
+    model: str
+    node: str
+    turn: int
+    step: int
+
+
+class Watched(TypedDict, total=False):
+    """What was seen beyond LangChain's callbacks."""
+
+    # How many of the model calls went through a vendor's SDK, or to an embedding model.
+    sdk_calls: int
+    # The names of the tool calls that ran at a provider or in a deployed agent.
+    remote_tools: list[str]
+    # Meanwhile, a thread that an earlier case had started called a model, and that call is counted nowhere.
+    stray_calls: bool
 
 
 class StoredTurn(TypedDict):
@@ -125,6 +147,11 @@ class StoredResult(TypedDict, total=False):
     model_setups: list[StoredModelSetup]
     # Releases before 0.3 kept none, so it is stored even where it is empty.
     retrievals: list[StoredRetrieval]
+    # Releases before 0.3 saw none of this, and kept no stops. Without it they are unknown, not empty.
+    watched: Watched
+    stops: list[StoredStop]
+    # For each tool that was answered from the case's record: the digest of each function behind it, with its file.
+    answered_tools: dict[str, dict[str, str]]
     # Only with a user.
     turns: list[StoredTurn]
     # A simulated user spoke and ended in one message, and the last turn is that message.
