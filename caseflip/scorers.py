@@ -7,6 +7,7 @@ from caseflip._scorers.judge import judge
 from caseflip._scorers.no_worse import no_worse
 from caseflip._scorers.numbers import number
 from caseflip._scorers.sequences import path, tools
+from caseflip._scorers.snapshot import snapshot
 from caseflip._scorers.sources import citations, covers_points, must_cite
 from caseflip._scorers.texts import contains, matches, well_formed
 from caseflip._scorers.when import when
@@ -25,6 +26,7 @@ __all__ = [
     "number",
     "path",
     "pauses",
+    "snapshot",
     "tools",
     "well_formed",
     "when",

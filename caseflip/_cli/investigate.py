@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from caseflip._cli.compare import add_verdict_arguments, limits_of, show
 from caseflip._cli.run_options import add_scoring_options, load_cassette, load_scorers
 from caseflip._cli.set_options import add_set_options, load_set, say_fields
-from caseflip._cli.target_options import add_target_options, json_object, load_user
+from caseflip._cli.target_options import add_target_options, load_user, target_settings
 
 if TYPE_CHECKING:
     from caseflip._investigate.versions.processes import ChildVersion
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Reruns call real models and tools. "
+        "Reruns call real models, and real tools unless the cases are recorded turns. "
         "Exits 0 for pass, 1 for fail, 3 for undecided, and 2 for a mistake in the command or a file."
     )
     parser.add_argument(
@@ -83,14 +83,8 @@ def main(options: argparse.Namespace) -> int:
 def _recipe(options: argparse.Namespace) -> "Recipe":
     from caseflip._investigate.versions.recipe import Recipe
 
-    settings = {
-        "input": options.input,
-        "answer": options.answer,
-        "context": json_object("--context", options.context),
-        "config": json_object("--config", options.config),
-    }
+    settings = target_settings(options)
     named = {"user": options.user, "setup": options.setup}
     if options.user and ":" not in options.user:
         settings["user"] = load_user(named.pop("user"))
-    given = {name: value for name, value in settings.items() if value is not None}
-    return Recipe(options.graph, given, {part: reference for part, reference in named.items() if reference})
+    return Recipe(options.graph, settings, {part: reference for part, reference in named.items() if reference})

@@ -21,7 +21,7 @@ def add_run_options(parser: argparse.ArgumentParser, prune: bool = False) -> Non
 
 def add_scoring_options(parser: argparse.ArgumentParser, prune: bool = False) -> None:
     parser.add_argument(
-        "--scorers", metavar="FILE.py:NAME", help="a scorer, or a list or dict of them (default: exact)"
+        "--scorers", metavar="FILE.py:NAME", help="a scorer, or a list or dict of them (default: exact, or snapshot)"
     )
     parser.add_argument("--cassette", metavar="PATH", help="replay model calls from this file")
     mode = parser.add_mutually_exclusive_group()

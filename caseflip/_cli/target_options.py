@@ -27,6 +27,27 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--setup", metavar="FILE.py:NAME", help="a function that gives each case its own world")
     parser.add_argument("--context", metavar="JSON", help='the graph\'s run context, such as {"user_id": "7"}')
     parser.add_argument("--config", metavar="JSON", help='the graph\'s config, such as {"configurable": {"k": 3}}')
+    parser.add_argument("--replies", metavar="JSON", help='the replies to each case\'s pauses, such as ["yes"]')
+    parser.add_argument(
+        "--live-tools",
+        metavar="NAME",
+        nargs="+",
+        action="extend",
+        help="in a recorded turn, run these tools for real, and let nodes write to these hosts",
+    )
+
+
+def target_settings(options: argparse.Namespace) -> dict[str, Any]:
+    """Those that were given, and need no code of the user's."""
+    settings = {
+        "input": options.input,
+        "answer": options.answer,
+        "context": _json_flag("--context", options.context, dict),
+        "config": _json_flag("--config", options.config, dict),
+        "replies": _json_flag("--replies", options.replies, list),
+        "live_tools": options.live_tools,
+    }
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def load_target(options: argparse.Namespace) -> "Target":
@@ -35,13 +56,7 @@ def load_target(options: argparse.Namespace) -> "Target":
     from caseflip._run.targets import target_named
     from caseflip._usercode.loading import load_object
 
-    target = target_named(
-        options.graph,
-        input=options.input,
-        answer=options.answer,
-        context=json_object("--context", options.context),
-        config=json_object("--config", options.config),
-    )
+    target = target_named(options.graph, **target_settings(options))
     # After the graph, whose langgraph.json may say where the packages and the keys are.
     if options.user:
         target = replace(target, user=load_user(options.user))
@@ -62,13 +77,14 @@ def load_user(reference: str) -> Any:
     return load_object(reference)
 
 
-def json_object(flag: str, text: str | None) -> dict[str, Any] | None:
+def _json_flag(flag: str, text: str | None, kind: type) -> Any:
     if text is None:
         return None
+    name, example = ("object", '{"name": "value"}') if kind is dict else ("list", '["yes"]')
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise EvalError(f"""{flag} is not valid JSON: {error}. Write it as '{{"name": "value"}}'.""") from None
-    if not isinstance(value, dict):
-        raise EvalError(f"""{flag} must be a JSON object, such as '{{"name": "value"}}'.""")
+        raise EvalError(f"{flag} is not valid JSON: {error}. Write it as '{example}'.") from None
+    if not isinstance(value, kind):
+        raise EvalError(f"{flag} must be a JSON {name}, such as '{example}'.")
     return value

@@ -8,6 +8,7 @@ from caseflip._base.errors import EvalError, warn
 from caseflip._base.files import StrPath
 from caseflip._base.memory import collector_paused
 from caseflip._base.wrapping import Forwarded, inner, public_part
+from caseflip._compare.answers import AnswerChange
 from caseflip._compare.causes.causes import Cause
 from caseflip._compare.comparison_data import ComparisonData, Culprit, PathChange, Worsened, check_comparable
 from caseflip._compare.pairs import Count
@@ -50,6 +51,7 @@ class Comparison:
 
     worsened = Forwarded[list[Worsened]]()
     path_changes = Forwarded[list[PathChange]]()
+    answer_changes = Forwarded[list[AnswerChange]]()
     culprits = Forwarded[list[Culprit]]()
     old_accuracy = Forwarded[float | None]()
     new_accuracy = Forwarded[float | None]()

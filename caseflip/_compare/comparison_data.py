@@ -7,6 +7,7 @@ from typing import Any
 from caseflip._base.errors import EvalError
 from caseflip._base.memory import collector_paused
 from caseflip._compare import stats
+from caseflip._compare.answers import AnswerChange, answer_change
 from caseflip._compare.aspects import Aspect
 from caseflip._compare.causes.causes import CountedCause, find_causes
 from caseflip._compare.confirming import Flip, confirm
@@ -23,6 +24,7 @@ from caseflip._compare.pairs import (
     turn_of_change,
 )
 from caseflip._compare.scores import PairedValues, ScoreChange, paired_scores
+from caseflip._compare.snapshots import recorded_turns
 from caseflip._model.mismatch import pin_differences, scorer_differences, user_differences
 from caseflip._model.run_data import RunData
 
@@ -76,9 +78,10 @@ class ComparisonData:
             self.pairs = pair_up(old, new)
             self.shared = [pair for pair in self.pairs if not pair.outcome]
             settle(self.shared)
+        self.turns = recorded_turns(self.shared, new)
         if self.confirming:
             _add_reruns(self.shared, old, new)
-            self.flips = confirm(self.shared)
+            self.flips = confirm(self.shared, self.turns)
         self.by_outcome: dict[str, list[Pair]] = {outcome: [] for outcome in SHARED + UNSHARED}
         for pair in self.pairs:
             self.by_outcome[pair.outcome].append(pair)
@@ -162,6 +165,12 @@ class ComparisonData:
         with collector_paused():
             found = ((pair.id, changed_path(pair)) for pair in self.shared)
             return [PathChange(id, both[0].path, both[1].path, turn_of_change(*both)) for id, both in found if both]
+
+    @cached_property
+    def answer_changes(self) -> list[AnswerChange]:
+        """The cases whose answers differ beyond wording, even where both pass."""
+        with collector_paused():
+            return list(filter(None, map(answer_change, self.shared)))
 
     @cached_property
     def causes(self) -> list[CountedCause]:

@@ -3,13 +3,14 @@
 The first flip chose the case, so only the reruns are evidence. All here is a function of the two stored runs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from caseflip._compare import stats
 from caseflip._compare.aspects import PASSING, Aspect, Counts
 from caseflip._compare.pairs import Pair
+from caseflip._compare.snapshots import RecordedTurn
 from caseflip._model.run_data import RunData
 
 _LEAST_BUDGET = 200
@@ -23,6 +24,8 @@ _CONFIRMS = 35
 _DISMISSES, _DISMISSES_AT_MOST = 0.08, 0.4
 # A fix that is wrongly dismissed lets no regression through, so it gets the shortest look.
 _DISMISSES_A_FIX = 1.0
+# A recorded turn is no evidence once the old version has missed it in this many reruns, and in none met it.
+_KEEPS_MISSING = 3
 
 
 @dataclass(frozen=True)
@@ -64,17 +67,22 @@ def _is_worth_a_round(flip: Flip) -> bool:
     return pair.outcome != "newly_broken" and lost_rounds < _MOST_LOST_ROUNDS
 
 
-def confirm(shared: list[Pair]) -> list[Flip]:
+def confirm(shared: list[Pair], turns: Mapping[str, RecordedTurn]) -> list[Flip]:
     """Correct each pair's `outcome`, `lost` and `open`, which tell of the first pass, by its reruns."""
     noise = _expected_noise(shared)
     flips: list[Flip] = []
     for pair in shared:
-        own = [_weigh(pair, aspect, False, noise) for aspect in pair.lost]
+        turn = turns.get(pair.id)
+        suspected = (PASSING, *pair.lost) if turn and turn.missed_differently else pair.lost
+        own = [_weigh(pair, aspect, False, noise, is_turn=bool(turn)) for aspect in suspected]
         if pair.outcome == "newly_fixed":
             own.append(_weigh(pair, PASSING, True, noise))
         if own:
             _correct(pair, own)
             flips += own
+        if turn and pair.rounds and not turn.old_reproduces and all(flip.aspect == PASSING for flip in own):
+            # Runs that are left may still go to it, but the verdict does not wait for them.
+            pair.open = False
     return flips
 
 
@@ -93,13 +101,15 @@ def _scorer_gained(pair: Pair) -> bool:
 def _correct(pair: Pair, flips: list[Flip]) -> None:
     pair.lost = tuple(flip.aspect for flip in flips if flip.status == "confirmed" and not flip.is_fix)
     unconfirmed = any(flip.aspect == PASSING and flip.status != "confirmed" for flip in flips)
-    # A scorer that flipped by chance does not make a case flaky that never passes.
-    if unconfirmed or (pair.outcome.startswith("still") and pair.counts.mixed):
+    if PASSING in pair.lost and pair.outcome == "still_failing":
+        pair.outcome = "newly_broken"
+    # A flip by chance does not make a case flaky that never passes.
+    elif (unconfirmed or pair.outcome.startswith("still")) and pair.counts.mixed:
         pair.outcome = "flaky"
     pair.open = not pair.lost and any(flip.status == "open" for flip in flips)
 
 
-def _weigh(pair: Pair, aspect: Aspect, is_fix: bool, noise: int) -> Flip:
+def _weigh(pair: Pair, aspect: Aspect, is_fix: bool, noise: int, is_turn: bool = False) -> Flip:
     """The first round that settles a flip stands, whatever later rounds were run for another aspect."""
     confirms = _CONFIRMS * (1 + noise)
     dismisses = _DISMISSES_A_FIX if is_fix and noise else min(_DISMISSES * (1 + noise), _DISMISSES_AT_MOST)
@@ -108,7 +118,9 @@ def _weigh(pair: Pair, aspect: Aspect, is_fix: bool, noise: int) -> Flip:
         factor = stats.bayes_factor(*counts)
         if factor >= confirms:
             return Flip(pair, aspect, is_fix, "confirmed")
-        if factor <= dismisses or counts.old_total >= _MOST_ROUNDS:
+        # A live model often strays from a snapshot. That the old version did so must not clear the new one.
+        may_dismiss = not is_turn or counts.new_held or (not counts.old_held and counts.old_total >= _KEEPS_MISSING)
+        if (factor <= dismisses and may_dismiss) or counts.old_total >= _MOST_ROUNDS:
             return Flip(pair, aspect, is_fix, "dismissed")
     return Flip(pair, aspect, is_fix, "open", _rounds_to_go(counts, confirms))
 

@@ -16,7 +16,7 @@ from caseflip._base.text import one_line
 from caseflip._graph.built import BuiltTarget
 from caseflip._graph.recorder import Recorder, question_id
 from caseflip._graph.target import Target, for_case
-from caseflip._graph.turn_state import recorded, with_recorded_state
+from caseflip._graph.turn_state import approval, recorded, with_recorded_state
 from caseflip._model.case import Case
 from caseflip._model.messages import texts_in
 
@@ -24,6 +24,7 @@ from caseflip._model.messages import texts_in
 RECURSION_LIMIT = 200
 # create_agent binds this limit itself, so it is not the user's choice.
 _PREBUILT_LIMIT = 9_999
+_MOST_APPROVALS = 50
 _FINISHED = object()
 
 _HAS_NODE_CACHE = hasattr(Pregel, "clear_cache")
@@ -48,6 +49,7 @@ class Drive:
         # The texts of the messages that went in with the latest turn.
         self.given_texts: list[str] = []
         self._config: dict[str, Any] = {}
+        self._approvals = 0
         self._task: asyncio.Task[Any] | None = None
 
     @property
@@ -129,6 +131,8 @@ class Drive:
             return _FINISHED
         questions = sorted(recorder.questions.values(), key=lambda asked: asked[0].position())
         recorder.paused, recorder.questions = False, {}
+        if not self._replies and self._case.recorded_tools is not None:
+            self._approve([question.value for _, question in questions], snapshot)
         if not self._replies:
             self.pause = _describe_pause(questions, snapshot)
             self._note_pauses(questions, [None] * max(len(questions), 1), snapshot)
@@ -137,6 +141,13 @@ class Drive:
         given = self._resume(questions)
         self._note_pauses(questions, waiting[: len(waiting) - len(self._replies)], snapshot)
         return given
+
+    def _approve(self, questions: list[Any], snapshot: Any) -> None:
+        """A trace seldom keeps the reply. To approve a tool that will not run does no harm."""
+        # Each approval starts the recursion limit afresh.
+        if self._approvals < _MOST_APPROVALS:
+            self._approvals += 1
+            self._replies += approval(questions, snapshot, self._target.live_tools)
 
     def _resume(self, questions: list[Any]) -> Any:
         if self._replies[0] is None or isinstance(self._replies[0], Command):
@@ -177,4 +188,4 @@ def _describe_pause(questions: list[Any], snapshot: Any) -> str:
         where = f'"{call.path}" asks {one_line(json_form(question.value), 200)}'
     else:
         where = f'the graph waits before "{snapshot.next[0]}"' if snapshot and snapshot.next else "a subgraph waits"
-    return f"Paused with no reply left: {where}. Add one to Target(replies=...)."
+    return f"Paused with no reply left: {where}. Add one to Target(replies=...) or --replies."

@@ -1,7 +1,7 @@
 """The graph under test, and how a case goes in and an answer comes out."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -23,6 +23,9 @@ class Target:
     `user(case, turns)` returns the next input of a conversation, or None to end it. `setup(case, repeat)` returns
     the case's own world: a dict, or a context manager of one, with any of the keys `config`, `context`, `replies`,
     `user`, `store` and `observe`.
+
+    In a case with `recorded_tools`, no tool runs and no node may send a request that could change something.
+    `live_tools` names the tools that run all the same, and the hosts that a node may write to.
     """
 
     __module__ = "caseflip"
@@ -38,8 +41,10 @@ class Target:
     use_async: bool | None = None
     user: User | None = None
     setup: Callable[[Case, int], Any] | None = None
+    live_tools: Collection[Any] = ()
 
     def __post_init__(self) -> None:
+        vars(self)["live_tools"] = _names(self.live_tools)
         for name, kinds, wanted in (
             ("input", str, "a state key"),
             ("answer", str, "a state key"),
@@ -55,6 +60,15 @@ class Target:
 
 class ServedTarget(Target):
     """A graph from a langgraph.json. It counts on the server for its checkpointer, its store and its context."""
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    # A tool is a pydantic model, which can be iterated too.
+    is_one = isinstance(given, str) or hasattr(given, "args_schema") or not isinstance(given, Iterable)
+    names = [getattr(one, "name", getattr(one, "__name__", one)) for one in ([given] if is_one else given)]
+    if wrong := [name for name in names if not isinstance(name, str)]:
+        raise EvalError(f"Target's live_tools must be names of tools or hosts, not {type(wrong[0]).__name__}.")
+    return tuple(sorted(set(names)))
 
 
 def _check_function(name: str, function: Any, wanted: str) -> None:

@@ -10,6 +10,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 from pydantic import TypeAdapter
 
 from caseflip._base.jsonform import exact_json_form
+from caseflip._graph.answers import held_messages
 from caseflip._graph.structure import Graph
 from caseflip._model.case import Case
 
@@ -55,6 +56,22 @@ def _typed(graph: Graph, key: str, value: Any) -> Any:
         # Plain data stays as it was: a TypedDict would lose the keys that it does not declare.
         return value if exact_json_form(typed) == typed else typed
     return value
+
+
+def approval(questions: list[Any], snapshot: Any, live: Collection[str]) -> list[Any]:
+    """The replies to a pause that plainly waits to run tools, none of them live. Otherwise none."""
+    if questions:
+        # The form of LangChain's HumanInTheLoopMiddleware.
+        asked = [question.get("action_requests") if isinstance(question, dict) else None for question in questions]
+    else:
+        asked = [getattr(last, "tool_calls", None) for last in held_messages(snapshot and snapshot.values)[-1:]]
+    if not all(isinstance(calls, list) and calls and all(_is_answered(c, live) for c in calls) for calls in asked):
+        return []
+    return [{"decisions": [{"type": "approve"} for _ in calls or ()]} if questions else None for calls in asked]
+
+
+def _is_answered(call: Any, live: Collection[str]) -> bool:
+    return isinstance(call, dict) and "name" in call and call["name"] not in live
 
 
 def missing_key_advice(case: Case, graph: Graph, error: str) -> str:

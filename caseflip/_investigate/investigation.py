@@ -35,7 +35,7 @@ from caseflip._model.run import public_run
 from caseflip._model.run_data import RunData
 from caseflip._replay import Cassette
 from caseflip._report import REPORTS, check_folder, remove_reports
-from caseflip._run.arguments import active_cases, open_cassette
+from caseflip._run.arguments import active_cases, open_cassette, say_what_is_not_watched
 from caseflip._run.header import set_fields
 from caseflip._run.identity import ignore_state_changes
 from caseflip._run.journal import check_replaceable
@@ -134,7 +134,7 @@ class Investigation:
         """A notebook has a `kind` of its own, whose versions each have their modules and their working folder."""
         with self._stack:
             self._begin()
-            named = name_scorers(scorers)
+            named = name_scorers(scorers, self._conditions.cases)
             self._versions = kind(target, against, self._conditions, named)
             self._open()
             self._prepare(named)
@@ -185,8 +185,10 @@ class Investigation:
             self._opened[side] = self._closing_versions.enter_context(opening)
 
     def _prepare(self, scorers: Scorers) -> None:
-        named, cases = name_scorers(scorers), self._conditions.cases
+        cases = self._conditions.cases
+        named = name_scorers(scorers, cases)
         check_cases(named, cases)
+        say_what_is_not_watched(cases)
         stored = {case.id: stored_case(case) for case in cases}
         today = set_fields(self._evalset, {id: case_digest(case) for id, case in stored.items()}, named)
         self._stack.callback(ignore_state_changes, named, today["scorers"])

@@ -2,6 +2,7 @@
 
 Others import `Cassette` from here, and `session` to open one. Read `player.py` first: it answers one case's calls.
 `adapters/` leads each kind of call to it, `match/` finds the recording, and `store/` keeps it.
+`guarding.py` serves a case with `recorded_tools`, through the same patches and `guard/`.
 """
 
 import re

@@ -212,7 +212,7 @@ class Player(Caller):
         messages = (getattr(one, "message", None) for candidates in response.generations for one in candidates)
         asked = {call["name"] for message in messages for call in getattr(message, "tool_calls", ())}
         unrecorded = asked.intersection(self.rules.tools).difference(call.request.tool for call in self._recorded)
-        if unrecorded and (plain := unrecorded - in_this_process()):
+        if unrecorded and (plain := unrecorded.difference(in_this_process())):
             raise self.miss(self.site(), f'cannot replay "{min(plain)}", which is no LangChain tool. {MAKE_IT_A_TOOL}')
 
     on_llm_error = on_tool_end = on_tool_error = _on_end  # type: ignore[assignment]

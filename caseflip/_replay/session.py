@@ -72,7 +72,7 @@ class Session:
         known = tool_names.in_tool_nodes(graph)
         self._outside_tool_nodes = set(self.cassette.tools) - known
         self._tools_unseen = self._outside_tool_nodes - self._recorded_tools
-        self._tools_unseen -= tool_names.in_this_process() if self._tools_unseen else set()
+        self._tools_unseen -= set(tool_names.in_this_process()) if self._tools_unseen else set()
         # A graph that shows no tool makes them all while it runs, so there the check must wait.
         if self._tools_unseen and (known := known or self._recorded_tools):
             advice = " If a node makes this tool while it runs, make one at the top of its file too."

@@ -19,9 +19,13 @@ def in_tool_nodes(graph: Any) -> set[str]:
     return {name for node in nodes for name in getattr(node, "tools_by_name", ())}
 
 
-def in_this_process() -> set[str]:
-    """A node may call a tool itself, and then only the garbage collector knows of it."""
-    return {str(vars(held).get("name")) for held in gc.get_objects() if BaseTool in type(held).__mro__}
+def in_this_process() -> dict[str, list[BaseTool]]:
+    """By name. A node may call a tool itself, and then only the garbage collector knows of it."""
+    tools: dict[str, list[BaseTool]] = {}
+    for held in gc.get_objects():
+        if BaseTool in type(held).__mro__:
+            tools.setdefault(str(vars(held).get("name")), []).append(held)
+    return tools
 
 
 def no_such_tool(names: Iterable[str], known: Collection[str], advice: str = "") -> EvalError:

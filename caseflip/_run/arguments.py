@@ -1,6 +1,8 @@
 """The arguments that evaluating, rescoring and investigating have in common."""
 
 import math
+import sys
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral, Real
 from typing import Any
@@ -9,6 +11,11 @@ from caseflip._base.errors import EvalError
 from caseflip._model.case import Case
 from caseflip._replay import Cassette
 from caseflip._sets.evalset import EvalSet
+
+_NOT_WATCHED = (
+    "Tools are answered from the record, and a case stops before an HTTP request that could change something. "
+    "Not watched: database drivers, files, subprocesses, mail, gRPC and WebSockets. A node that uses one acts for real."
+)
 
 
 def active_cases(evalset: Any) -> tuple[EvalSet, list[Case]]:
@@ -36,6 +43,19 @@ def check_limits(concurrency: Any, timeout: Any) -> None:
     check_count("concurrency", concurrency)
     if timeout is not None and not (isinstance(timeout, Real) and 0 < float(timeout) < math.inf):
         raise EvalError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+
+
+def check_guard(cases: Iterable[Case]) -> None:
+    """Recorded turns rest on the same patches as a cassette."""
+    if any(case.recorded_tools is not None for case in cases):
+        from caseflip._replay.canary import check_patches
+
+        check_patches()
+
+
+def say_what_is_not_watched(cases: Iterable[Case]) -> None:
+    if any(case.recorded_tools is not None for case in cases):
+        print(_NOT_WATCHED, file=sys.stderr)
 
 
 def open_cassette(cassette: Any) -> AbstractContextManager[Any]:

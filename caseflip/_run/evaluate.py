@@ -17,7 +17,7 @@ from caseflip._model.header import Header
 from caseflip._model.result_data import ResultData
 from caseflip._model.run import Run, public_run
 from caseflip._model.run_data import RunData
-from caseflip._run.arguments import check_count, check_limits, open_cassette
+from caseflip._run.arguments import check_count, check_limits, open_cassette, say_what_is_not_watched
 from caseflip._run.execution import find_answer
 from caseflip._run.extras import edited_extras
 from caseflip._run.journal import Journal
@@ -152,6 +152,7 @@ class _Evaluation:
                 self._runner = self._dispatcher.sharing(sampler.built, session and session.for_workers())
             else:
                 self._runner = sampler.new_runner()
+            say_what_is_not_watched(sampler.cases.values())
             self._run_missing(header.name, session)
             run = RunData(header, [self._results[key] for key in self._everything()])
             sampler.check_answers_found(run.results, _RESUME_WITH_RIGHT_KEY if journal else "")

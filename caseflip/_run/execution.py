@@ -1,7 +1,7 @@
 """One repeat of one case, up to its scoring: its world, its turns, and how it ended."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from contextvars import copy_context
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from caseflip._graph.built import BuiltTarget
 from caseflip._graph.driver import Drive
 from caseflip._graph.recorder import Recorder, metered, recording
 from caseflip._graph.target import Target, User
+from caseflip._graph.turn_state import missing_key_advice
 from caseflip._llm.outages import is_loop_error
 from caseflip._model.active import Abandoned, ActiveCase
 from caseflip._model.case import Case, with_fields
@@ -53,6 +54,7 @@ class Execution:
         self._drive: Drive | None = None
         self._turns: list[Turn] = []
         self._errors: list[BaseException] = []
+        self._guarded: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def errors(self) -> list[BaseException]:
         """All that was raised, even if it was caught."""
@@ -66,10 +68,11 @@ class Execution:
 
     def run(self, may_retry: bool) -> Draft:
         target, draft = self._built.target, self._draft
-        if target.setup is None:
-            self._play(World(target))
-        else:
-            self._play_in_own_world(target.setup)
+        with self._guarding() as self._guarded:
+            if target.setup is None:
+                self._play(World(target))
+            else:
+                self._play_in_own_world(target.setup)
         if any(map(is_loop_error, self.errors())):
             self._after_loop_error(may_retry)
         if self._extra is not None and self._extra.read:
@@ -78,6 +81,14 @@ class Execution:
             # No scorer can fix this, so rescoring must keep it.
             draft.mark_untrusted()
         return draft
+
+    def _guarding(self) -> AbstractContextManager[Callable[[], AbstractContextManager[None]]]:
+        if self._case.recorded_tools is None:
+            return nullcontext(nullcontext)
+        # Here, so that other runs load none of its machinery.
+        from caseflip._replay.guarding import guarding
+
+        return guarding(self.active, self._built, self._draft)
 
     def _after_loop_error(self, may_retry: bool) -> None:
         result = self._draft.result
@@ -185,12 +196,13 @@ class Execution:
         draft = self._draft
         token = recording.set(self._recorder)
         try:
-            if self._built.is_async:
-                await_within(drive.arun(turn), self._clock, self._loop)
-            elif self._clock is None:
-                drive.run(turn)
-            else:
-                call_within(partial(drive.run, turn), self._clock)
+            with self._guarded():
+                if self._built.is_async:
+                    await_within(drive.arun(turn), self._clock, self._loop)
+                elif self._clock is None:
+                    drive.run(turn)
+                else:
+                    call_within(partial(drive.run, turn), self._clock)
         except (KeyboardInterrupt, Abandoned, HeldUp):
             raise
         except OutOfTime:
@@ -199,7 +211,7 @@ class Execution:
             self._recorder.note_silence((self._timeout or 0) / 2)
         except BaseException as error:
             text = describe_error(error)
-            advice = self._built.advice(text, target, drive.graph)
+            advice = self._built.advice(text, target, drive.graph) or missing_key_advice(self._case, drive.graph, text)
             draft.set_ending("error", f"{text.removesuffix('.')}.{advice}" if advice else text)
             self._errors.append(error)
         else:

@@ -12,7 +12,7 @@ from caseflip._base.jsonform import canonical, exact_json_form
 from caseflip._base.wrapping import inner
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.active import ActiveCase, active_case
-from caseflip._model.case import Case, case_digest, stored_case
+from caseflip._model.case import Case, case_digest, record_of, stored_case
 from caseflip._model.draft import Draft, of_case
 from caseflip._model.header import Header
 from caseflip._model.mismatch import pin_differences
@@ -44,7 +44,7 @@ def rescore(
 
 def _rescored(run: RunData, evalset: Any, scorers: Scorers, cassette: "Cassette | None") -> RunData:
     evalset, cases = active_cases(evalset)
-    named = name_scorers(scorers)
+    named = name_scorers(scorers, cases)
     results: dict[str, list[ResultData]] = {}
     for result in run.results:
         results.setdefault(result.id, []).append(result)
@@ -56,7 +56,7 @@ def _rescored(run: RunData, evalset: Any, scorers: Scorers, cassette: "Cassette 
     _check_rescorable(run, header, results, cases, {case.id for case in evalset.cases})
     check_cases(named, cases)
     if scorers is None and list(run.header.scorers) != list(named):
-        warn(f"The run was scored by {listing(run.header.scorers)}. With no scorers given, it now is by exact.")
+        warn(f"The run was scored by {listing(run.header.scorers)}. With no scorers given, it now is by {min(named)}.")
     if never_run:
         warn(f"The run has no result for {counted(len(never_run), 'case')} of the set: {listing(never_run, 5)}.")
     first_pass = [result for case in cases for result in results[case.id]]
@@ -114,6 +114,8 @@ def _check_rescorable(
         ]
         if changed:
             differences.append(f"the {what} changed in {listing(changed, 5)}")
+    if changed := [c.id for c in cases if record_of(stored_case(c)) != record_of(results[c.id][0].stored["case"])]:
+        differences.append(f"the recorded turn changed in {listing(changed, 5)}")
     if edited := edited_extras(run.results, {case.id: stored_case(case) for case in cases}):
         differences.append(f"an extra field that the Target reads changed in {listing(edited, 5)}")
     if differences:

@@ -12,7 +12,7 @@ from caseflip._model.case import Case, case_digest, stored_case, with_fields
 from caseflip._model.draft import of_case
 from caseflip._model.header import Header, Identity
 from caseflip._model.result_data import ResultData
-from caseflip._run.arguments import active_cases
+from caseflip._run.arguments import active_cases, check_guard
 from caseflip._run.building import building
 from caseflip._run.header import set_fields, surroundings
 from caseflip._run.identity import identify, ignore_state_changes
@@ -38,7 +38,7 @@ class Sampler:
     ) -> None:
         self._evalset, cases = active_cases(evalset)
         target = target if isinstance(target, Target) else Target(target)
-        self.plan = Plan(target, name_scorers(scorers), int(concurrency), timeout, tracing)
+        self.plan = Plan(target, name_scorers(scorers, cases), int(concurrency), timeout, tracing)
         check_cases(self.plan.scorers, cases)
         self.cases = {case.id: case for case in cases}
         self.stored = {case.id: stored_case(case) for case in cases}
@@ -49,6 +49,7 @@ class Sampler:
     def opened(self, loop: Loop = None) -> Iterator["Sampler"]:
         with tracing_allowed(self.plan.tracing), building(self.plan.target, loop) as self.built:
             _check_inputs(self.built, list(self.cases.values()))
+            check_guard(self.cases.values())
             self._loop, self.header = loop, self._header()
             try:
                 yield self

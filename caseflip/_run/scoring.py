@@ -17,13 +17,14 @@ from caseflip._run.waiting import Loop, OutOfTime, ask
 from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured, covers, tags_of
 from caseflip._scorers.equality import exact
 from caseflip._scorers.returned import check_shape, checked
+from caseflip._scorers.snapshot import has_snapshot, snapshot
 
 Scorers = Scorer | Iterable[Scorer] | Mapping[str, Scorer] | None
 
 
-def name_scorers(scorers: Scorers) -> dict[str, Scorer]:
+def name_scorers(scorers: Scorers, cases: list[Case]) -> dict[str, Scorer]:
     if scorers is None or callable(scorers):
-        scorers = [scorers or exact]
+        scorers = [scorers or _default_scorer(cases)]
     if isinstance(scorers, str) or not isinstance(scorers, Iterable):
         raise EvalError(f"scorers must be a list or a dict of functions, not {type(scorers).__name__}.")
     named = {str(name): scorer for name, scorer in scorers.items()} if isinstance(scorers, Mapping) else _named(scorers)
@@ -32,6 +33,16 @@ def name_scorers(scorers: Scorers) -> dict[str, Scorer]:
     for name, scorer in named.items():
         check_shape(name, scorer)
     return named
+
+
+def _default_scorer(cases: list[Case]) -> Scorer:
+    without = [case.id for case in cases if not has_snapshot(case)]
+    if without and any(has_snapshot(case) and case.recorded_tools is not None for case in cases):
+        raise EvalError(
+            f"Only some cases have a snapshot. {listing(without, 5)} {'have' if without[1:] else 'has'} none. "
+            "Tag both kinds, and give each its scorer with scorers.when."
+        )
+    return exact if without else snapshot()
 
 
 def _named(scorers: Iterable[Scorer]) -> dict[str, Scorer]:

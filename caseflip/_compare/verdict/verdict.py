@@ -16,6 +16,7 @@ from caseflip._compare.verdict.drop_limits import by_accuracy, by_score
 from caseflip._compare.verdict.findings import Finding, Status, about, finding
 from caseflip._compare.verdict.gaps import gaps
 from caseflip._compare.verdict.gate import Gate
+from caseflip._compare.verdict.recorded_turns import by_recorded_turns, untested
 from caseflip._scorers.expectations import PARTS
 
 EXIT_CODES = {"pass": 0, "fail": 1, "undecided": 3}
@@ -54,6 +55,7 @@ def decide(comparison: ComparisonData, gate: Gate) -> Verdict:
         *by_score(comparison, gate.max_score_drop),
         *_by_protection(comparison, protected, gate.allow_broken),
         *by_cost_and_path(comparison, gate),
+        *by_recorded_turns(comparison),
         *gaps(comparison, gate.allow_broken, protected),
     ]
     order: list[Status] = ["fail", "undecided", "pass"]
@@ -64,21 +66,28 @@ def decide(comparison: ComparisonData, gate: Gate) -> Verdict:
     blamed = frozenset(id for found in findings for id in found.blamed)
     if blamed and gate.max_drop is None and _may_be_noise(comparison):
         reasons.append(_MAY_BE_NOISE)
-    reasons += disclosures(comparison)
+    reasons += [*untested(comparison), *disclosures(comparison)]
     return Verdict(status, reasons, VerdictData(blamed))
 
 
 def _by_name(comparison: ComparisonData, allowed: frozenset[str]) -> Iterator[Finding]:
     worsened = [case.id for case in comparison.worsened]
-    for ids, what in ((comparison.newly_broken, "newly broken"), (worsened, "got worse")):
-        yield from about("fail", [id for id in ids if id not in allowed], what)
-        yield from about("pass", [id for id in ids if id in allowed], f"{what}, and allowed")
+    # A snapshot may be wrong, so a turn that leaves it has changed, and need not be broken.
+    changed = [id for id in comparison.newly_broken if id in comparison.turns]
+    broken = [id for id in comparison.newly_broken if id not in comparison.turns]
+    for ids, noun, what in (
+        (changed, "turn", "changed"),
+        (broken, "case", "newly broken"),
+        (worsened, "case", "got worse"),
+    ):
+        yield from about("fail", [id for id in ids if id not in allowed], what, noun=noun)
+        yield from about("pass", [id for id in ids if id in allowed], f"{what}, and allowed", noun=noun)
     if comparison.old_accuracy == 0:
         yield finding(
             "pass", "No case passes in the old run, so none could break. Check its errors and its answer key."
         )
     elif not comparison.newly_broken:
-        yield finding("pass", "No case is newly broken.")
+        yield finding("pass", "No turn changed." if comparison.turns else "No case is newly broken.")
 
 
 def _protected(comparison: ComparisonData, protect: frozenset[str]) -> set[str]:

@@ -16,11 +16,13 @@ from langchain_core.tools import BaseTool
 from caseflip._base.patching import Patches, patched
 from caseflip._llm.scripted import ScriptedModel
 from caseflip._llm.transport.watch import watching
+from caseflip._replay.adapters import recorded_tools
 from caseflip._replay.adapters.chat_models import Exchange
 from caseflip._replay.adapters.counting import CLIENTS, COUNTERS, patched_counter, unseen_count
 from caseflip._replay.adapters.embeddings import METHODS, patched_embedding
 from caseflip._replay.adapters.tools import BODIES, patched_body
 from caseflip._replay.context import current
+from caseflip._replay.guard.guard import guard_here, refuse_for_no_case
 from caseflip._replay.player import Caller, NotRecorded, Player
 
 _TAPS = {
@@ -67,6 +69,15 @@ def _attribute(model: BaseChatModel, name: str) -> Any:
 
 def _tool_attribute(tool: BaseTool, name: str) -> Any:
     found = super(BaseTool, tool).__getattribute__(name)
+    if name not in recorded_tools.METHODS:
+        return found
+    if not (guard := guard_here()):
+        if name in BODIES:
+            refuse_for_no_case(tool.name)
+    elif tool.name not in guard.live:
+        return recorded_tools.stand_in(guard, tool, name, found)
+    elif name in BODIES:
+        found = recorded_tools.as_live(name, found)
     if name in BODIES and isinstance(player := current.get(), Player) and tool.name in player.rules.tools:
         with player.own_work():
             return patched_body(player, tool, name, found) if player.takes_calls() else found
@@ -139,11 +150,13 @@ def _patches() -> Iterator[AbstractContextManager[None]]:
     # First, so that its patches of threads lie beneath these, and are the last to go.
     yield watching.held()
     yield patched(BaseChatModel, "__getattribute__", _attribute)
-    yield patched(BaseTool, "__getattribute__", _tool_attribute)
+    yield tool_patch.held()
     yield patched(Embeddings, "__getattribute__", _embeddings_attribute)
     yield patched(threading.Thread, "start", _starting(threading.Thread.start))
     yield patched(ThreadPoolExecutor, "submit", _submitting(ThreadPoolExecutor.submit))
     yield patched(asyncio.BaseEventLoop, "create_task", _creating(asyncio.BaseEventLoop.create_task))
 
 
+# Apart from the rest, since a recorded turn needs it with no cassette.
+tool_patch = Patches(lambda: [patched(BaseTool, "__getattribute__", _tool_attribute)])
 patches = Patches(_patches)

@@ -53,7 +53,7 @@ class _Exchange:
         with player.own_work():
             self._site = player.sites.here()
             self._secrets = Secrets(tool, {"api_keys": keys_among(os.environ)})
-            injected = _injected_names(tool)
+            injected = injected_names(tool)
             self._call_ids = _call_ids({name: named[name] for name in injected & named.keys()})
             given = {name: value for name, value in named.items() if not (name in injected or _is_langchains(value))}
             self._asked = player.asking(self._site, self._request(arguments, given))
@@ -98,7 +98,7 @@ class _Exchange:
         return Decoder(next(iter(self._call_ids), None), self._player.lost(self._asked.site)).value(form)
 
 
-def _injected_names(tool: BaseTool) -> set[str]:
+def injected_names(tool: BaseTool) -> set[str]:
     """The arguments that no model gives, such as the state or the store."""
     shown = _field_names(tool.tool_call_schema)
     taken = _field_names(tool.args_schema or tool.get_input_schema())
