@@ -10,11 +10,19 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: report lab quick test lint test-current test-old test-versions bench reference
 
-report: .venv/.report
+OUT = $(or $(CASEFLIP_OUT),reports)
+
+# The old reports go first, so that a failed install or a kernel that cannot start leaves none.
+# The old page comes back if only its date differs, so that git sees no change.
+report:
+	@rm -f "$(OUT)"/eval_report.json "$(OUT)"/eval_report.md "$(OUT)"/.earlier
+	@if [ -f "$(OUT)"/eval_report.html ]; then mv "$(OUT)"/eval_report.html "$(OUT)"/.earlier; fi
+	@$(MAKE) --no-print-directory --silent .venv/.report
 	$(BIN)/jupyter nbconvert --execute --to notebook --inplace \
 		--ExecutePreprocessor.record_timing=False --KernelManager.transport_encryption=auto \
 		notebooks/01_same_score.ipynb
-	@echo "Open $(or $(CASEFLIP_OUT),reports)/eval_report.html"
+	@cd "$(OUT)" && if diff -I '<time>' .earlier eval_report.html >/dev/null 2>&1; then mv .earlier eval_report.html; else rm -f .earlier; fi
+	@echo "Open $(OUT)/eval_report.html"
 
 lab: .venv/.report
 	$(BIN)/jupyter lab notebooks/01_same_score.ipynb --notebook-dir=.

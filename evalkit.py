@@ -520,7 +520,7 @@ class _Decision(NamedTuple):
 
 
 def _decide(total: int, broken: int, fixed: int, delta: int) -> _Decision:
-    """Notebook 01 shows this decision too, so that its page and the Markdown cannot disagree."""
+    """Notebook 01 has the same rule in a cell, and writes no report if the two disagree."""
     if not total:
         reason = _Prose("잰 것이 없으니 바꿀 근거도 없다.", "Nothing was measured that could justify a change.")
         return _Decision(False, reason)

@@ -8,30 +8,35 @@ from typing import Any
 
 from caseflip._base.errors import EvalError, listing
 from caseflip._base.text import one_line
-from caseflip._notebook.outputs import Execution, OutputLog
+from caseflip._notebook.outputs import CellRun, OutputLog
 
 Notebook = Any  # nbformat's nodes are dicts with attributes, and have no useful types.
 Cell = Any
 
-_RUN_ALL = "run all the cells from the top (Run > Run All Cells)"
+# Saving comes first in each, or an unsaved edit would lead to a second refusal.
+RUN_ALL = "Save the notebook, then choose Run > Run All Cells"
+RESTART = "Save the notebook, then choose Kernel > Restart Kernel and Run All Cells"
+_SAVE = "Save the notebook, then run this cell again"
 # How papermill begins the cell that it adds below the one tagged `parameters`.
 _INJECTED = "# Parameters\n"
 
 
-def executed_notebook(notebook: Notebook, log: OutputLog) -> Notebook:
-    """The notebook down to the running cell and the prose after it, with the code and outputs of this run."""
+def executed_notebook(notebook: Notebook, log: OutputLog, saved_at: float) -> Notebook:
+    """The notebook down to the running cell and the prose after it, with the outputs of this run."""
     import nbformat
 
-    _add_injected_parameters(notebook, log.earlier_sources)
+    _add_injected_parameters(notebook, log.earlier)
     cells = [cell for cell in notebook.cells if _runs(cell)]
-    runs = _runs_in_order(cells, log.executions(), log.earlier_sources)
+    runs = _runs_in_order(cells, log.cell_runs(), log.earlier)
+    if log.is_interactive:
+        _check_saved(list(zip(cells, runs, strict=False)), saved_at)
     if len(runs) < len(cells):
         notebook.cells = list(takewhile(lambda cell: cell is not cells[len(runs)], notebook.cells))
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = []
     for cell, run in zip(cells, runs, strict=False):
-        # The code that ran, which is newer than the file when an edit is not saved yet.
+        # In batch, a tool may have put other values in the parameter cell.
         cell.source = run.source
         cell.outputs = [
             nbformat.from_dict({key: value for key, value in output.items() if key != "transient"})
@@ -40,12 +45,12 @@ def executed_notebook(notebook: Notebook, log: OutputLog) -> Notebook:
     return notebook
 
 
-def _add_injected_parameters(notebook: Notebook, earlier: list[str]) -> None:
+def _add_injected_parameters(notebook: Notebook, earlier: list[CellRun]) -> None:
     """papermill runs a cell that the notebook's file does not have."""
     import nbformat
 
     tagged = [place for place, cell in enumerate(notebook.cells) if _tagged(cell, "parameters")]
-    for source in earlier:
+    for source in (run.source for run in earlier):
         if tagged and source.startswith(_INJECTED) and not any(_same(source, cell.source) for cell in notebook.cells):
             notebook.cells = [cell for cell in notebook.cells if not _tagged(cell, "injected-parameters")]
             injected = nbformat.v4.new_code_cell(source, id="injected-parameters")
@@ -53,8 +58,17 @@ def _add_injected_parameters(notebook: Notebook, earlier: list[str]) -> None:
             notebook.cells.insert(tagged[0] + 1, injected)
 
 
-def _refusal(reason: str) -> EvalError:
-    return EvalError(f"No page was written: {reason}.")
+def _check_saved(ran: list[tuple[Cell, CellRun]], saved_at: float) -> None:
+    differing = [(cell, run) for cell, run in ran if not _same(cell.source, run.source)]
+    for cell, run in differing:
+        if run.began < saved_at:
+            raise refusal(f"{_named(cell.source)} was edited after it ran")
+    if differing:
+        raise refusal(f"{_named(differing[0][1].source)} ran with an edit that is not saved", _SAVE)
+
+
+def refusal(reason: str, remedy: str = RUN_ALL) -> EvalError:
+    return EvalError(f"No page was written: {reason}. {remedy}.")
 
 
 def _runs(cell: Cell) -> bool:
@@ -87,17 +101,17 @@ def saved_notebook(log: OutputLog) -> tuple[Path, Notebook]:
 
     Jupyter's name for it is missing in some versions, and stale after a rename.
     """
-    folder, executions = log.folder, log.executions()
+    folder, cell_runs = log.folder, log.cell_runs()
     file = folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name
-    if (named := _read(file)) is not None and _likeness(named, executions):
+    if (named := _read(file)) is not None and _likeness(named, cell_runs):
         return file, named
     found = {path.name: notebook for path in sorted(folder.glob("*.ipynb")) if (notebook := _read(path))}
-    likeness = {name: _likeness(notebook, executions) for name, notebook in found.items()}
+    likeness = {name: _likeness(notebook, cell_runs) for name, notebook in found.items()}
     best = [name for name in found if likeness[name] and likeness[name] == max(likeness.values())]
     if not best:
-        raise _refusal(f"no notebook in {folder} has the cells that ran. Save it and run this cell again")
+        raise refusal(f"no notebook in {folder} has the cells that ran", _SAVE)
     if len({_own_sources(found[name]) for name in best}) > 1:
-        raise _refusal(f"the cells that ran fit each of {listing(best)}. Move the copies to another folder")
+        raise refusal(f"the cells that ran fit each of {listing(best)}", "Move the copies to another folder")
     return folder / best[0], found[best[0]]
 
 
@@ -107,31 +121,28 @@ def _own_sources(notebook: Notebook) -> tuple[str, ...]:
     return tuple(cell.source for cell in notebook.cells if not any(_tagged(cell, tag) for tag in added))
 
 
-def _likeness(notebook: Notebook, executions: list[Execution]) -> int:
+def _likeness(notebook: Notebook, cell_runs: list[CellRun]) -> int:
     return sum(
-        any(run.cell_id == cell.get("id", "") or _same(run.source, cell.source) for run in executions)
+        any(run.cell_id == cell.get("id", "") or _same(run.source, cell.source) for run in cell_runs)
         for cell in notebook.cells
         if _runs(cell)
     )
 
 
-def _place(cells: list[Cell], run: Execution, previous: int) -> int:
+def _place(cells: list[Cell], run: CellRun, previous: int) -> int:
     """Which cell `run` was: by its id, or else the next one with the same code."""
     by_id = [index for index, cell in enumerate(cells) if run.cell_id == cell.get("id", "")]
     by_code = [index for index, cell in enumerate(cells) if _same(run.source, cell.source)]
     if places := by_id or [index for index in by_code if index > previous] or by_code[-1:]:
         return places[0]
-    raise _refusal(
-        f"{_named(run.source)} ran, but is not in the saved notebook. "
-        f"If it is new, save and run this cell again; if it is gone, {_RUN_ALL}"
-    )
+    raise refusal(f"{_named(run.source)} ran, but is not in the saved notebook")
 
 
-def _runs_in_order(cells: list[Cell], executions: list[Execution], earlier: list[str]) -> list[Execution]:
+def _runs_in_order(cells: list[Cell], cell_runs: list[CellRun], earlier: list[CellRun]) -> list[CellRun]:
     """The last run of each cell down to the running one. A cell may have run many times, or failed before."""
-    executions = [run for run in executions if run.source.strip()]
+    cell_runs = [run for run in cell_runs if run.source.strip()]
     places: list[int] = []
-    for run in executions:
+    for run in cell_runs:
         places.append(_place(cells, run, places[-1] if places else -1))
     latest = {place: turn for turn, place in enumerate(places)}
     runs = _runs_before_start(cells[: places[0]], cells[places[0] :], earlier)
@@ -141,28 +152,28 @@ def _runs_in_order(cells: list[Cell], executions: list[Execution], earlier: list
             continue
         cell = cells[place]
         if place not in latest:
-            raise _refusal(f"{_named(cell.source)} has not run. Save the notebook and {_RUN_ALL}")
-        run = executions[latest[place]]
+            raise refusal(f"{_named(cell.source)} has not run")
+        run = cell_runs[latest[place]]
         if latest[place] < previous:
-            raise _refusal(f"{_named(run.source)} is out of date, as a cell above it ran later. Now {_RUN_ALL}")
+            raise refusal(f"{_named(run.source)} is out of date, as a cell above it ran later")
         if run.error and not _tagged(cell, "raises-exception"):
-            raise _refusal(f"{_named(run.source)} failed with {run.error}. Fix it and {_RUN_ALL}")
+            raise refusal(f"{_named(run.source)} failed with {run.error}", f"Fix that cell. {RUN_ALL}")
         previous = latest[place]
         runs.append(run)
     return runs
 
 
-def _runs_before_start(above: list[Cell], below: list[Cell], earlier: list[str]) -> list[Execution]:
+def _runs_before_start(above: list[Cell], below: list[Cell], earlier: list[CellRun]) -> list[CellRun]:
     """Of the cells above the one that called `start`, the kernel remembers the code but not the outputs."""
-    history = [source for source in earlier if source.strip()]
+    history = [run for run in earlier if run.source.strip()]
     # The cell with `start`, and those below it, may have run before.
-    while history and any(_same(history[-1], cell.source) for cell in below):
+    while history and any(_same(history[-1].source, cell.source) for cell in below):
         history.pop()
-    runs: list[Execution] = []
+    runs: list[CellRun] = []
     for cell in reversed(above):
-        if not history or not _is_a_run_of(cell, history[-1]):
-            raise _refusal(f"{_named(cell.source)} has not run as it is saved. Save the notebook and {_RUN_ALL}")
-        runs.insert(0, Execution(history.pop(), None))
+        if not history or not _is_a_run_of(cell, history[-1].source):
+            raise refusal(f"{_named(cell.source)} has not run as it is saved")
+        runs.insert(0, history.pop())
     return runs
 
 

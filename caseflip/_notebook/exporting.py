@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from caseflip._base.errors import EvalError
+from caseflip._base.errors import EvalError, listing
 from caseflip._base.files import StrPath, cannot_write, write_text
 from caseflip._base.text import visible
 from caseflip._notebook.advice import without_traceback
-from caseflip._notebook.cells import executed_notebook, saved_notebook
-from caseflip._notebook.kernel import launch_folder
+from caseflip._notebook.cells import RESTART, RUN_ALL, executed_notebook, refusal, saved_notebook
+from caseflip._notebook.kernel import launch_folder, was_just_reset
+from caseflip._notebook.loaded import LoadedFiles
 from caseflip._notebook.outputs import OutputLog
 from caseflip._notebook.page import dated, render
 
@@ -20,12 +21,20 @@ from caseflip._notebook.page import dated, render
 class _Page:
     path: Path
     log: OutputLog
+    loaded: LoadedFiles
     previous: str = ""
 
-    def remove(self) -> None:
-        """Its text is kept, as the next page takes its date if nothing else differs."""
+    def write(self, page: str) -> None:
+        self._remember()
+        write_text(self.path, dated(page, self.previous))
+
+    def _remember(self) -> None:
+        """The next page takes this one's date if nothing else differs."""
         with suppress(OSError, ValueError):
             self.previous = self.path.read_bytes().decode()
+
+    def remove(self) -> None:
+        self._remember()
         try:
             self.path.resolve().unlink(missing_ok=True)
         except OSError as error:
@@ -41,17 +50,21 @@ def start(page: str, *, folder: StrPath) -> Path:
 
     A relative `folder` starts from the notebook. The environment variable CASEFLIP_OUT takes its place, and
     starts from `launch_folder()`. An earlier run's page is removed, so that it cannot pass for this one's.
+
+    Right after `%reset -f` in the same cell, it also makes Python import your own modules afresh.
     """
     global _current
     if Path(page).name != page or Path(page).suffix.lower() != ".html":
         raise EvalError(f'The page "{page}" must be a file name that ends in .html. Its place goes in folder=.')
-    if _current is not None:
-        _current.log.stop()
-        _current = None
-    log = OutputLog()
+    previous, _current = _current.log if _current else None, None
+    if previous is not None:
+        previous.stop()
+    log = OutputLog(previous)
     chosen = os.environ.get("CASEFLIP_OUT")
     place = launch_folder() / os.path.expanduser(chosen) if chosen else log.folder / os.path.expanduser(folder)
-    started = _Page(place.resolve() / page, log)
+    # Otherwise a variable may hold something of a module, and a second copy of that module would break it.
+    loaded = LoadedFiles(log.folder, imports_afresh=was_just_reset())
+    started = _Page(place.resolve() / page, log, loaded)
     _check_writable(started)
     log.start()
     _current = started
@@ -68,21 +81,34 @@ def _check_writable(page: _Page) -> None:
 
 @without_traceback()
 def export() -> None:
-    """Write the page that `start` named: the notebook down to this cell, with the outputs of this run."""
+    """Write the page that `start` named: the notebook down to this cell, with the outputs of this run.
+
+    It refuses, and touches no file, when a cell or one of your files is no longer as it ran.
+    """
     if _current is None:
         raise EvalError(
             "No page was written: notebook.start() has not run in this kernel, so any page on disk is "
             "from an earlier run. Run all the cells from the top (Run > Run All Cells)."
         )
     path, log = _current.path, _current.log
-    _current.remove()
+    _check_unchanged(_current.loaded)
     file, notebook = saved_notebook(log)
-    write_text(path, dated(render(executed_notebook(notebook, log), log.folder), _current.previous))
-    # Relative where it can be: this line is saved in the notebook, which people commit.
-    base = launch_folder()
-    print(visible(f"Wrote {path.relative_to(base) if path.is_relative_to(base) else path}"))
+    _current.write(render(executed_notebook(notebook, log, file.stat().st_mtime), log.folder))
+    print(visible(f"Wrote {_shown(path)}"))
     if log.is_interactive:
         print(_on_unsaved_markdown(file))
+
+
+def _check_unchanged(loaded: LoadedFiles) -> None:
+    if changed := loaded.changed():
+        reason = f"{listing(map(_shown, changed), 5)} changed on disk after being loaded"
+        raise refusal(reason, RESTART if loaded.needs_restart(changed) else RUN_ALL)
+
+
+def _shown(path: Path) -> Path:
+    """Relative where it can be: messages are saved in the notebook, which people commit."""
+    base = launch_folder()
+    return path.relative_to(base) if path.is_relative_to(base) else path
 
 
 def remove_page(folder: Path) -> None:

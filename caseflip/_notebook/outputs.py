@@ -5,12 +5,14 @@ Only the kernel's outgoing messages have everything.
 """
 
 import sys
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError
 from caseflip._notebook.kernel import kernel_shell
+from caseflip._run.progress import PROGRESS
 
 Message = dict[str, Any]
 
@@ -19,18 +21,19 @@ _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 @dataclass
-class Execution:
+class CellRun:
     source: str
     cell_id: str | None  # JupyterLab sends one; nbconvert does not.
     outputs: list[Message] = field(default_factory=list)
     error: str | None = None
     clear_on_next_output: bool = False
+    began: float = field(default_factory=time.time)
 
     def add(self, kind: str, content: Message) -> None:
         if self.clear_on_next_output:
             self.outputs, self.clear_on_next_output = [], False
         # A widget's stored form is its first state: a finished progress bar would stand at 0%.
-        if _WIDGET not in content.get("data", {}):
+        if _WIDGET not in content.get("data", {}) and PROGRESS not in content.get("metadata", {}):
             self.outputs.append({"output_type": kind, **content})
 
     def clear(self, wait: bool) -> None:
@@ -40,16 +43,21 @@ class Execution:
 
 
 class OutputLog:
-    def __init__(self) -> None:
+    def __init__(self, previous: "OutputLog | None") -> None:
         shell = kernel_shell()
         if shell is None:
             raise EvalError("notebook.start() works only in a Jupyter notebook. Run this code in one.")
         self._kernel = shell.kernel
-        self._executions: dict[str, Execution] = {}
+        self._cell_runs: dict[str, CellRun] = {}
         self._listening = False
         # Where the kernel started, which is the notebook's folder even after a `%cd`.
         self.folder = Path(shell.starting_dir)
-        self.earlier_sources: list[str] = shell.history_manager.input_hist_raw[1:-1]
+        # IPython's history has the code of what ran before, and only the previous log has the times.
+        began = {run.source.strip(): run.began for run in previous.cell_runs()} if previous else {}
+        self.earlier = [
+            CellRun(source, None, began=began.get(source.strip(), time.time()))
+            for source in shell.history_manager.input_hist_raw[1:-1]
+        ]
 
     def start(self) -> None:
         session = self._kernel.session
@@ -64,23 +72,23 @@ class OutputLog:
         if self._kernel.session.send == self._send:
             self._kernel.session.send = self._usual_send
 
-    def executions(self) -> list[Execution]:
+    def cell_runs(self) -> list[CellRun]:
         """In order: the first called `start`, and the last is running now."""
         sys.stdout.flush()
         sys.stderr.flush()
-        return list(self._executions.values())
+        return list(self._cell_runs.values())
 
     @property
     def is_interactive(self) -> bool:
         """Whether an editor sends the cells, so that they may differ from the saved file."""
-        return any(execution.cell_id for execution in self._executions.values())
+        return any(run.cell_id for run in self._cell_runs.values())
 
     def _begin_cell(self) -> None:
         request = self._kernel.get_parent("shell")
         # Front ends run code of their own, as a variable viewer does, and keep it out of the history.
         if request["content"].get("store_history", True):
-            execution = Execution(request["content"]["code"], request["metadata"].get("cellId"))
-            self._executions[request["header"]["msg_id"]] = execution
+            run = CellRun(request["content"]["code"], request["metadata"].get("cellId"))
+            self._cell_runs[request["header"]["msg_id"]] = run
 
     def _send(self, *args: Any, **kwargs: Any) -> Any:
         message = self._usual_send(*args, **kwargs)
@@ -90,19 +98,19 @@ class OutputLog:
 
     def _keep(self, message: Message) -> None:
         kind = message["header"]["msg_type"]
-        execution = self._executions.get(message["parent_header"].get("msg_id"))
+        run = self._cell_runs.get(message["parent_header"].get("msg_id"))
         if kind == "execute_input":
             self._begin_cell()
         elif kind == "update_display_data":
             self._update_display(self._as_sent(message))
-        elif execution is None:
+        elif run is None:
             return
         elif kind in _OUTPUTS:
-            execution.add(kind, self._as_sent(message))
+            run.add(kind, self._as_sent(message))
         elif kind == "clear_output":
-            execution.clear(message["content"].get("wait", False))
+            run.clear(message["content"].get("wait", False))
         elif kind == "execute_reply" and message["content"]["status"] != "ok":
-            execution.error = message["content"].get("ename", "an error")
+            run.error = message["content"].get("ename", "an error")
 
     def _as_sent(self, message: Message) -> Message:
         """A copy in plain JSON: the sender may change its objects later, and images may still be bytes."""
@@ -110,7 +118,7 @@ class OutputLog:
         return dict(session.unpack(session.pack(message["content"])))
 
     def _update_display(self, content: Message) -> None:
-        for execution in list(self._executions.values()):
-            for output in execution.outputs:
+        for run in list(self._cell_runs.values()):
+            for output in run.outputs:
                 if output.get("transient") == content["transient"]:
                     output.update(content)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-_DATE = re.compile(r"(?<=<header>First run with these results: <time>)[^<]*")
+_DATE = re.compile(r"(?<=<header>Measured <time>)[^<]*")
 
 # JupyterLab's look without its scripts. The policy is a second line of defence against markup in an output.
 _TEMPLATE = """
@@ -38,7 +38,7 @@ _TEMPLATE = """
 </style>
 {%- endblock html_head_css -%}
 {%- block body_header -%}
-{{ super() }}<header>First run with these results: <time></time></header>
+{{ super() }}<header>Measured <time></time></header>
 {%- endblock body_header -%}
 {%- block input_group -%}
 {%- if "hide-input" in cell.metadata.get("tags", []) -%}
@@ -68,7 +68,8 @@ def render(notebook: Any, folder: Path) -> str:
     # Its warning about charts without alternative text would land under the user's last cell.
     exporter.log = exporter.log.getChild("caseflip")
     exporter.log.setLevel("ERROR")
-    notebook.cells = _with_folds_joined(notebook.cells)
+    kept = [cell for cell in notebook.cells if "remove-cell" not in cell.metadata.get("tags", ())]
+    notebook.cells = _with_folds_joined(kept)
     resources = {"metadata": {"name": _title(notebook), "path": str(folder)}}
     return exporter.from_notebook_node(notebook, resources)[0]
 

@@ -10,6 +10,9 @@ from caseflip._base.errors import warn
 from caseflip._base.text import one_line
 from caseflip._model.result_data import ResultData
 
+# Marks the bar's output in a notebook, so that an exported page can leave it out.
+PROGRESS = "caseflip_progress"
+
 _FIRST_FEW = 3
 # Providers end their messages with a request id, so only the start is compared.
 _COMPARED_CHARACTERS = 100
@@ -34,9 +37,9 @@ class _NotebookBar(tqdm):  # type: ignore[type-arg]
             "text/html": f'<span class="tex2jax_ignore mathjax_ignore">{bar}{html.escape(text)}</span>',
         }
         if self._handle is None:
-            self._handle = display(shown, raw=True, display_id=True)
+            self._handle = display(shown, raw=True, metadata={PROGRESS: True}, display_id=True)
         else:
-            self._handle.update(shown, raw=True)
+            self._handle.update(shown, raw=True, metadata={PROGRESS: True})
 
     def close(self) -> None:
         if not self.disable:

@@ -1,7 +1,6 @@
 """A research assistant that searches a small Chinese corpus, reads a document, and answers with a citation.
 
-v1 is the usual tool loop. v2 checks the answer's citations, and sends a faulty answer back to the model once.
-Both take any LangChain chat model, and by default play each case's script.
+Both versions take any LangChain chat model, and by default play each case's script.
 """
 
 import json
@@ -15,10 +14,9 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
-from caseflip import ScriptedModel, scorers
+from caseflip import Case, Result, Score, ScriptedModel, scorers
 
 CORPUS: dict[str, str] = json.loads(Path(__file__).with_name("corpus.json").read_text(encoding="utf-8"))
-SCORERS = {"success": scorers.well_formed(endings="。"), "citation": scorers.citations(CORPUS)}
 
 INSTRUCTIONS = "你是研究助手。先搜索资料库，再阅读文档，然后用中文回答。用 [doc-id] 注明出处，并以句号结尾。"
 REMINDER = "回答必须用 [doc-id] 引用资料库中确实存在的文档。请修改。"
@@ -44,12 +42,14 @@ TOOLS = [search_corpus, fetch_doc]
 
 
 def v1(model: BaseChatModel | None = None) -> CompiledStateGraph:
+    """The model calls tools until it answers."""
     graph = _tool_loop(model)
     graph.add_conditional_edges("agent", tools_condition, {"tools": "tools", END: END})
     return graph.compile()
 
 
 def v2(model: BaseChatModel | None = None) -> CompiledStateGraph:
+    """As v1, but a check sends the answer back once if it cites nothing, or a document that does not exist."""
     graph = _tool_loop(model)
     graph.add_node("check", _check)
     graph.add_conditional_edges("agent", tools_condition, {"tools": "tools", END: "check"})
@@ -81,3 +81,19 @@ def _check(state: MessagesState) -> dict | None:
 
 def _after_check(state: MessagesState) -> str:
     return "agent" if isinstance(state["messages"][-1], HumanMessage) else END
+
+
+def retrieval(case: Case, result: Result) -> Score:
+    """A script gives its answer whatever the tools return, so only this scorer notices a tool that is broken."""
+    found = "\n".join(str(use.output) for use in result.tool_log if use.name == "search_corpus")
+    fetched = {use.arguments.get("doc_id"): str(use.output) for use in result.tool_log if use.name == "fetch_doc"}
+    faults = []
+    for id in (case.expected or {}).get("must_cite", ()):
+        if id not in found:
+            faults.append(f'no search found "{id}"')
+        if id in fetched and CORPUS[id] not in fetched[id]:
+            faults.append(f'fetch_doc did not return the text of "{id}"')
+    return Score(float(not faults), passed=not faults, note="; ".join(faults))
+
+
+SCORERS = {"success": scorers.well_formed(endings="。"), "citation": scorers.citations(CORPUS), "retrieval": retrieval}

@@ -1,1 +1,1 @@
-"""The sentences, tables and charts of notebooks 01 and 03, each made from the measurements of the run."""
+"""How notebooks 01 and 03 word and format the values of their cells. Nothing here runs a graph or keeps a result."""

@@ -1,15 +1,14 @@
 """How a finding looks. Users' text stays text, and each colour suits a light and a dark page."""
 
-import hashlib
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import Image
 from markupsafe import Markup
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
 WORSE, BETTER, NOTABLE, GREY = "#e0553d", "#3d8fdd", "#e0a800", "#808080"
 # A mid grey on no background can be read in both themes.
@@ -23,6 +22,7 @@ CHART_STYLE = {
     **dict.fromkeys(["axes.spines.left", "axes.spines.top", "axes.spines.right", "legend.frameon"], False),
     "text.parse_math": False,
 }
+_LETTERS_ACROSS = 36
 _TEXT_STYLE = "max-width: 54em; font-size: 15px; line-height: 1.5; word-break: keep-all; overflow-wrap: anywhere"
 
 
@@ -51,38 +51,34 @@ class Shown:
 def finding(headline: str, *details: str, tone: str = GREY, size: int = 16) -> Shown:
     """What this run shows: one sentence in bold, then a paragraph for each detail that is not empty."""
     lines = [headline, *filter(None, details)]
-    frame = f"{_TEXT_STYLE}; margin: 6px 0; padding: 8px 12px; border-left: 4px solid {tone}; background: {_tint(tone)}"
+    frame = f"{_TEXT_STYLE}; margin: 6px 0; padding: 8px 12px; border-left: 4px solid {tone}; background: {tint(tone)}"
     paragraphs = [Markup('<p style="margin: 0; font-size: {}px"><strong>{}</strong></p>').format(size, headline)]
     paragraphs += [Markup('<p style="margin: 4px 0 0">{}</p>').format(line) for line in lines[1:]]
     return Shown(f'<div class="finding" style="{frame}">{"".join(paragraphs)}</div>', "\n".join(lines))
 
 
-def table(
-    frame: pd.DataFrame, tones: dict[str, str] | None = None, index: bool = True, **formats: Callable[[float], str]
-) -> Shown:
-    """Every row and character. A cell that starts with a key of `tones` gets that colour."""
-    formatted = {name: frame[name].map(form, na_action="ignore") for name, form in formats.items()}
-    frame = frame.assign(**formatted).astype(object)
-    frame = frame.where(frame.notna(), "–")
-    text = frame.to_string(index=index)
-    # The default id is random, so every run would change the saved notebook.
-    style = frame.style.set_uuid(hashlib.sha256(ascii(text).encode()).hexdigest()[:8])
-    style.format(_lines).format_index(_lines).format_index(_lines, axis="columns")
-    if not index:
-        style.hide()
-    colours = {sign: f"background: {_tint(tone, 0.25)}; font-weight: 600" for sign, tone in (tones or {}).items()}
-    style.map(lambda cell: colours.get(str(cell)[:1], ""))
-    cell = "text-align: left; vertical-align: top; word-break: keep-all; padding: 6px 8px; font-size: 13px"
-    rules = [{"selector": "th, td", "props": cell}, {"selector": "", "props": "margin: 6px 0; table-layout: auto"}]
-    return Shown(style.set_table_styles(rules).to_html(), text)
-
-
-def picture(figure: Figure, alt: str) -> Image:
-    """The chart, with `alt` for those who cannot see it."""
+def labelled(chart: Axes, calls: pd.DataFrame) -> Image:
+    """The bar chart of `calls`, with each bar's number, each version's total, and text for those who cannot see it."""
+    for bars in chart.containers:
+        chart.bar_label(bars, padding=2)
+    totals = [f"{version}: {total} calls" for version, total in calls.sum().items()]
+    chart.figure.legend(chart.containers, totals, ncols=2, loc="outside lower center")
+    chart.set(xlabel="", yticks=[], ylim=(0, 1.15 * max(calls.max(axis=None), 1)))
+    if len("".join(calls.index)) > _LETTERS_ACROSS:
+        chart.set_xticks(chart.get_xticks(), calls.index, rotation=40, ha="right", rotation_mode="anchor")
+        chart.figure.set_figheight(3.4)
+    counts = "; ".join(f"{name} {old} and {new}" for name, old, new in calls.itertuples())
+    alt = f"Bar chart. {chart.get_title()}, in v1 and v2: {counts}."
     png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=200, transparent=True, metadata={"Software": None})
-    plt.close(figure)
-    return Image(png.getvalue(), width=round(figure.get_figwidth() * 100), alt=alt)
+    chart.figure.savefig(png, format="png", dpi=200, transparent=True, metadata={"Software": None})
+    plt.close(chart.figure)
+    return Image(png.getvalue(), width=round(chart.figure.get_figwidth() * 100), alt=alt)
+
+
+def change(what: str, old: int, new: int) -> str:
+    """A change in cost, with its sign and its baseline."""
+    share = f" ({new / old - 1:+.0%})" if old and new != old else ""
+    return f"{what}: {f'{new - old:+,}' if new != old else '±0'}{share}, from {old:,} in v1 to {new:,} in v2."
 
 
 def counted(number: int, noun: str) -> str:
@@ -96,10 +92,6 @@ def listed(words: Iterable[str], most: int = 5) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def _lines(value: object) -> str:
-    return str(Markup("<br>").join(str(value).split("\n")))
-
-
-def _tint(colour: str, strength: float = 0.1) -> str:
+def tint(colour: str, strength: float = 0.1) -> str:
     red, green, blue = bytes.fromhex(colour[1:])
     return f"rgba({red}, {green}, {blue}, {strength})"

@@ -1,213 +1,82 @@
-"""Notebook 03: what two runs of the research assistant show."""
+"""Notebook 03's sentences."""
 
-from collections.abc import Callable, Iterable
-from statistics import mean
-from typing import Any
-
-import matplotlib.pyplot as plt
 import pandas as pd
-from IPython.display import Image
 
-from caseflip import Comparison, Result, Run, Verdict
-from findings.display import BETTER, CHART_STYLE, GREY, NOTABLE, WORSE, Shown, counted, finding, listed, picture, table
+from caseflip import Verdict
+from findings.display import BETTER, NOTABLE, WORSE, Shown, change, counted, finding, listed
 
-_TOKENS = "tokens (estimated)"
-_COSTS = ["model calls", _TOKENS]
-_TONES = {"✓": BETTER, "✗": WORSE, "?": NOTABLE}
-_SIGNS = {"PASS": "✓", "FAIL": "✗", "UNMEASURED": "?"}
-_VERDICT_TONES = {"pass": BETTER, "fail": WORSE, "undecided": NOTABLE}
-
-
-def _mark(result: Result) -> str:
-    return "UNMEASURED" if result.unmeasured else "PASS" if result.passed else "FAIL"
-
-
-def _signed(result: Result) -> str:
-    return f"{_SIGNS[_mark(result)]}\u00a0{_mark(result)}"
-
-
-def _failed(run: Run) -> list[Result]:
-    return [result for result in run.results if _mark(result) == "FAIL"]
-
-
-def _scorers(run: Run) -> list[str]:
-    return list(dict.fromkeys(name for result in run.results for name in result.scores))
+ENGLISH = {
+    "什么是 RAG？": "What is RAG?",
+    "pgvector 是做什么的？": "What is pgvector for?",
+    "HNSW 索引是怎样工作的？": "How does an HNSW index work?",
+    "RAG 和微调有什么区别？": "How does RAG differ from fine-tuning?",
+    "示例服务的请求配额是多少？": "What is the sample service's request quota?",
+    "分块时怎样避免切断上下文？": "How can chunking avoid cutting the context?",
+    "更换嵌入模型之后要做什么？": "What must follow a change of embedding model?",
+    "重排序用什么模型打分？": "Which model scores passages in reranking?",
+    "BM25 依据什么打分？": "What does BM25 score by?",
+    "pgvector 可以建立哪些索引？": "Which indexes can pgvector build?",
+}
+_ANSWERS = {
+    "pass": ("Decision: Ship v2.", BETTER),
+    "fail": ("Decision: Keep v1.", WORSE),
+    "undecided": ("This run cannot tell.", NOTABLE),
+}
 
 
-def _passes(run: Run, scorer: str) -> int:
-    return sum(scorer in result.scores and result.scores[scorer].passed for result in run.results)
+def in_english(question: str) -> str:
+    return f"{question}\n{ENGLISH[question]}" if question in ENGLISH else question
 
 
-def _frame(rows: dict[str, dict[str, object]]) -> pd.DataFrame:
-    # As objects, so that a count stays whole beside a missing one.
-    return pd.DataFrame.from_dict(rows, orient="index", dtype=object)
+def decision(verdict: Verdict, cases: pd.DataFrame, limit: float, set_file: str) -> Shown:
+    """A script that ran out is a gap in the set, so it gives no verdict on the agent."""
 
+    def named(outcome: str, title: str) -> str:
+        ids = cases.index[cases.outcome == outcome]
+        return f"{title} {counted(len(ids), 'case')}: {listed(ids, 10)}." if len(ids) else ""
 
-def versions(**builders: Callable[[], Any]) -> Shown:
-    """Where each node can lead, in each version."""
-    columns = {}
-    for name, build in builders.items():
-        edges = pd.DataFrame([(edge.source, edge.target) for edge in build().get_graph().edges], columns=["node", "to"])
-        columns[f"next in {name}"] = edges.groupby("node").to.agg(lambda nodes: " or ".join(sorted(nodes)))
-    return table(pd.DataFrame(columns).rename_axis(None))
-
-
-def per_case(run: Run) -> Shown:
-    """The result comes first, so that a narrow screen shows it."""
-    return table(_measures(run).assign(result=[_signed(result) for result in run.results]), _TONES)
-
-
-def _measures(run: Run) -> pd.DataFrame:
-    return _frame(
-        {
-            result.id: {
-                "result": _mark(result),
-                **{name: score.value for name, score in result.scores.items()},
-                "model calls": result.model_calls,
-                _TOKENS: result.estimated_tokens,
-            }
-            for result in run.results
-        }
-    )
-
-
-def reasons(run: Run) -> Shown:
-    """Each case that did not pass, with the note of every scorer that it failed. Two columns fit a phone."""
-    rows = [
-        (f"{_signed(result)}\n{result.id}", f"{_why(result)}\nAnswer: {result.answer or '(empty)'}")
-        for result in run.results
-        if not result.passed
-    ]
-    if not rows:
-        return finding(f"No case fails in {run.name}.")
-    return table(pd.DataFrame(rows, columns=["case", "why"]), _TONES, index=False)
-
-
-def _why(result: Result) -> str:
-    notes = [f"{name}: {score.note or 'failed'}" for name, score in result.scores.items() if not score.passed]
-    return "\n".join(filter(None, [result.error, result.unmeasured, *notes])) or result.status
-
-
-def summary(runs: Iterable[Run], set_version: str) -> Shown:
-    """A column for each run."""
-    return table(pd.DataFrame({run.name: {"set version": set_version, **_totals(run)} for run in runs}))
-
-
-def _totals(run: Run) -> dict[str, str]:
-    frame = _measures(run)
-    return {
-        "passed": f"{sum(frame.result == 'PASS')} of {len(frame)}",
-        # A case that crashed has no scores, and counts as 0.
-        **{f"mean {name}": f"{frame[name].astype(float).fillna(0).mean():.0%}" for name in _scorers(run)},
-        **{f"mean {cost}": f"{frame[cost].astype(float).mean():.1f}" for cost in _COSTS},
-    }
-
-
-def on_score(run: Run) -> Shown:
-    total = len(run.results)
-    alone = [f"{name} passes {_passes(run, name)}" for name in _scorers(run)]
-    unscored = [result.id for result in run.results if not result.scores]
-    return finding(
-        f"{run.name} passes {sum(result.passed for result in run.results)} of {counted(total, 'case')}.",
-        f"Each scorer alone: {listed(alone)}." if len(alone) > 1 else "",
-        f"Not scored, as they did not end well: {listed(unscored)}." if unscored else "",
-    )
-
-
-def on_cheapness(run: Run) -> Shown:
-    passes = [result.model_calls for result in run.results if result.passed]
-    failures = [result.model_calls for result in _failed(run)]
-    if not passes or not failures:
+    if (cases.outcome == "script ran out").any():
         return finding(
-            f"No case {'fails' if passes else 'passes'} in {run.name}, so there is nothing to set side by side."
+            "This run cannot tell: a script ran out.",
+            named("script ran out", "The graph asked for more replies than the script holds in"),
+            f'Add replies to the end of each one\'s "script" in {set_file}, and run again.',
+            named("newly broken", "✗ Apart from those, v2 breaks"),
+            tone=NOTABLE,
+            size=19,
         )
-    counts = f"Model calls per case: {_span(passes)} for a pass, and {_span(failures)} for a failure."
-    if mean(failures) >= mean(passes):
-        return finding("The failing cases are not cheaper than the passing ones.", counts)
-    headline = (
-        "Every failing case is cheaper than every passing one."
-        if max(failures) < min(passes)
-        else "The failing cases are cheaper on average."
-    )
-    return finding(headline, counts, "A score that rewarded low cost would favour the failures.")
-
-
-def _span(counts: list[int]) -> str:
-    return str(counts[0]) if min(counts) == max(counts) else f"{min(counts)} to {max(counts)} (mean {mean(counts):.1f})"
-
-
-@plt.rc_context(CHART_STYLE | {"font.size": 11, "axes.titlesize": 11, "axes.spines.bottom": False})
-def cost_chart(run: Run) -> Image:
-    costs = _measures(run).astype(dict.fromkeys(_COSTS, float)).fillna({_TOKENS: 0}).sort_values(_COSTS)
-    figure, axes = plt.subplots(1, 2, figsize=(5.4, 0.6 + 0.3 * len(costs)), sharey=True)
-    colours = [{"PASS": BETTER, "FAIL": WORSE}.get(mark, GREY) for mark in costs.result]
-    for ax, column in zip(axes, _COSTS, strict=True):
-        ax.bar_label(ax.barh(costs.index + "  " + costs.result, costs[column], color=colours), padding=3)
-        ax.set(title=column, xticks=[], xmargin=0.3)
-    bars = "; ".join(f"{id} {row.result}, {row[_COSTS[0]]:.0f} and {row[_TOKENS]:.0f}" for id, row in costs.iterrows())
-    return picture(figure, f"Bar charts of model calls and estimated tokens for each case of {run.name}: {bars}.")
-
-
-def on_flips(diff: Comparison) -> Shown:
-    fixed, broken = diff.newly_fixed, diff.newly_broken
+    answer, tone = _ANSWERS[verdict.status]
+    cost = change("Model calls", cases.old_model_calls.sum(), cases.new_model_calls.sum())
+    reasons = [reason for reason in verdict.reasons if not reason.startswith("model_calls went")]
+    is_over = len(reasons) < len(verdict.reasons)
     return finding(
-        f"{diff.new.name} fixes {counted(len(fixed), 'case')} and breaks {counted(len(broken), 'case')}.",
-        f"✗ Broken: {listed(broken)}" if broken else "",
-        f"✓ Fixed: {listed(fixed)}" if fixed else "",
-        f"Still failing: {listed(diff.still_failing)}" if diff.still_failing else "",
-        f"✗ Got worse: {listed(case.id for case in diff.worsened)}" if diff.worsened else "",
-        f"? Not measured: {listed(diff.unmeasured)}" if diff.unmeasured else "",
-        _calls(diff),
-        tone=WORSE if broken or diff.worsened else NOTABLE if diff.unmeasured else BETTER if fixed else GREY,
+        answer,
+        *reasons or ["v2 breaks no case."],
+        named("newly fixed", "✓ v2 fixes") or "v2 fixes no case.",
+        f"✗ {cost} That is over the limit of {limit:+.0%}." if is_over else f"{cost} The limit is {limit:+.0%}.",
+        tone=tone,
         size=19,
     )
 
 
-def _pairs(diff: Comparison) -> list[tuple[Result, Result]]:
-    return list(zip(diff.old.results, diff.new.results, strict=True))
+def on_scores(passes: pd.DataFrame, total: int) -> Shown:
+    old, new = passes.loc["all scorers"]
+    return finding(f"v1 passes {old} of {counted(total, 'case')}, and v2 passes {new}.")
 
 
-def changes(diff: Comparison) -> Shown:
-    rows = [(f"{_flip(old, new)}\n{old.id}", _what_moved(old, new, diff)) for old, new in _pairs(diff)]
-    return table(pd.DataFrame(rows, columns=["case", "what moved"]), _TONES, index=False)
+def on_cost(calls: pd.DataFrame) -> Shown:
+    return finding(change("Model calls", calls.v1.sum(), calls.v2.sum()))
 
 
-def _flip(old: Result, new: Result) -> str:
-    sign = "" if _mark(old) == _mark(new) else f"{_SIGNS[_mark(new)]} "
-    return f"{sign}{_mark(old)} → {_mark(new)}"
-
-
-def _what_moved(old: Result, new: Result, diff: Comparison) -> str:
-    answer = "Same answer" if old.answer == new.answer else "Another answer"
-    if new.status != "ok":
-        answer = f"No answer ({new.status})"
-    paths = [f"{run.name}: {' › '.join(result.path)}" for run, result in ((diff.old, old), (diff.new, new))]
-    return "\n".join([f"{answer}. Model calls: {old.model_calls} → {new.model_calls}", *paths])
-
-
-def on_paths(diff: Comparison) -> Shown:
-    pairs = _pairs(diff)
-    rerouted = [(old, new) for old, new in pairs if old.path != new.path]
-    if not rerouted:
-        return finding("No case changed its path.")
-    added = sorted({node for _, new in pairs for node in new.path} - {node for old, _ in pairs for node in old.path})
-    dearer = [new for old, new in pairs if new.model_calls > old.model_calls]
-    in_vain = [result.id for result in dearer if not result.passed]
+def on_cheapness(means: pd.DataFrame) -> Shown:
+    if len(means) < 2:
+        return finding(f"Every case {means.index[0]} in v1, so there is nothing to compare.")
+    passing, failing = means.model_calls["passes"], means.model_calls["fails"]
     return finding(
-        f"The path changed for {len(rerouted)} of {counted(len(pairs), 'case')}. "
-        f"The answer is the same for {sum(old.answer == new.answer for old, new in rerouted)} of those.",
-        f"Only {diff.new.name} goes through {listed(added)}." if added else "",
-        f"Model calls rose for {counted(len(dearer), 'case')}.",
-        f"More calls, and no pass: {listed(in_vain)}." if in_vain else "",
+        f"In v1, a failing case makes {failing:.1f} model calls on average, and a passing case makes {passing:.1f}.",
+        "A score that rewarded low cost would favour the failures." if failing < passing else "",
     )
 
 
-def _calls(diff: Comparison) -> str:
-    old, new = (diff.cost["model_calls"][side] for side in ("old", "new"))
-    if old == new:
-        return f"Both versions make {counted(old, 'model call')}."
-    return f"Model calls {'rise' if new > old else 'fall'} from {old} to {new}."
-
-
-def on_verdict(gate: str, verdict: Verdict) -> Shown:
-    return finding(f"{verdict.status.upper()} {gate}.", *verdict.reasons, tone=_VERDICT_TONES[verdict.status])
+def on_paths(paths: pd.DataFrame) -> Shown:
+    cases = paths.cases.sum()
+    return finding(f"The path changed for {counted(cases, 'case')}." if cases else "No case changed its path.")

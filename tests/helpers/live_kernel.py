@@ -1,6 +1,7 @@
 """A real kernel, driven the way that JupyterLab drives it."""
 
 from contextlib import contextmanager
+from itertools import dropwhile
 from types import SimpleNamespace
 
 import nbformat
@@ -24,11 +25,19 @@ class Kernel:
         return SimpleNamespace(error=reply.get("evalue"), traceback="\n".join(reply.get("traceback", [])), text=text)
 
     def run_all(self, path, **edits):
-        """Run All, which stops at an error. `edits` maps a cell's id to unsaved code that is added to its end."""
+        """Save, then Run All. `edits` maps a cell's id to code that is added to its end, in place of earlier edits."""
+        notebook = nbformat.read(path, 4)
+        for cell in notebook.cells:
+            cell.source = f"{cell.metadata.setdefault('unedited', cell.source)}\n{edits.get(cell.id, '')}".strip()
+        nbformat.write(notebook, path)
+        return self.run_from(path, notebook.cells[0].id)
+
+    def run_from(self, path, id):
+        """That cell and those below it, as far as the first error."""
         text = ""
-        for cell in nbformat.read(path, 4).cells:
+        for cell in dropwhile(lambda cell: cell.id != id, nbformat.read(path, 4).cells):
             if cell.cell_type == "code":
-                ran = self.execute("\n".join([cell.source, edits.get(cell.id, "")]).strip(), cell.id)
+                ran = self.execute(cell.source, cell.id)
                 text = ran.text = text + ran.text
                 if ran.error is not None:
                     break
@@ -60,3 +69,16 @@ def page_text(path):
     for hidden in main.select("style, .jp-CodeCell .jp-InputArea"):
         hidden.decompose()
     return " ".join(main.get_text(" ").split())
+
+
+def page_rows(path, word):
+    """The body of the first table of an exported page that has `word`, with each cell's text on one line."""
+    tables = BeautifulSoup(path.read_text("utf-8"), "html.parser").select("main table")
+    table = next(table for table in tables if word in table.get_text(" "))
+    return [[" ".join(cell.get_text(" ").split()) for cell in row.select("th, td")] for row in table.select("tbody tr")]
+
+
+def edit(path, old, new):
+    text = path.read_text("utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), "utf-8")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from live_kernel import page_text
+from live_kernel import edit, page_text
 
 import caseflip as cf
 import evalkit
@@ -114,9 +114,20 @@ def test_a_failed_start_takes_the_previous_comparison_with_it(desk, new, more, m
     assert run_all(desk, "also_good").error is None
     failed = run_all(desk, new, more)
     assert re.search(message, failed.traceback) and "loading.py" not in failed.traceback
-    for cell in ("verdict", "write", "export"):
+    for cell in ("verdict", "export"):
         assert desk.run_cell(desk.project / NOTEBOOK, cell).error is not None
     assert [path.name for path in (desk.project / "reports/your_graph").iterdir()] == ["runs"]
+
+
+def test_an_edit_to_the_agent_stops_every_report_until_it_has_run(desk):
+    assert run_all(desk, "also_good").error is None
+    out = desk.project / "reports/your_graph"
+    written = {path: path.stat().st_mtime_ns for path in out.glob("*.*")}
+    edit(desk.project / "agent.py", "build(), build(),", 'build(), build(wrong="a"),')
+    assert 'agent.py" changed on disk' in desk.run_cell(desk.project / NOTEBOOK, "export").error
+    assert {path: path.stat().st_mtime_ns for path in out.glob("*.*")} == written
+    assert desk.run_from(desk.project / NOTEBOOK, "parameters").error is None
+    assert report(out)["newly_broken"] == ["1"]
 
 
 def test_papermill_finds_the_parameters():

@@ -1,6 +1,8 @@
 """The export helper, in real kernels."""
 
+import os
 import re
+import time
 
 import live_kernel
 import nbformat
@@ -15,6 +17,10 @@ START = 'from caseflip import notebook\nOUT = notebook.start("page.html", folder
 EXPORT = "from caseflip.notebook import export\nexport()"
 # Each prints a word that is not in its own code, so that finding the word proves an output.
 FIRST, SECOND = 'print("FIRST".lower())', 'print("SECOND".lower())'
+LOAD = """import own_words, pathlib, tempfile
+tempfile.NamedTemporaryFile(dir=".").close()
+print(own_words.WORD, eval(pathlib.Path("words.txt").read_text()))"""
+RUN_ALL = "Save the notebook, then choose Run > Run All Cells."
 
 
 def save(path, *cells):
@@ -48,6 +54,7 @@ def test_every_kind_of_output_in_a_browser(tmp_path, run_notebook, open_page):
         new_code_cell("1 / 0", metadata={"tags": ["raises-exception", "hide-input"]}),
         new_code_cell(SECOND, metadata={"tags": ["skip-execution"]}),
         "",
+        new_markdown_cell("How to edit this", metadata={"tags": ["remove-cell"]}),
         EXPORT,
         new_markdown_cell("Closing words"),
         "'scratch'",
@@ -60,7 +67,7 @@ def test_every_kind_of_output_in_a_browser(tmp_path, run_notebook, open_page):
     assert page.title() == "The <title>"
     assert "It costs $20, not $100." in text
     assert re.findall(r"\d/7", text) == ["7/7"]
-    assert "ZeroDivisionError" in text
+    assert "ZeroDivisionError" in text and "How to edit" not in text
     assert text.strip().endswith("Closing words")
     assert page.locator("td").count() == 5000
     assert page.locator("details:not([open])").count() == 1
@@ -97,6 +104,7 @@ class Live:
     def save(self, *cells):
         self.cells = cells
         save(self.folder / "n.ipynb", *cells)
+        return self.folder / "n.ipynb"
 
     def send(self, code, cell_id=None, store_history=True):
         """The error's message, or None."""
@@ -138,7 +146,7 @@ def test_cells_may_run_again_on_the_way_down(live, order):
 def test_a_run_out_of_order_is_refused(live, order, cell, fault):
     assert live.run(0, 1, 2, 3) is None
     assert f'No page was written: the cell "{cell}" {fault}' in live.run(*map(int, order))
-    assert not live.page.exists()
+    assert live.page.exists() == ("3" in order[:-1])
 
 
 def test_a_failed_cell_counts_until_it_is_mended(live):
@@ -172,18 +180,92 @@ def test_the_date_moves_only_with_the_content(live):
     live.page.write_text(earlier, "utf-8")
     live.run(0, 1, 2, 3)
     assert live.page.read_text("utf-8") == earlier
-    live.send("6 * 7", "cell2")
-    live.run(3)
+    live.save(START, FIRST, "6 * 7", EXPORT)
+    live.run(2, 3)
     assert "2001-02-03" not in live.page.read_text("utf-8")
 
 
-def test_an_unsaved_edit_is_shown_as_it_ran(live):
+def test_an_edit_that_ran_needs_only_a_save(live):
     live.run(0)
     live.send('print("EDITED".lower())', "cell1")
     live.send("print('a variable viewer')", store_history=False)
-    assert live.run(2, 3) is None
+    assert live.run(2, 3).endswith("ran with an edit that is not saved. Save the notebook, then run this cell again.")
+    live.save(START, 'print("EDITED".lower())', SECOND, EXPORT)
+    assert live.run(3) is None
     assert printed(live.page) == ["edited", "second"]
-    assert "FIRST" not in live.page.read_text("utf-8")
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_an_edit_that_was_saved_and_never_ran_is_refused(live, place):
+    cells = [new_code_cell("LIMIT = 1", metadata={"tags": ["parameters"]}), START, "print(LIMIT)", EXPORT]
+    live.kernel.run_all(live.save(*cells))
+    live.kernel.run_all(live.save(*cells))
+    page = live.page.read_bytes()
+    cells[place] = new_code_cell("LIMIT = 2", metadata={"tags": ["parameters"]})
+    file = live.save(*cells)
+    # A file's time is coarser than the clock.
+    os.utime(file, (time.time() + 1,) * 2)
+    assert live.run(3) == f'No page was written: the cell "LIMIT = 2" was edited after it ran. {RUN_ALL}'
+    assert live.page.read_bytes() == page
+    assert live.kernel.run_all(file).error is None
+
+
+def test_a_scratch_cell_costs_one_refusal_and_no_page(live):
+    assert live.run(0, 1, 2, 3) is None
+    live.send("6 * 7", "scratch")
+    assert live.run(3) == f'No page was written: the cell "6 * 7" ran, but is not in the saved notebook. {RUN_ALL}'
+    assert printed(live.page) == ["first", "second"]
+    assert live.run(0, 1, 2, 3) is None
+
+
+@pytest.mark.parametrize("name", ["words.txt", "own_words.py"])
+def test_a_file_that_changed_after_it_was_loaded_is_refused(live, name):
+    (live.folder / "words.txt").write_bytes(b"'old'\n")
+    (live.folder / "own_words.py").write_bytes(b"WORD = 'old'\n")
+    live.save(f"%reset -f\n{START}", LOAD, EXPORT)
+    assert live.run(0, 1, 2) is None
+    file = live.folder / name
+    file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    assert live.run(2) is None
+    written, before = live.page.read_bytes(), file.stat()
+    file.write_bytes(file.read_bytes().replace(b"old", b"new").replace(b"\r", b""))
+    # The same size and time as when it was compiled.
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert live.run(1, 2).endswith(f'{name}" changed on disk after being loaded. {RUN_ALL}')
+    assert live.page.read_bytes() == written
+    assert live.run(0, 1, 2) is None
+    assert printed(live.page) == ["old new" if name == "words.txt" else "new old"]
+
+
+def test_without_a_reset_modules_stay_and_an_edit_asks_for_a_restart(live):
+    (file := live.folder / "kept_words.py").write_text("WORD = 'old'")
+    live.save(f"import kept_words, sys\n{START}", "assert sys.modules['kept_words'] is kept_words", EXPORT)
+    try:
+        assert live.run(0, 1, 2, 0, 1, 2) is None
+        file.write_text("WORD = 'newer'")
+        assert "Restart Kernel and Run All" in live.run(2)
+        assert "Restart Kernel and Run All" in live.run(0, 1, 2)
+        live.save(f"import importlib\n{START}", "kept_words = importlib.reload(kept_words)", EXPORT)
+        assert live.run(0, 1, 2) is None
+    finally:
+        live.send("del sys.modules['kept_words']")
+
+
+def test_what_the_run_itself_writes_is_no_edit(live):
+    for name in ("count", "swapped", "gone"):
+        (live.folder / name).write_text("1")
+    work = """import os, pathlib, psutil, subprocess, tempfile
+for name in ("count", "swapped", "gone"):
+    pathlib.Path(name).read_text()
+log = open("count", "a")
+pathlib.Path("count").read_text()
+log.write("1"), log.close(), psutil.cpu_times()
+pathlib.Path("draft").write_text("2"), os.replace("draft", "swapped"), os.remove("gone")
+with tempfile.TemporaryDirectory() as folder:
+    subprocess.run(["sh", "-c", "echo 1 > from_a_child"], cwd=folder, check=True)
+    pathlib.Path(folder, "from_a_child").read_text()"""
+    live.save(START, work, EXPORT)
+    assert live.run(0, 1, 2) is None
 
 
 def test_a_new_cell_needs_only_a_save(live):
