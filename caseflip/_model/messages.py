@@ -45,13 +45,14 @@ def reply_text(answer: Json) -> str | None:
 
 
 def without_reasoning(answer: Json) -> Json:
-    """An answer in the shape that it has: a text, a message, a content block, or a list of those."""
+    """An answer in the shape that it has. Any text in it may be a reply, except in another speaker's message."""
     if type(answer) is str:
         return after_reasoning(answer)
-    if type(answer) is list and answer and (type(answer[0]) is str or _kind(answer[0]) or _speaker(answer[0])):
+    if type(answer) is list:
         return list(map(without_reasoning, answer))
-    key = "content" if is_from_model(answer) else "text" if _is_text(answer) else None
-    return answer if key is None else answer | {key: without_reasoning(answer[key])}
+    if type(answer) is dict and _speaker(answer) in (None, *_MODEL):
+        return {key: without_reasoning(value) for key, value in answer.items()}
+    return answer
 
 
 def _whole_reply(answer: Json) -> str | None:

@@ -15,7 +15,7 @@ def report(ratings: list[Rating]) -> Iterator[str]:
     yield f"The scorers agree with the reader on {_agreement(overall)}."
     if blank := len(ratings) - len(decided):
         yield f"Left out, with no verdict yet: {counted(blank, 'row')}."
-    yield "A sheet balances passing and failing cases, so this is not the share for the whole run."
+    yield "A sheet balances passing and failing cases, so neither this share nor kappa holds for the whole run."
     yield ""
     yield from _table(decided, overall)
     disagreements = [rating for rating in decided if rating.result.passed != rating.passed]
@@ -37,9 +37,21 @@ def _table(decided: list[Rating], overall: list[tuple[bool, bool]]) -> Iterator[
         for name, score in rating.result.scores.items():
             by_scorer.setdefault(name, []).append((score.passed, bool(rating.passed)))
     # The name comes last: it may be in any script, and so of any width.
-    yield f"{'agrees':<22}{'too lenient':<14}{'too strict':<13}scorer"
+    yield f"{'agrees':<22}{'too lenient':<14}{'too strict':<13}{'kappa':<8}scorer"
     for name, pairs in [*by_scorer.items(), ("(all together)", overall)]:
-        yield f"{_agreement(pairs):<22}{pairs.count((True, False)):<14}{pairs.count((False, True)):<13}{name}"
+        lenient, strict = pairs.count((True, False)), pairs.count((False, True))
+        yield f"{_agreement(pairs):<22}{lenient:<14}{strict:<13}{_kappa(pairs):<8}{name}"
+    yield "Cohen's kappa is 1 for full agreement and 0 for chance. In a small sample, one row moves it far."
+
+
+def _kappa(pairs: list[tuple[bool, bool]]) -> str:
+    # It takes a second to load.
+    from sklearn.metrics import cohen_kappa_score
+
+    # Where both always gave one and the same verdict, chance agrees as well as they do.
+    if len({verdict for pair in pairs for verdict in pair}) == 1:
+        return "n/a"
+    return f"{cohen_kappa_score(*zip(*pairs, strict=True)):z.2f}"
 
 
 def _disagreement(rating: Rating) -> Iterator[str]:

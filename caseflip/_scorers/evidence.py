@@ -4,6 +4,7 @@ import json
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
+from math import inf
 
 from caseflip._base.errors import listing
 from caseflip._base.jsonform import Json, JsonObject
@@ -25,7 +26,7 @@ _CUTTABLE = ("arguments", "result", "document", "metadata")
 
 def evidence_of(result: ResultData) -> list[JsonObject]:
     """For one turn, that of the turns before it too."""
-    whole, last = (result.whole, len(result.earlier)) if isinstance(result, TurnData) else (result, len(result.turns))
+    whole, last = (result.whole, len(result.earlier)) if isinstance(result, TurnData) else (result, inf)
     if whole.tool_log is None or whole.retrievals is None:
         raise Unmeasured("this run was stored before retrieved documents were recorded. Run the graph again.")
     items: list[JsonObject] = []

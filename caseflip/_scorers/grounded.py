@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from caseflip._base.errors import listing
 from caseflip._base.jsonform import Json, JsonObject, exact_json_form
 from caseflip._base.text import as_text, one_line
 from caseflip._base.wrapping import inner
@@ -15,7 +16,7 @@ from caseflip._model.result_data import ResultData
 from caseflip._model.score import Score
 from caseflip._scorers.asking import Judge, noted, unusable
 from caseflip._scorers.builtin import Builtin
-from caseflip._scorers.conversation import TurnData
+from caseflip._scorers.conversation import TurnData, dialogue
 from caseflip._scorers.evidence import DESCRIBED, evidence_of, texts_in, within_limit
 from caseflip._scorers.pictures import Pictures
 from caseflip._scorers.texts import answer_text
@@ -42,6 +43,12 @@ _JOINED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"(?:(?<![\w-])-)?\d+(?:[.,]\d+)*|[{_JOINED}%$€£¥₩₹]|[^\W\d_{_JOINED}]+")
 _ELLIPSIS = re.compile(r"\.{3}|…")
 _SUPPORTED = {"true": True, "false": False}
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+# The number of a list's item, a citation and an address state no fact.
+_NO_FACT = re.compile(r"^\W*\d+[.)](?!\d)|\[.*?\]|【.*?】|https?://\S+", re.MULTILINE)
+_NO_EVIDENCE = (
+    ". The agent called no tool and no LangChain retriever. A vector store's own search is not seen: use as_retriever()"
+)
 
 
 class _Claim(NamedTuple):
@@ -60,9 +67,9 @@ def grounded(model: Any) -> Builtin:
 
     def score(case: Case, result: Result) -> Score:
         data, pictures = inner(result), Pictures()
-        said, evidence = pictures.taken_from(list(_users_words(data))), evidence_of(data)
+        said, evidence = pictures.taken_from(list(_users_words(case, data))), evidence_of(data)
         fitted, cut = within_limit(evidence, pictures)
-        shown = {"user": said, "evidence": fitted, "answer": _replies(result)}
+        shown = pictures.taken_from({"user": said, "evidence": fitted, "answer": _replies(result)})
         claims = asked.ask(_INSTRUCTIONS, shown, pictures, _read, "list of claims with their quotes")
         if not claims:
             raise unusable("it found no claim in the answer. To leave such cases out, use scorers.when.")
@@ -72,7 +79,9 @@ def grounded(model: Any) -> Builtin:
         ]
         passages = [_words(" ".join(texts_in(source))) for source in sources]
         faults = [fault for claim in claims if (fault := _fault(claim, passages))]
-        note = noted("; ".join(faults), cut + pictures.left_out)
+        if not faults and (skipped := _unchecked_numbers(shown["answer"], claims, passages)):
+            raise unusable(f"its claims leave out {listing(skipped, 5)}, which the answer has and the evidence lacks.")
+        note = noted("; ".join(faults), cut + pictures.left_out) + (_NO_EVIDENCE if faults and not evidence else "")
         return Score(1 - len(faults) / len(claims), passed=not faults, note=note)
 
     return Builtin("grounded", _REVISION, {"model": asked.description}, score)
@@ -85,12 +94,11 @@ def _replies(result: Result) -> Json:
     return [turn.answer if (text := reply_text(turn.answer)) is None else text for turn in result.turns]
 
 
-def _users_words(result: ResultData) -> Iterator[Json]:
+def _users_words(case: Case, result: ResultData) -> Iterator[Json]:
     """Without a simulated user's brief, which the agent never saw, and without the assistant's own earlier words."""
-    whole, earlier = (result.whole, result.earlier) if isinstance(result, TurnData) else (result, [])
-    turns = earlier + result.turns
-    for turn in turns:
-        given = exact_json_form(turn.input)
+    whole = result.whole if isinstance(result, TurnData) else result
+    turns = [turn["user"] for turn in dialogue(result)] or [exact_json_form(case.input)]
+    for given in turns:
         messages = messages_in(given)
         yield from (message["content"] for message in messages if not is_from_model(message))
         if not messages:
@@ -111,7 +119,7 @@ def _claim(item: Json) -> _Claim | None:
         return None
     quoted = item.get("quotes", item.get("quote")) or []
     quotes = [as_text(quote) for quote in (quoted if isinstance(quoted, list) else [quoted]) if quote is not None]
-    supported = _SUPPORTED.get(str(item.get("supported", True)).lower())
+    supported = _SUPPORTED.get(str(item.get("supported")).lower())
     return None if supported is None else _Claim(text, [quote for quote in quotes if _words(quote).strip()], supported)
 
 
@@ -124,6 +132,18 @@ def _fault(claim: _Claim, passages: list[str]) -> str | None:
         if not any(all(piece in passage for piece in pieces) for passage in passages):
             return f'{named} rests on a quote that is not in the evidence, "{one_line(quote, 120)}"'
     return None
+
+
+def _unchecked_numbers(answer: Json, claims: list[_Claim], passages: list[str]) -> list[str]:
+    """A weak judge lists what the documents say, in place of what the answer says."""
+
+    def numbers(texts: Iterable[str]) -> dict[str, str]:
+        found = (number for text in texts for number in _NUMBER.findall(unicodedata.normalize("NFKC", text)))
+        return {number.replace(",", "").lstrip("0"): number for number in found}
+
+    known = numbers([*passages, *(claim.text for claim in claims)])
+    stated = numbers(_NO_FACT.sub(" ", text) for text in texts_in(answer))
+    return [number for digits, number in stated.items() if digits not in known]
 
 
 def _words(text: str) -> str:

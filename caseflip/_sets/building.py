@@ -16,6 +16,7 @@ from caseflip._sets.source import option
 _BLANK = frozenset({"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "none", "null"})
 _NO = frozenset({"no", "n", "false", "0", "0.0", "active", "live", "in use", "not retired", "아니오", "아니요", "否"})
 _YES = frozenset({"yes", "y", "true", "1", "1.0", "retired", "예", "네", "是"})
+_LANGFUSE_FIELDS = frozenset({"expectedoutput", "datasetid", "dataset_id", "datasetname", "dataset_name"})
 
 
 class _Fault(Exception):
@@ -112,7 +113,7 @@ class _Reader:
             "expected": case["expected"] if "expected" in case else _gather(values, self._keys["expected"]),
             "reason": _reason(case.get("reason")),
             "tags": _tags(case.get("tags")),
-            "retired": _retired(case.get("retired")),
+            "retired": _retired(case.get("retired", _archived(values))),
             "extra": _extra({k: v for k, v in record.items() if k in self._others}) if self._others else {},
             "recorded_tools": record.get("recorded_tools") if self._has_recorded_turns else None,
         }
@@ -158,6 +159,12 @@ def _tags(tags: Any) -> list[str]:
     if not all(isinstance(tag, str | int | float) for tag in listed):
         raise _Fault('"tags" must be a list of texts, such as ["billing", "urgent"].')
     return [str(tag) for tag in listed]
+
+
+def _archived(values: Record) -> str | None:
+    # In a set from elsewhere, a status may be what the case is about.
+    is_archived = values.get("status") == "ARCHIVED" and not _LANGFUSE_FIELDS.isdisjoint(values)
+    return "archived in Langfuse" if is_archived else None
 
 
 def _retired(retired: Any) -> str | bool | None:

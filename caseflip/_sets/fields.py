@@ -21,11 +21,11 @@ USUAL_NAMES = {
 }
 # These two are one expectation, and are gathered into a dict.
 SOURCE_NAMES = ("expected_points", "must_cite")
-# The names of LangSmith and ragas, best first. They count only where no usual name does, so that they never
+# The names of LangSmith, ragas and Langfuse, best first. They count only where no usual name does, so that they never
 # turn a file with one clear choice into an ambiguous one.
 FALLBACK_NAMES = {
     "input": ("user_input",),
-    "expected": ("ground_truth", "reference", "reference_outputs", "outputs"),
+    "expected": ("ground_truth", "reference", "reference_outputs", "outputs", "expectedoutput"),
 }
 KNOWN_NAMES = frozenset(
     name for names in (*USUAL_NAMES.values(), SOURCE_NAMES, FALLBACK_NAMES["input"]) for name in names

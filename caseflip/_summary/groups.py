@@ -42,8 +42,12 @@ def label_groups(comparison: ComparisonData) -> list[Group]:
 
 
 def labels_of(case: Case) -> list[str]:
-    expected = case.expected if isinstance(case.expected, list) else [case.expected]
-    return [as_text(label) for label in expected if label is not None and not isinstance(label, dict)]
+    return labels_in(case.expected)
+
+
+def labels_in(value: object) -> list[str]:
+    listed = value if isinstance(value, list) else [value]
+    return [as_text(label) for label in listed if label is not None and not isinstance(label, dict)]
 
 
 def _grouped(comparison: ComparisonData, names_of: Callable[[Case], Iterable[str]]) -> list[Group]:

@@ -12,8 +12,11 @@ from caseflip._compare.comparison import Comparison
 from caseflip._compare.pairs import tidy
 from caseflip._model.case import Case
 from caseflip._model.result import Result
+from caseflip._sets.records import clean
 from caseflip._summary.groups import Group, Mistake, changed_mistakes, label_groups, tag_groups
+from caseflip._summary.labels import LabelRates, label_rates
 from caseflip._summary.node_counts import Repeats
+from caseflip._summary.picks import covered_cases
 from caseflip.views._frames import frame, require
 
 _TOTAL = "total"
@@ -89,9 +92,15 @@ def by_tag(comparison: Comparison) -> pd.DataFrame:
 
 
 def by_label(comparison: Comparison) -> pd.DataFrame:
-    """Broken and fixed cases for each expected label, worst first."""
+    """Broken and fixed cases for each expected label, worst first, with its precision, recall and F1."""
     data = require(comparison, Comparison)
-    return _groups("label", label_groups(data))
+    table = _groups("label", label_groups(data))
+    rates = {side: label_rates(cases) for side, cases in covered_cases(data).items()}
+    for measure in LabelRates._fields:
+        for side, by_name in rates.items():
+            values = [getattr(by_name.get(clean(label)), measure, None) for label in table.index]
+            table[f"{side}_{measure}"] = pd.Series(values, index=table.index, dtype="float64")
+    return table
 
 
 def _groups(index: str, groups: list[Group]) -> pd.DataFrame:

@@ -104,8 +104,16 @@ def test_agreement_is_counted_overall_and_by_scorer(review, name, saved, flags):
     assert code == 0
     assert "agree with the reader on 2 of 3 (67%)" in out and "no verdict yet: 1 row" in out
     table = [" ".join(line.split()) for line in out.splitlines()]
-    assert "2 of 3 (67%) 1 0 exact" in table and "1 of 3 (33%) 2 0 easy" in table
+    # By chance, exact would agree on 4 of 9. So its kappa is (6/9 - 4/9) / (1 - 4/9).
+    assert "2 of 3 (67%) 1 0 0.40 exact" in table and "1 of 3 (33%) 2 0 0.00 easy" in table
+    assert "neither this share nor kappa holds for the whole run" in out
     assert '"01": the scorers say pass, the reader fail' in out and '"02"' not in out
+
+
+def test_there_is_no_kappa_where_all_verdicts_are_the_same(review):
+    review("--sample", "9", "-o", "a.csv")
+    fill("a.csv", {"00": "pass"})
+    assert "1 of 1 (100%) 0 0 n/a exact" in " ".join(review("--read", "a.csv")[1].split())
 
 
 def test_a_filled_sheet_is_never_overwritten(review):

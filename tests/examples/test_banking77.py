@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from sklearn.metrics import precision_recall_fscore_support
 from threadpoolctl import threadpool_limits
 
 import caseflip as cf
@@ -65,3 +66,8 @@ def test_the_lists_equal_those_of_a_plain_loop(shared_data, run_notebook, tmp_pa
     assert report["new_accuracy"] == pytest.approx(sum(gold == now for _, gold, _, now in seen) / 3_080)
     assert report["cost"] == {"old_calls": 6_160, "new_calls": 6_160, "delta": 0}
     assert views.by_node(diff).loc["escalate", "delta"] == new.count("escalated") - old.count("escalated") > 0
+    table = views.by_label(diff)
+    for side, given in {"old": old, "new": new}.items():
+        truth = precision_recall_fscore_support([row["category"] for row in rows], given, labels=list(table.index))
+        for measure, values in zip(("precision", "recall", "f1"), truth, strict=False):
+            assert list(table[f"{side}_{measure}"]) == pytest.approx(list(values))

@@ -116,6 +116,20 @@ def test_agentevals_and_openevals_score_the_messages():
             assert scores["judge"].note == "Seen."
 
 
+@pytest.mark.slow
+def test_a_list_of_results_from_openevals_passes_if_all_do():
+    match = pytest.importorskip("openevals.json").create_json_match_evaluator()
+    cases = [cf.Case(city, "Weather?", {"city": city, "sky": "sun"}) for city in ("Oslo", "Lima")]
+
+    def fields(case, result):
+        return match(outputs={"city": "Oslo", "sky": "sun"}, reference_outputs=case.expected)
+
+    assert [result.scores["fields"] for result in cf.evaluate(forecaster("Oslo"), cases, [fields]).results] == [
+        cf.Score(1, passed=True),
+        cf.Score(0.5, passed=False, note="json_match:city: failed"),
+    ]
+
+
 @pytest.mark.parametrize(
     "edit",
     [

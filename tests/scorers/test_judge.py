@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.language_models import FakeListChatModel
 from model_servers import KEY, Provider, cases, last_text, target
+from warranty_desk import SHIPPING, WARRANTY, agent, call, pipeline, retriever, scripted, shown
 
 import caseflip as cf
 from caseflip.scorers import judge
@@ -29,8 +30,8 @@ def server():
         yield provider
 
 
-def judged(reply, answer="Thanks."):
-    scorer = judge(FakeListChatModel(responses=[reply]), RUBRIC)
+def judged(reply, answer="Thanks.", **options):
+    scorer = judge(FakeListChatModel(responses=[reply]), RUBRIC, **options)
     return cf.evaluate(
         cf.Target(target(str).graph, input="question", answer=lambda _: answer), cases(1), scorer
     ).results[0]
@@ -45,6 +46,8 @@ def judged(reply, answer="Thanks."):
         (f"<think>Perhaps {PASS}</think>{FAIL}", False, "Rude."),
         ('{"Verdict": " PASS", "Reason": "Two\nlines."}', True, "Two\nlines."),
         ('{"verdict": "fail"}', False, ""),
+        (r'{"reason": "It gives \(x=2\) in C:\users.", "verdict": "pass"}', True, r"It gives \(x=2\) in C:\users."),
+        (r"""{"reason": "It says \'two\'.", "verdict": "pass"}""", True, "It says 'two'."),
     ],
 )
 def test_a_verdict_and_its_reason_become_the_score(reply, passed, note):
@@ -127,6 +130,106 @@ def test_a_recorded_unreadable_reply_names_its_mend(server, tmp_path):
     assert 'rescore with mode="record"' in stuck.results[0].unmeasured
     assert cf.rescore(stuck, cases(), scorer, cassette=cf.Cassette(path, "record")).accuracy == 1
     assert "cassette" not in judged("Hmm.").unmeasured
+
+
+def test_an_unreadable_reply_is_asked_for_once_more_and_both_replay(server, tmp_path):
+    server.respond = lambda body, number: '{"reason": "It says "no".", "verdict": "fail"}' if number == 1 else FAIL
+    for mode in ("record", "replay"):
+        cassette = cf.Cassette(tmp_path / "calls.json", mode)
+        run = cf.evaluate(target(str), cases(1), judge(server.openai(), RUBRIC), cassette=cassette)
+        assert run.results[0].scores["judge"].note == "Rude."
+    first, second = (request["messages"] for request in server.requests)
+    assert second[:2] == first and "could not be read" in second[3]["content"]
+
+
+@pytest.mark.parametrize(("grade", "passed"), [(1, False), (3.9, False), (4, True), ("5", True)])
+def test_a_grade_passes_from_the_threshold_on(grade, passed):
+    result = judged(json.dumps({"reason": "So.", "grade": grade}), scale=(1, 5), threshold=4)
+    assert result.scores["judge"] == cf.Score(float(grade), passed=passed, note="So.")
+
+
+@pytest.mark.parametrize("reply", [*(f'{{"grade": {grade}}}' for grade in (0, 6, "NaN", "true", '"4/10"')), PASS])
+def test_a_grade_outside_the_scale_is_unmeasured(reply):
+    assert "grade" in judged(reply, scale=(1, 5), threshold=4).unmeasured
+
+
+def test_max_score_drop_gates_grades_that_all_pass(server):
+    server.respond = lambda body, number: json.dumps({"grade": 4 if "curt" in last_text(body) else 5})
+    scorer = judge(server.openai(), RUBRIC, scale=(1, 5), threshold=4)
+    diff = cf.compare(*(cf.evaluate(target(say), cases(12), scorer) for say in (str, lambda _: "curt")))
+    assert [diff.verdict(max_score_drop={"judge": drop}).status for drop in (0.5, 1.5)] == ["fail", "pass"]
+    assert "from 1, the worst, to 5, the best" in server.requests[0]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"scale": (1, 5)}, {"threshold": 4}, {"scale": (5, 1), "threshold": 4}, {"scale": (1, 5), "threshold": 6}],
+)
+def test_a_scale_needs_a_threshold_within_it(options):
+    with pytest.raises(cf.EvalError, match="scale=|threshold="):
+        judged(PASS, **options)
+
+
+def test_with_trajectory_it_sees_calls_results_and_documents_in_order(server):
+    def summarise(topic: str):
+        """Search, and keep the documents to itself."""
+        return {"found": len(retriever().invoke(topic))}
+
+    case = scripted(call("summarise", topic="shipping"), call("search", query="warranty"), "99 years.")
+    cf.evaluate(agent(summarise), [case], judge(server.openai(model="judge"), RUBRIC, trajectory=True))
+    assert shown(server.requests[0])["evidence"] == [
+        {"tool": "summarise", "arguments": {"topic": "shipping"}, "result": {"found": 1}},
+        {"query": "shipping", "document": SHIPPING, "metadata": {"page": 2}},
+        {"tool": "search", "arguments": {"query": "warranty"}, "result": WARRANTY},
+    ]
+    assert WARRANTY not in server.requests[0]["messages"][0]["content"]
+
+
+def test_evidence_past_the_limit_is_cut_and_the_note_says_so(server):
+    search = retriever("warranty " * 20_000, SHIPPING, k=2)
+    scorer = judge(server.openai(model="judge"), RUBRIC, trajectory=True)
+    note = cf.evaluate(pipeline(search, "Yes."), [cf.Case("w", "warranty")], scorer).results[0].scores["judge"].note
+    long, short = (item["document"] for item in shown(server.requests[0])["evidence"])
+    assert short == SHIPPING and 99_000 < len(long) < 100_100
+    assert f"did not see {180_000 - long.index('…'):,} characters" in note and '"warranty"' in note
+
+
+def test_a_rubric_about_evidence_that_the_judge_is_not_shown_is_warned_of(server):
+    with pytest.warns(UserWarning, match="trajectory=True"):
+        judge(server.openai(), "Every claim is supported by the retrieved documents.")
+
+
+def test_options_change_its_identity_only_away_from_their_defaults():
+    def run(**options):
+        return cf.evaluate(target(str), cases(1), judge(FakeListChatModel(responses=[PASS]), RUBRIC, **options))
+
+    assert cf.compare(run(), run(trajectory=False, scale=None, threshold=None)).still_passing == ["q0"]
+    for options in ({"trajectory": True}, {"scale": (1, 5), "threshold": 4}):
+        with pytest.raises(cf.EvalError, match="judge"):
+            cf.compare(run(), run(**options))
+
+
+DATA = "iVBORw0KGgo" + "A" * 4001
+URL = f"data:image/png;base64,{DATA}"
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        {"type": "image_url", "image_url": {"url": URL}},
+        {"type": "image", "base64": DATA, "mime_type": "image/png"},
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": DATA}},
+        f"See ![]({URL})",
+    ],
+    ids=["openai", "langchain", "anthropic", "markdown"],
+)
+def test_a_picture_goes_as_an_image_block(server, picture):
+    case = cf.Case("a", ["What colour?", picture, {"type": "audio", "base64": DATA}])
+    run = cf.evaluate(target(lambda _: "Red."), [case], judge(server.openai(model="judge"), RUBRIC))
+    text, _, image = server.requests[0]["messages"][1]["content"]
+    assert "[picture 1]" in text["text"] and len(text["text"]) < 200
+    assert image == {"type": "image_url", "image_url": {"url": URL}}
+    assert run.results[0].scores["judge"].note == "Kind. (The judge did not see attached audio data.)"
 
 
 def test_a_providers_error_is_unmeasured(server):

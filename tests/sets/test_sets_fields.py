@@ -54,6 +54,21 @@ def test_the_names_of_ragas_and_langsmith_are_known(load, tmp_path):
         assert EvalSet.load(tmp_path / "saved.json") == evalset
 
 
+def test_langfuses_items_have_their_expectation_and_the_archived_ones_are_retired(load):
+    items = [
+        {"id": "1", "status": "ACTIVE", "input": "q", "expectedOutput": "a"},
+        {"id": "2", "status": "ARCHIVED", "input": "r", "expectedOutput": "b"},
+    ]
+    files = {
+        "api.json": json.dumps({"data": items, "meta": {"page": 1}}),
+        "ui.csv": pd.DataFrame(items).to_csv(index=False),
+    }
+    for name, content in files.items():
+        read = [(case.id, case.expected, case.retired or None) for case in load(name, content)]
+        assert read == [("1", "a", None), ("2", "b", "archived in Langfuse")]
+    assert not load("own.csv", "input,expected,status\nq,a,ARCHIVED\n").cases[0].retired
+
+
 def test_a_dotted_name_reaches_into_a_field(load):
     options = {"input": "inputs.question", "expected": "Outputs.Output", "id": "metadata.key"}
     cells = pd.DataFrame([{name: json.dumps(value) for name, value in LANGSMITH.items()}]).to_csv(index=False)

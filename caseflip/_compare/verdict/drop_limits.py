@@ -12,6 +12,7 @@ from caseflip._compare.pairs import Pair
 from caseflip._compare.scores import PairedValues
 from caseflip._compare.verdict.findings import Finding, Status, finding, named
 from caseflip._compare.verdict.gate import Gate
+from caseflip._model.run_data import RunData
 
 _LARGEST_SET = 10_000_000
 # Two-sided, as the interval is.
@@ -21,6 +22,8 @@ _POOLED_BELOW = 0.02
 
 
 def by_accuracy(comparison: ComparisonData, gate: Gate) -> Iterator[Finding]:
+    if gate.min_accuracy is not None:
+        yield _against_floor(comparison.new, gate.min_accuracy)
     if not comparison.shared:
         return
     judged = [pair for pair in comparison.shared if pair.id not in gate.allow_broken]
@@ -30,6 +33,21 @@ def by_accuracy(comparison: ComparisonData, gate: Gate) -> Iterator[Finding]:
         yield from _pooled_drop([pair for pair in judged if pair.outcome not in ("newly_broken", "newly_fixed")])
     elif comparison.repeated and judged:
         yield from _spread_drop(judged, "" if len(judged) == len(comparison.shared) else " outside allow_broken")
+
+
+def _against_floor(run: RunData, floor: float) -> Finding:
+    """Over the whole new run, added cases included. What is unmeasured or has not run might go either way."""
+    passed = sum(result.passed for result in run.results)
+    failed = sum(not result.passed and not result.unmeasured for result in run.results)
+    total = max(len(run.results), 1 if run.finished else run.header.set.cases * run.header.repeats)
+    told = f"The new run passes {passed:,} of {total:,} ({passed / total * 100:.4g}%), which"
+    limit = f"the floor of {floor * 100:.6g}%"
+    if passed / total >= floor:
+        return finding("pass", f"{told} reaches {limit}.")
+    if (total - failed) / total < floor:
+        return finding("fail", f"{told} is below {limit}.")
+    unknown = counted(total - passed - failed, "unmeasured result")
+    return finding("undecided", f"{told} is below {limit}, but {unknown} could lift it there.")
 
 
 def _against_max_drop(comparison: ComparisonData, max_drop: float, worse: list[str]) -> Finding:

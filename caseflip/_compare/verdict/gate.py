@@ -21,6 +21,7 @@ class Gate:
     max_cost_increase: dict[str, float]
     same_paths: bool
     max_score_drop: dict[str, float]
+    min_accuracy: float | None
 
     @classmethod
     def of(
@@ -31,11 +32,15 @@ class Gate:
         max_cost_increase: Any,
         same_paths: Any,
         max_score_drop: Any,
+        min_accuracy: Any = None,
     ) -> "Gate":
         if max_drop is not None and not (_is_amount(max_drop) and max_drop < 1):
             raise EvalError(f"max_drop is a fraction from 0 to below 1, such as 0.02 for two points; got {max_drop!r}.")
+        if min_accuracy is not None and not (_is_amount(min_accuracy) and min_accuracy <= 1):
+            raise EvalError(f"min_accuracy is a fraction from 0 to 1, such as 0.9; got {min_accuracy!r}.")
+        floor = None if min_accuracy is None else float(min_accuracy)
         costs, scores = _cost_limits(max_cost_increase), _score_limits(max_score_drop)
-        return cls(_texts(allow_broken), max_drop, _texts(protect), costs, bool(same_paths), scores)
+        return cls(_texts(allow_broken), max_drop, _texts(protect), costs, bool(same_paths), scores, floor)
 
 
 def _cost_limits(limits: Any) -> dict[str, float]:
