@@ -9,6 +9,7 @@ from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.movement import FLIP
 from caseflip._compare.pairs import Pair
 from caseflip._compare.verdict.findings import Finding, about, finding, named
+from caseflip._model.case import case_digest, stored_case, with_fields
 from caseflip._model.result_data import ResultData
 from caseflip._model.run_data import RunData
 
@@ -22,6 +23,7 @@ def gaps(comparison: ComparisonData, allowed: frozenset[str], protected: set[str
         flaws = _flaws(run, is_judged=run is comparison.new)
         yield from (finding("undecided", "The run ", named(name), " ", flaw) for flaw in flaws)
     yield from _uncompared(comparison)
+    yield from _changed(comparison, allowed, protected)
     yield from _no_baseline(comparison, allowed)
     yield from _left_open(comparison, allowed - protected)
     yield from _spoiled_reruns(comparison, allowed - protected)
@@ -59,12 +61,32 @@ def _uncompared(comparison: ComparisonData) -> Iterator[Finding]:
     retry = 'use resume="errors" or --retry-errors' if comparison.investigation is None else "investigate again"
     advice = f"A provider was out of reach. To retry, {retry}." if outage else ""
     yield from about("undecided", comparison.unmeasured, "could not be measured", advice)
-    advice = "Rescore the old run for a new expectation, or run it again for a new input."
-    if any(pair.why_changed for pair in comparison.by_outcome["changed"]):
-        advice = "Run the old version again for a new baseline."
-    yield from about("undecided", comparison.changed, "changed between the runs", advice)
     advice = "A case that should go is retired, not deleted." if comparison.new.finished else ""
     yield from about("undecided", comparison.missing, "missing from the new run", advice)
+
+
+def _changed(comparison: ComparisonData, allowed: frozenset[str], protected: set[str]) -> Iterator[Finding]:
+    """To allow a protected case does not lift its protection, so it must meet its new expectation."""
+    changed = comparison.by_outcome["changed"]
+    allowable = {
+        pair.id for pair in changed if _has_new_expectation(pair) and (pair.id not in protected or pair.new_rate == 1)
+    }
+    meant = allowable & allowed
+    yield from about("pass", sorted(meant), "with a new expectation, and allowed")
+    rest = [pair for pair in changed if pair.id not in meant]
+    advice = "Rescore the old run for a new expectation, or run it again for a new input."
+    if any(pair.why_changed for pair in rest):
+        advice = "Run the old version again for a new baseline."
+    if allowable - meant:
+        advice += " To accept an expectation that changed on purpose, use allow_broken."
+    yield from about("undecided", [pair.id for pair in rest], "changed between the runs", advice)
+
+
+def _has_new_expectation(pair: Pair) -> bool:
+    """And the graph was given the same in both runs."""
+    old, new = pair.old[0], pair.new[0]
+    edited = with_fields(old.case, expected=new.case.expected)
+    return old.fingerprint != new.fingerprint == case_digest(stored_case(edited))
 
 
 def _no_baseline(comparison: ComparisonData, allowed: frozenset[str]) -> Iterator[Finding]:
