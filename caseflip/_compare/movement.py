@@ -17,8 +17,13 @@ _TOGETHER_BELOW = 0.01
 FLIP = 0.7
 
 
-def settle(shared: list[Pair]) -> None:
-    """Fill in each pair's `outcome` and `lost`."""
+def settle(pairs: list[Pair]) -> list[Pair]:
+    """The pairs, each with its `outcome` and `lost`. The repeats that an outage spared can show a loss, never a pass."""
+    _settle_shared([pair.without_outages or pair for pair in pairs if pair.without_outages or not pair.outcome])
+    return [pair.without_outages if pair.without_outages and pair.without_outages.lost else pair for pair in pairs]
+
+
+def _settle_shared(shared: list[Pair]) -> None:
     varying: dict[str, Pair] = {}
     for pair in shared:
         if pair.old_rate == pair.new_rate in (0, 1):

@@ -1,8 +1,9 @@
 """Each case in two runs side by side, and whether it can be compared."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 
 from caseflip._base.errors import listing
@@ -42,6 +43,8 @@ class Pair:
     new_reruns: Sequence[ResultData] = ()
     # It flipped, and the reruns did not settle whether by chance.
     open: bool = False
+    # For an unmeasured case: itself without the repeats that an outage took, if enough are left to show a loss.
+    without_outages: "Pair | None" = None
 
     @property
     def rounds(self) -> list[tuple[ResultData, ResultData]]:
@@ -102,14 +105,27 @@ def pair_up(old: RunData, new: RunData) -> list[Pair]:
         for result in run.results:
             id = result.id
             getattr(pairs.get(id) or pairs.setdefault(id, Pair(id, [], [])), side).append(result)
-    retired = new.header.retired
-    reads_extra = new.header.reads_extra
+    sort_out = partial(_sort_out, old.header, new.header.retired, new.header.reads_extra)
     for pair in pairs.values():
-        pair.old_rate, pair.new_rate = _rate(pair.old), _rate(pair.new)
-        pair.outcome = _unshared_outcome(pair, pair.id in retired, reads_extra)
-        if not pair.outcome and (why := _hidden_change(pair, old.header)):
-            pair.outcome, pair.why_changed = "changed", why
+        sort_out(pair)
+        if pair.outcome == "unmeasured" and (rest := _without_outages(pair)):
+            sort_out(rest)
+            pair.without_outages = None if rest.outcome else rest
     return [pairs[id] for id in sorted(pairs)]
+
+
+def _sort_out(old: Header, retired: Container[str], reads_extra: bool, pair: Pair) -> None:
+    """Fill in its rates, and its outcome if it cannot be compared."""
+    pair.old_rate, pair.new_rate = _rate(pair.old), _rate(pair.new)
+    pair.outcome = _unshared_outcome(pair, pair.id in retired, reads_extra)
+    if not pair.outcome and (why := _hidden_change(pair, old)):
+        pair.outcome, pair.why_changed = "changed", why
+
+
+def _without_outages(pair: Pair) -> Pair | None:
+    """None where most repeats of a run are lost. Whoever asked for five would not have one decide."""
+    old, new = ([one for one in side if not (one.unmeasured and one.outage)] for side in (pair.old, pair.new))
+    return Pair(pair.id, old, new) if 2 * len(old) >= len(pair.old) and 2 * len(new) >= len(pair.new) else None
 
 
 def _rate(results: list[ResultData]) -> float:

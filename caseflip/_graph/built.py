@@ -7,21 +7,25 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import MemorySaver
-from langgraph.store.memory import InMemoryStore
 from pydantic import BaseModel
 
-from caseflip._base.errors import EvalError, listing
+from caseflip._base.errors import EvalError, listing, warn
+from caseflip._graph.factory_store import FactoryStore
 from caseflip._graph.io import GraphIO
+from caseflip._graph.served import FactoryCall, as_served, with_ids
 from caseflip._graph.shared_store import SharedStore
 from caseflip._graph.structure import Graph, Structure, needs_async, sees_only_state
 from caseflip._graph.target import ServedTarget, Target, for_case
-from caseflip._graph.turn_state import with_recorded_config
+from caseflip._graph.turn_state import recorded, with_recorded_config
 from caseflip._model.case import Case
 
 _GIVE_CONTEXT = "Give it one with Target(context=...) or --context."
 _GIVE_STORE = 'Return {"store": ...} from Target(setup=...), or run its langgraph.json.'
+_BUILT_ONCE = (
+    "The graph's factory is called once, so only its nodes see a case's own config and context. "
+    "Give what the factory reads with --config or --context."
+)
 _USES_NO_STORE = re.compile(
     r"'NoneType' object has no attribute '(a?(put|search|delete|list_namespaces)|aget)'"
     r"|Cannot inject store|(argument:?|config key) '(__pregel_)?store'"
@@ -31,8 +35,11 @@ _USES_NO_STORE = re.compile(
 class BuiltTarget:
     """Ready for any number of cases at once."""
 
-    def __init__(self, target: Target, graph: Graph) -> None:
+    def __init__(self, target: Target, graph: Graph, factory: FactoryCall | None = None) -> None:
         self.target, self.source_graph = target, graph
+        self._factory_store = factory.store if factory else FactoryStore()
+        # Until the warning is given.
+        self._is_built_from_config = factory is not None and factory.takes_arguments
         settings = (target.input, target.config, target.context, target.replies, target.user, target.setup)
         self.sees_case = any(map(callable, settings))
         self.structure = Structure.of(graph)
@@ -70,9 +77,17 @@ class BuiltTarget:
             graph = self._with_checkpointer
         elif not graph.checkpointer and self._resumes(target):
             graph = self._with_checkpointer
-        if store is None and self._is_served:
-            store = InMemoryStore()
+        if self._is_served:
+            store = self._factory_store.for_case(store)
+            self._warn_of_own_config(target, case)
         return graph if store is None else graph.copy({"store": store})
+
+    def _warn_of_own_config(self, target: Target, case: Case) -> None:
+        settings = ((target.config, self.target.config), (target.context, self.target.context))
+        has_own = recorded(case, "config") or any(callable(own) or own is not shared for own, shared in settings)
+        if has_own and self._is_built_from_config:
+            self._is_built_from_config = False
+            warn(_BUILT_ONCE)
 
     def _resumes(self, target: Target) -> bool:
         return self._is_served or self.has_static_pauses or target.replies is not None or target.user is not None
@@ -87,19 +102,11 @@ class BuiltTarget:
 
     def _completed(self, config: Mapping[str, Any], context: Any, case: Case) -> tuple[dict[str, Any], Any]:
         if self._is_served:
-            config, context = self._as_served(config, context)
+            config, context = as_served(config, context, self._context_fields if self._context_schema else None)
         return with_recorded_config(case, self._graph, config, context, self._context_fields)
 
-    def _as_served(self, config: Mapping[str, Any], context: Any) -> tuple[dict[str, Any], Any]:
-        """The server shows the same values as context and as `configurable`, and a graph may read either."""
-        # LangChain takes any other key of a config for a configurable one.
-        bare = {name: value for name, value in config.items() if name not in RunnableConfig.__annotations__}
-        configurable = {**bare, **config.get("configurable", {})}
-        if context is None and self._context_schema:
-            context = {name: configurable[name] for name in self._context_fields if name in configurable}
-        if isinstance(context, Mapping):
-            configurable = {**context, **configurable}
-        return {**config, "configurable": configurable}, context
+    def config_for_turn(self, config: dict[str, Any]) -> dict[str, Any]:
+        return with_ids(config, self.target.graph_id) if isinstance(self.target, ServedTarget) else config
 
     def check_context(self, cases: list[Case]) -> None:
         """Refuse a context that cannot work, before anything is paid for. Only recorded turns differ in theirs."""

@@ -1,10 +1,11 @@
 """Keeping keys out of a cassette, wherever a model holds them or a provider echoes them."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from langchain_core.runnables import Runnable
 
@@ -23,7 +24,7 @@ _VOCABULARY = re.compile(r"(^|_)(eos|bos|eot|pad|sep|unk|mask|stop)_token$")
 _ENVELOPE = re.compile(r"(headers|query)$")
 # Inside these, "url" or "key" is the name of a field that the model is shown.
 _SCHEMA = re.compile(r"^(functions?|properties|\$defs|definitions)$|schema$|format$|^guided_")
-_PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_PASSWORD_IN_URL = re.compile(r"://[^/\s:@]*:([^/\s]+)@|[?&;\s](?i:password)=([^&;\s]+)")
 # Providers quote a refused key with its middle starred out, which no known value would match.
 _QUOTED_KEY = re.compile(r"\b(sk-[\w*-]{8,}|Bearer [\w.~+/=*-]{16,})")
 _SHORTEST = 6
@@ -65,14 +66,28 @@ class Secrets:
         """An error may echo any part of the request, such as a header that the user's HTTP client added."""
         sent = getattr(vars(error).get("request"), "headers", None)
         added = filter(_is_unmistakable, _values(sent, True, 0, envelopes=True))
-        hidden = _replaced(form, [*_patterns({*self._possible, *added}), _QUOTED_KEY.pattern])
+        hidden = _replaced(form, [*_patterns({*self._possible, *added}), *_url_passwords(), _QUOTED_KEY.pattern])
         # A header's value may be a word such as "openai".
         return hidden | {"classes": form["classes"]}
 
 
 def keys_among(variables: Mapping[str, str]) -> list[str]:
     """A tool usually takes its key from the environment, where no attribute shows it."""
-    return [value for name, value in variables.items() if is_secret(name, value) and _is_unmistakable(value)]
+    keys = [value for name, value in variables.items() if is_secret(name, value)]
+    return list(filter(_is_unmistakable, keys + _passwords_in(variables.values())))
+
+
+def _url_passwords() -> list[str]:
+    """Patterns for the passwords in the environment's URLs. A word such as "postgres" is one only within its URL."""
+    passwords = _passwords_in(os.environ.values())
+    in_place = [f"(?<=:){word}(?=@)|(?<=(?i:password)=){word}" for word in _patterns(passwords)]
+    return _patterns(filter(_is_unmistakable, passwords)) + in_place
+
+
+def _passwords_in(texts: Iterable[str]) -> list[str]:
+    """As written and as decoded, since a driver's error may quote either."""
+    written = [first or second for text in texts for first, second in _PASSWORD_IN_URL.findall(text)]
+    return written + [unquote(password) for password in written]
 
 
 def _is_unmistakable(secret: str) -> bool:
@@ -94,7 +109,7 @@ def _values(value: Any, secret: bool, depth: int, envelopes: bool) -> Iterator[s
     if hasattr(type(value), "get_secret_value"):
         value, secret = value.get_secret_value(), True
     if isinstance(value, str):
-        yield from (value, re.sub(r"^(Bearer|Basic|Token) ", "", value)) if secret else _PASSWORD_IN_URL.findall(value)
+        yield from (value, re.sub(r"^(Bearer|Basic|Token) ", "", value)) if secret else _passwords_in([value])
     elif depth > _DEEPEST:
         return
     elif isinstance(value, list | tuple):

@@ -3,7 +3,7 @@
 import atexit
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 from langgraph.graph import StateGraph
@@ -12,6 +12,7 @@ from langgraph.pregel import Pregel
 from caseflip._base.errors import EvalError, listing, warn
 from caseflip._base.jsonform import describe_error, is_instance
 from caseflip._graph.built import BuiltTarget
+from caseflip._graph.served import FactoryCall
 from caseflip._graph.structure import Graph
 from caseflip._graph.target import ServedTarget, Target
 from caseflip._run.holding import held
@@ -28,16 +29,18 @@ def building(target: Target, loop: Loop = None) -> Iterator[BuiltTarget]:
         yield BuiltTarget(target, _compiled(source, target))
         return
     name = getattr(source, "__name__", "the builder")
-    arguments = _arguments(source, name, target)
+    served = FactoryCall(target) if isinstance(target, ServedTarget) else None
+    arguments = _arguments(source, name, target, served)
     stack = ExitStack()
     try:
-        # On the caller's loop, since a builder may make clients that need it to be running.
-        made = await_within(_call(source, arguments), None, loop) if loop else source(**arguments)
-        graph = stack.enter_context(held(made, loop))
+        with served.current() if served else nullcontext():
+            # On the caller's loop, since a builder may make clients that need it to be running.
+            made = await_within(_call(source, arguments), None, loop) if loop else source(**arguments)
+            graph = stack.enter_context(held(made, loop))
     except Exception as error:
         raise EvalError(f"Cannot build the graph: {name}() raised {describe_error(error)}") from error
     try:
-        yield BuiltTarget(target, _compiled(graph, target))
+        yield BuiltTarget(target, _compiled(graph, target), served)
     finally:
         _close(stack, name)
 
@@ -54,21 +57,28 @@ async def _call(builder: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     return builder(**arguments)
 
 
-def _arguments(builder: Callable[..., Any], name: str, target: Target) -> dict[str, Any]:
+def _arguments(builder: Callable[..., Any], name: str, target: Target, served: FactoryCall | None) -> dict[str, Any]:
     try:
         parameters = list(inspect.signature(builder).parameters.values())
     except ValueError:
         return {}
-    required = [one for one in parameters if one.default is one.empty and one.kind not in _VARIADIC]
-    takers = [one for one in parameters if "RunnableConfig" in str(one.annotation)]
-    takers += [one for one in required if one.name.lstrip("_") in ("config", "cfg", "")]
-    if others := [one.name for one in required if one not in takers[:1]]:
+    required = [one.name for one in parameters if one.default is one.empty and one.kind not in _VARIADIC]
+    takers = [one.name for one in parameters if "RunnableConfig" in str(one.annotation)]
+    takers += [one for one in required if one.lstrip("_") in ("config", "cfg", "")]
+    arguments = dict.fromkeys(takers[:1], served.config if served else _shared_config(target))
+    arguments |= served.arguments(builder, parameters) if served else {}
+    if others := [one for one in required if one not in arguments]:
+        given = "a config and a ServerRuntime" if served else "a `config`"
         raise EvalError(
-            f"Cannot build the graph: {name}() needs {listing(others)}, and a builder is given only a `config`. "
-            "Wrap it in a function that fills in the rest."
+            f"Cannot build the graph: {name}() needs {listing(others)}, and a builder is given only {given}. "
+            f"Wrap it in a function that fills in the rest{'' if served else ', or run its langgraph.json'}."
         )
+    return arguments
+
+
+def _shared_config(target: Target) -> dict[str, Any]:
     config = {} if callable(target.config) else target.config or {}
-    return {one.name: {**config, "configurable": dict(config.get("configurable", {}))} for one in takers[:1]}
+    return {**config, "configurable": dict(config.get("configurable", {}))}
 
 
 def _compiled(graph: Any, target: Target) -> Graph:

@@ -11,7 +11,7 @@ from caseflip._usercode.project import load_served, split_project
 def target_named(reference: str, **settings: Any) -> Target:
     """For `FILE.py:NAME`, `module:NAME` or `langgraph.json[:NAME]`. A setting that is not None replaces its own."""
     project = split_project(reference)
-    found = load_served(*project) if project else load_object(reference)
+    graph_id, found = load_served(*project) if project else ("", load_object(reference))
     if not isinstance(found, Target):
-        found = ServedTarget(found) if project else Target(found)
+        found = ServedTarget(found, graph_id=graph_id) if project else Target(found)
     return dataclasses.replace(found, **{name: value for name, value in settings.items() if value is not None})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +23,19 @@ def split_project(reference: str) -> tuple[Path, str | None] | None:
     return (Path(file), name) if colon and file.endswith(".json") and is_file else None
 
 
-def load_served(file: Path, name: str | None) -> Any:
+def load_served(file: Path, name: str | None) -> tuple[str, Any]:
+    """The graph's name in the file, and the graph or its factory."""
     settings = _read(file)
-    where, _, attribute = _choose(file, settings["graphs"], name).rpartition(":")
+    name = _choose(file, settings["graphs"], name)
+    where, _, attribute = _path_of(file, name, settings["graphs"][name]).rpartition(":")
     folder = file.resolve().parent
     _set_environment(folder, settings.get("env"))
-    for root in reversed(_import_roots(folder, settings.get("dependencies"))):
-        put_first_on_path(root)
+    _put_on_path(folder, settings.get("dependencies"))
     if where.endswith((".ts", ".mts", ".js", ".mjs")):
         raise EvalError(f"{file}: {where} is a JavaScript graph, and caseflip runs only Python ones.")
     if where.endswith(".py"):
         where = os.path.normpath(file.parent / where)
-    return load_object(f"{where}:{attribute}")
+    return name, load_object(f"{where}:{attribute}")
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -53,8 +55,10 @@ def _choose(file: Path, graphs: dict[str, Any], name: str | None) -> str:
         raise EvalError(f"{file} has the graphs {listing(graphs)}. Name one, as in {file}:{next(iter(graphs))}.")
     if name is not None and name not in graphs:
         raise EvalError(f'{file} has no graph "{name}". It has {listing(graphs)}.{suggestion(name, graphs)}')
-    name = next(iter(graphs)) if name is None else name
-    entry = graphs[name]
+    return next(iter(graphs)) if name is None else name
+
+
+def _path_of(file: Path, name: str, entry: Any) -> str:
     path = entry.get("path") if isinstance(entry, dict) else entry
     if not isinstance(path, str) or ":" not in path:
         raise EvalError(f'{file}: the graph "{name}" needs a path such as "./src/agent/graph.py:graph".')
@@ -73,11 +77,13 @@ def _set_environment(folder: Path, env: Any) -> None:
             raise EvalError(f"Cannot read {folder / env}: {describe_error(error)}. Save it as UTF-8.") from error
 
 
-def _import_roots(folder: Path, dependencies: Any) -> list[Path]:
-    """Where the local dependencies are imported from. The others are packages, which the user has installed."""
-    roots = []
-    for dependency in dependencies if isinstance(dependencies, list) else ():
-        if isinstance(dependency, str) and dependency.startswith("."):
-            local = (folder / dependency).resolve()
-            roots += [local.parent] if (local / "__init__.py").is_file() else [local / "src", local]
-    return [root for root in [*roots, folder] if root.is_dir()]
+def _put_on_path(folder: Path, dependencies: Any) -> None:
+    """Each dependency that is a folder. The others are packages, which the user has installed."""
+    named = [name for name in dependencies if isinstance(name, str)] if isinstance(dependencies, list) else []
+    local = [(folder / name).resolve() for name in named if os.path.isdir(folder / name)]
+    packages = [place for place in local if (place / "__init__.py").is_file()]
+    roots = [root for place in local for root in ([place.parent] if place in packages else [place / "src", place])]
+    for root in filter(Path.is_dir, reversed([*roots, folder])):
+        put_first_on_path(root)
+    # The server also imports from within a package. Last, so that its types.py does not hide the standard one.
+    sys.path.extend(place for place in map(str, packages) if place not in sys.path)

@@ -294,8 +294,9 @@ def test_a_tool_that_pauses_is_a_miss(run, server):
     assert ran == ["yes", "yes"]
 
 
-def test_a_key_from_the_environment_is_not_stored(round_trip, server, path, monkeypatch):
-    monkeypatch.setenv("SEARCH_API_KEY", key := "made-up-0123456789")
+@pytest.mark.parametrize(("name", "form"), [("SEARCH_API_KEY", "{}"), ("SEARCH_URL", "https://app:{}@search.example")])
+def test_a_key_from_the_environment_is_not_stored(round_trip, server, path, monkeypatch, name, form):
+    monkeypatch.setenv(name, form.format(key := "made-up-0123456789"))
     search = Tool("search", lambda query: f"Results of /search?key={key}", "Search.")
     server.respond = calling(("search", {"__arg1": "shoes"}))
     round_trip(agent(server.openai(), [search]), ONE, tools=["search"])

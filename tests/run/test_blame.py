@@ -53,6 +53,36 @@ def test_an_outage_is_unmeasured_and_only_those_cases_are_retried(provider, role
     assert len(provider.requests) == 3
 
 
+def repeats_of(provider, replies):
+    """One case. The provider answers each repeat well (+), badly (-) or not at all (x)."""
+    said = iter(replies)
+    provider.respond = lambda body, number: {"+": PASS, "-": "no", "x": (503, "down")}[next(said)]
+    target, given = played_by("agent", provider.openai())
+    return cf.evaluate(target, cases_of("a"), given, repeats=len(replies))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        ("+++++", "--x--", "fail"),
+        ("x++", "---", "fail"),
+        ("++", "x-", "fail"),
+        ("+++++", "xx-xx", "undecided"),
+        ("+++", "+x+", "undecided"),
+        ("+++", "+x-", "undecided"),
+        ("---", "+x+", "undecided"),
+    ],
+)
+def test_the_repeats_that_an_outage_spared_can_prove_a_break_and_never_a_pass(provider, old, new, status, tmp_path):
+    diff = cf.compare(repeats_of(provider, old), repeats_of(provider, new))
+    assert diff.verdict().status == status
+    assert (diff.newly_broken, diff.unmeasured) == ((["a"], []) if status == "fail" else ([], ["a"]))
+    if old == "+++++" and status == "fail":
+        diff.write(tmp_path)
+        assert "5/5 → 0/4" in (tmp_path / "eval_report.md").read_text()
+
+
 def test_a_judges_usage_is_kept_apart_and_replaced_by_a_rescore(provider):
     provider.respond = lambda body, number: PASS
     target, given = played_by("judge", provider.openai())
@@ -80,6 +110,25 @@ def test_a_key_that_a_provider_echoes_is_masked(provider, role, client, key, tmp
     cf.evaluate(target, cases_of("a"), given, out=tmp_path / "run")
     text = (tmp_path / "run").read_text()
     assert key not in text and "<secret> is no key" in text
+
+
+@pytest.mark.parametrize(
+    ("url", "quoted", "stored"),
+    [
+        ("postgresql://app:MadeUp123@db/shop", "", "postgresql://app:<secret>@db/shop"),
+        ("postgresql://postgres:postgres@db/shop", "", "postgresql://postgres:<secret>@db/shop"),
+        ("redis://:p@ss@cache:6379/0", "", "redis://:<secret>@cache:6379/0"),
+        ("jdbc:mysql://db/shop?user=app&password=shop", "", "jdbc:mysql://db/shop?user=app&password=<secret>"),
+        ("amqp://app:Made%2FUp123@queue", "Made/Up123 is wrong", "<secret> is wrong"),
+        ("https://shop.example:8080/users/a@b.example", "", "https://shop.example:8080/users/a@b.example"),
+    ],
+)
+def test_the_password_in_a_url_of_the_environment_is_masked(monkeypatch, url, quoted, stored):
+    def connect(text):
+        raise RuntimeError(quoted or url)
+
+    monkeypatch.setenv("SHOP_URL", url)
+    assert cf.evaluate(answering(connect), cases_of("a")).results[0].error == f"RuntimeError: {stored}"
 
 
 @pytest.mark.slow
