@@ -28,6 +28,8 @@ def scored_by_another_rule(old: ResultData, new: ResultData, header: Header) -> 
     # A case that passes today needs no old score to be trusted.
     if new.passed or old.retrievals is not None:
         return ""
+    if _failed_by_remote_tools(old, new, header):
+        return "The old release did not see the tools that ran elsewhere. Run the old version again."
     if new.last_words:
         return "The old release did not deliver a simulated user's last words. Run the old version again."
     if any(without_reasoning(turn.answer) != turn.answer for turn in old.turns):
@@ -35,6 +37,14 @@ def scored_by_another_rule(old: ResultData, new: ResultData, header: Header) -> 
     if old.status == "ok" and any(_misread_number(old, new, name, header) for name in old.scores):
         return "The old release read the number in the old answer in another way. Rescore the old run."
     return ""
+
+
+def _failed_by_remote_tools(old: ResultData, new: ResultData, header: Header) -> bool:
+    if new.status != "ok" or "remote_tools" not in (new.watched or ()):
+        return False
+    lost = [header.scorers[name] for name, score in old.scores.items() if score.passed > new.scores[name].passed]
+    by_tools = all(identity.get("inner", identity).get("builtin") == "tools" for identity in lost)
+    return bool(lost) and (by_tools or old.answer == new.answer)
 
 
 def _misread_number(old: ResultData, new: ResultData, name: str, header: Header) -> bool:

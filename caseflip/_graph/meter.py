@@ -1,6 +1,6 @@
 """Counting the calls to models: what each cost, what it was told, and the outages that it met."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -12,7 +12,11 @@ from langchain_core.outputs import LLMResult
 from caseflip._base.jsonform import describe_error, json_form
 from caseflip._llm.bills import bill_of_message, bill_of_reply
 from caseflip._llm.outages import is_outage, reply_in, was_answered
+from caseflip._llm.provider_tools import ProviderRun, provider_runs
 from caseflip._llm.providers import provider_of_client
+from caseflip._llm.stops import stop_of
+from caseflip._llm.transport.as_langchain import SDK_CALL, reported_call
+from caseflip._model.events import Stop
 from caseflip._model.step import ModelUsage, total
 from caseflip._model.stored import Bill
 
@@ -38,6 +42,37 @@ class ModelCall:
     outage: str | None = None
     # When it began, until anything comes back.
     silent_since: float | None = None
+    # For a call that only the transport saw, `model` or `embedding`.
+    by_sdk: str | None = None
+    stop: Stop | None = None
+    provider_runs: Sequence[ProviderRun] = ()
+
+    @classmethod
+    def starting(cls, serialized: Any, metadata: Metadata, request: Any = ()) -> "ModelCall":
+        """From what LangChain tells a handler."""
+        serialized, metadata = serialized or {}, metadata or {}
+        name = metadata.get("ls_model_name") or serialized.get("name") or "model"
+        provider = provider_of_client(metadata.get("ls_provider"), serialized.get("kwargs") or {})
+        return cls(str(name), request, provider=provider, by_sdk=metadata.get(SDK_CALL), silent_since=perf_counter())
+
+    def read(self, response: LLMResult) -> None:
+        # Every candidate of one reply repeats the usage of the whole call.
+        message = first_message(response)
+        self.bill = bill_of_message(message, response.llm_output, self.provider)
+        self.cached = _is_from_cache(message)
+        if message is not None and (message.response_metadata or type(message.content) is list):
+            self.stop, self.provider_runs = stop_of(message), provider_runs(message)
+
+    def reading(self) -> dict[str, Any]:
+        """What was read, in JSON form."""
+        stop = self.stop and [self.stop.ended, self.stop.finish_reason, self.stop.refusal]
+        reading = {"bill": self.bill, "stop": stop, "provider_runs": list(map(list, self.provider_runs))}
+        return {name: value for name, value in reading.items() if value}
+
+    def take(self, reading: dict[str, Any]) -> None:
+        self.bill = reading.get("bill")
+        self.stop = Stop(*reading["stop"]) if "stop" in reading else None
+        self.provider_runs = [ProviderRun(*run) for run in reading.get("provider_runs", ())]
 
 
 class Meter(BaseCallbackHandler):
@@ -50,14 +85,19 @@ class Meter(BaseCallbackHandler):
     def __init__(self) -> None:
         # The first error of our own, after which the record cannot be trusted.
         self.fault: Exception | None = None
+        self.timed_out = False
         self._models: list[ModelCall] = []
         self._open_models: dict[int, ModelCall] = {}
+        self._failed_models: dict[int, ModelCall] = {}
         self._unanswered: list[ModelCall] = []
         self._errors: list[BaseException] = []
 
     def errors(self) -> list[BaseException]:
         """All that was raised, even if it was caught."""
         return self._errors
+
+    def calls(self) -> list[ModelCall]:
+        return self._models
 
     def usage(self) -> dict[str, ModelUsage]:
         return usage_by_model(self._models)
@@ -68,6 +108,7 @@ class Meter(BaseCallbackHandler):
 
     def note_silence(self, seconds: float) -> None:
         """At a timeout. A client that waits out a rate limit, or a provider that hangs, raises nothing by then."""
+        self.timed_out = True
         for call in list(self._models):
             if call.silent_since is not None and perf_counter() - call.silent_since >= seconds:
                 call.outage = "one call got no reply for most of the timeout, which may also be too short"
@@ -76,7 +117,7 @@ class Meter(BaseCallbackHandler):
     def _started(self, call: ModelCall, run: int, parent_run_id: UUID | None, metadata: Metadata) -> None:
         self._models.append(call)
 
-    def _replied(self, run: int, message: Any, structured: bool) -> None:
+    def _replied(self, run: int, message: Any, call: ModelCall) -> None:
         """A model gave a message."""
 
     def on_llm_start(
@@ -92,11 +133,16 @@ class Meter(BaseCallbackHandler):
         **_: Any,
     ) -> None:
         try:
-            name = (metadata or {}).get("ls_model_name") or (serialized or {}).get("name") or "model"
-            call = ModelCall(str(name), prompts, _tools_in(invocation_params or {}), silent_since=perf_counter())
+            if self._failed_models and (retried := self._failed_models.pop(run_id.int, None)):
+                # An SDK's own retry is the same call.
+                retried.failed, retried.refused, retried.outage = False, False, None
+                retried.silent_since, self._open_models[run_id.int] = perf_counter(), retried
+                return
+            call = ModelCall.starting(serialized, metadata, prompts)
+            call.tools = _tools_in(invocation_params or {})
             call.structured = any(key.endswith("structured_output_format") for key in options or ())
-            fields = (serialized or {}).get("kwargs") or {}
-            call.provider = provider_of_client((metadata or {}).get("ls_provider"), fields)
+            if not call.by_sdk:
+                reported_call.set(call)
             self._started(call, run_id.int, parent_run_id, metadata)
             self._open_models[run_id.int] = call
         except Exception as fault:
@@ -109,16 +155,14 @@ class Meter(BaseCallbackHandler):
         if call := self._open_models.get(run_id.int):
             call.silent_since = None
 
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, reading: Metadata = None, **_: Any) -> None:
+        """A call that a cassette skips comes with the `reading` of its recorded reply."""
         try:
             if call := self._open_models.pop(run_id.int, None):
                 call.silent_since = None
-                # Every candidate of one reply repeats the usage of the whole call.
-                message = _first_message(response)
-                call.bill = bill_of_message(message, response.llm_output, call.provider)
-                call.cached = _is_from_cache(message)
+                call.take(reading) if reading else call.read(response)
                 self._overcome(call)
-                self._replied(run_id.int, message, call.structured)
+                self._replied(run_id.int, first_message(response), call)
         except Exception as fault:
             self.fault = self.fault or fault
 
@@ -128,6 +172,8 @@ class Meter(BaseCallbackHandler):
             # A stream that its reader left was answered, and paid for.
             if call and isinstance(error, Exception):
                 self._note_failure(call, error)
+                if call.by_sdk:
+                    self._failed_models[run_id.int] = call
         except Exception as fault:
             self.fault = self.fault or fault
 
@@ -179,7 +225,7 @@ def _tools_in(settings: dict[str, Any]) -> Any:
     return settings.get("tools") or settings.get("functions") or settings.get("toolConfig")
 
 
-def _first_message(response: LLMResult) -> Any:
+def first_message(response: LLMResult) -> Any:
     candidates = response.generations[0] if response.generations else ()
     return getattr(candidates[0], "message", None) if candidates else None
 

@@ -11,6 +11,7 @@ from caseflip._base.jsonform import Json, describe_error
 from caseflip._graph.calls import Invocation, NodeCall
 from caseflip._graph.forms import arguments_form, timed_form
 from caseflip._graph.meter import Metadata, Meter, ModelCall
+from caseflip._graph.remote_tools import given_messages, runs_among, runs_of_provider
 from caseflip._graph.retrievals import Searches
 from caseflip._graph.structure import Structure
 from caseflip._graph.tool_log import AskedCalls, ToolRun, last_messages
@@ -75,23 +76,33 @@ class WorkRecorder(Meter):
         if self._within and (tool := self._enclosing_tool(parent_run_id)):
             self._within[run] = tool
 
-    def _replied(self, run: int, message: Any, structured: bool) -> None:
+    def _replied(self, run: int, message: Any, call: ModelCall) -> None:
         owner = self._owners[run]
+        if call.provider_runs:
+            owner.tools += runs_of_provider(owner, call, self._within.get(run))
         if request := AskedCalls.of(message, self._within.get(run)):
             self._asked_ids.update(id for id, _, _ in request.calls)
             latest = owner.tools[-1] if owner.tools else None
             # A model that wraps another gives the same reply twice.
-            if not structured and not (isinstance(latest, AskedCalls) and latest.calls == request.calls):
+            if not call.structured and not (isinstance(latest, AskedCalls) and latest.calls == request.calls):
                 owner.tools.append(request)
 
     def _note_messages(self, call: NodeCall, wrote: dict[Any, Any]) -> None:
         """A node may answer a call without running a tool, and ask for one without a model that we can hear."""
+        # A call and its result take two messages.
+        if type(written := wrote["messages"]) is list and written[1:]:
+            call.tools += runs_among(call, written, self._asked_ids)
         messages = last_messages(wrote)
         if answers := {each.tool_call_id: _content(each) for each in messages if isinstance(each, ToolMessage)}:
             call.answers = answers
         if messages and isinstance(asking := messages[0], AIMessage) and asking.tool_calls:
             heard = asking.tool_calls[0]["id"] in self._asked_ids
-            if not heard and not _was_given(call, asking) and (request := AskedCalls.of(asking, call.within)):
+            if (
+                not heard
+                and not _ran_elsewhere(call, asking)
+                and not _was_given(call, asking)
+                and (request := AskedCalls.of(asking, call.within))
+            ):
                 self._asked_ids.update(id for id, _, _ in request.calls)
                 call.tools.insert(0, request)
 
@@ -191,6 +202,9 @@ def _content(message: ToolMessage) -> Json:
 
 
 def _was_given(call: NodeCall, message: AIMessage) -> bool:
-    state = call.inputs
-    given = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", None)
-    return isinstance(given, list) and any(getattr(each, "tool_calls", None) == message.tool_calls for each in given)
+    return any(getattr(each, "tool_calls", None) == message.tool_calls for each in given_messages(call))
+
+
+def _ran_elsewhere(call: NodeCall, message: AIMessage) -> bool:
+    runs = (run for node in (call, *call.descendants()) for run in node.runs())
+    return any(run.remote and run.id == message.tool_calls[0]["id"] for run in runs)

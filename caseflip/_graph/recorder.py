@@ -23,6 +23,9 @@ from caseflip._graph.structure import ROOT_STATE, Structure
 from caseflip._graph.subgraphs import starting_graph
 from caseflip._graph.versions import distrust
 from caseflip._llm.outages import causes, is_clients_outage
+from caseflip._llm.transport.as_langchain import is_unreported, report
+from caseflip._llm.transport.outgoing import Outgoing
+from caseflip._llm.transport.watch import watchers
 from caseflip._model.active import Abandoned, ActiveCase
 from caseflip._model.conversation import likely_pairing, true_pairing
 from caseflip._model.draft import Draft
@@ -38,8 +41,12 @@ _NAMELESS = "RunnableCallable"
 class Recorder(WorkRecorder):
     """Builds the tree of node calls under `root`, and writes it into a result."""
 
+    # How many calls to a model have come, in this process, from threads and tasks whose own case had ended.
+    stray_calls = 0
+
     def __init__(self, structure: Structure, is_async: bool) -> None:
         super().__init__(structure)
+        self._stray_calls_before = Recorder.stray_calls
         # What the graph returned; until then, the state as the latest node was given it.
         self.state: Any = None
         self._graph_run: int | None = None
@@ -83,6 +90,8 @@ class Recorder(WorkRecorder):
     def write(self, draft: Draft, active: ActiveCase) -> list[int]:
         """Complete a draft that holds the case's state and ending. Returns the number of tool calls in each turn."""
         writer = StepWriter(self.root, draft)
+        if Recorder.stray_calls != self._stray_calls_before:
+            writer.watched["stray_calls"] = True
         try:
             writer.write(self._pauses)
             if outage := self.outage() or min(writer.outages, default=None):
@@ -275,6 +284,20 @@ recording: ContextVar[Recorder | None] = ContextVar("caseflip_recorder", default
 register_configure_hook(recording, inheritable=True)
 _metering: ContextVar[Meter | None] = ContextVar("caseflip_meter", default=None)
 register_configure_hook(_metering, inheritable=True)
+
+
+def _count(request: Outgoing) -> None:
+    """A call that no LangChain model reports goes to the same handlers."""
+    recorder = request.context.get(recording)
+    if recorder and recorder.abandoned and not recorder.timed_out:
+        # A worker that one case started may go on to serve the next, and must not be stopped.
+        Recorder.stray_calls += is_unreported(request)
+    elif meter := recorder or request.context.get(_metering):
+        report(request, meter)
+
+
+# First, so that a call is counted before a cassette answers it.
+watchers.insert(0, _count)
 
 
 @contextmanager

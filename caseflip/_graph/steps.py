@@ -11,9 +11,10 @@ from caseflip._graph.model_setups import ModelSetups
 from caseflip._graph.retrievals import retrievals
 from caseflip._graph.tool_log import AskedCalls, ToolLog, ToolRun
 from caseflip._model.draft import Draft
-from caseflip._model.events import LoggedPause, Retrieval, ToolCall
+from caseflip._model.events import LoggedPause, Retrieval, Stop, ToolCall
 from caseflip._model.messages import messages_in
 from caseflip._model.step import END, RETURNED, START
+from caseflip._model.stored import Watched
 
 
 class StepWriter:
@@ -26,6 +27,8 @@ class StepWriter:
         self._models: list[ModelCall] = []
         self._tools: list[ToolCall] = []
         self._retrievals: list[Retrieval] = []
+        self._stops: list[Stop] = []
+        self.watched: Watched = {}
         self._log: ToolLog | None = None
         self._setups: ModelSetups | None = None
         self._fanned_out = False
@@ -39,12 +42,13 @@ class StepWriter:
         draft, root = self._draft, self._root
         self._add_children(root, "", 0)
         if root.models:
-            self._add_models(root, "")
+            self._add_models(root, "", None)
         if root.tools:
             self._add_tools(root, "", None)
         if root.searches:
             self._add_searches(root, "", None)
         draft.set_retrievals(self._retrievals)
+        draft.set_watched(self.watched, self._stops)
         if self._tools:
             draft.set_tools(self._tools)
         if self._models and (usage := usage_of(self._models)).calls:
@@ -113,7 +117,7 @@ class StepWriter:
     def _add(self, call: NodeCall, prefix: str, depth: int, superstep: int, route_inferred: bool) -> None:
         node = prefix + call.name
         if call.models:
-            self._add_models(call, node)
+            self._add_models(call, node, len(self._steps))
         if call.searches:
             self._add_searches(call, node, len(self._steps))
         if call.outage:
@@ -136,18 +140,26 @@ class StepWriter:
         )
         self._steps.append(call)
 
-    def _add_models(self, call: NodeCall, node: str) -> None:
+    def _add_models(self, call: NodeCall, node: str, step: int | None) -> None:
         self._models += call.models
         self._setups = self._setups or ModelSetups()
         for model in call.models:
-            self._setups.add(node, model)
+            if model.by_sdk != "embedding":
+                self._setups.add(node, model)
+            if model.by_sdk:
+                self.watched["sdk_calls"] = self.watched.get("sdk_calls", 0) + 1
+            if model.stop:
+                self._stops.append(replace(model.stop, model=model.model, node=node, turn=call.turn, step=step))
 
     def _add_searches(self, call: NodeCall, node: str, step: int | None) -> None:
         self._retrievals += retrievals(call.searches, _in_requested_order(call), call.thread, node, step, call.turn)
 
     def _add_tools(self, call: NodeCall, node: str, step: int | None) -> int:
         runs = _in_requested_order(call)
-        self._tools += [ToolCall(run.name, run.arguments) for run in runs]
+        for run in runs:
+            self._tools += [ToolCall(run.name, run.arguments)]
+            if run.remote:
+                self.watched.setdefault("remote_tools", []).append(run.name)
         self.tool_calls_by_turn[call.turn] += len(runs)
         self.outages += _outages_of(call.runs())
         self._log = self._log or ToolLog()

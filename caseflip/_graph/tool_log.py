@@ -27,6 +27,8 @@ class ToolRun:
     output: Json = None
     # The error of a provider's client that the tool used.
     outage: str | None = None
+    # It ran at a provider, or in a deployed agent.
+    remote: bool = False
 
     def end(self, returned: Any) -> None:
         if isinstance(returned, Command):
@@ -168,7 +170,7 @@ class ToolLog:
 
     def _answer(self, run: ToolRun, fits: _Fit, node: str, step: int | None) -> bool:
         waiting = self._scope(run.within).waiting
-        for entries in reversed(waiting):
+        for entries in reversed(waiting) if not run.remote else ():
             for entry in entries:
                 if fits(entry, run):
                     entry.run, entry.node, entry.step = run, node, step

@@ -101,6 +101,19 @@ def describe_embeddings(embeddings: Embeddings, options: Mapping[str, Any]) -> J
     return {key: value for key, value in described.items() if value}
 
 
+def describe_request(settings: Mapping[str, Any], headers: Mapping[str, str]) -> dict[str, Json]:
+    """For the fields of an HTTP request's body. Here a stream is another reply, since it is kept as it was sent."""
+    within = _Within(True)
+    counted = {name: value for name, value in settings.items() if name not in ("model", "tools")}
+    counted = {name: value for name, value in counted.items() if not _LEAVES_THE_REPLY_ALONE.search(name)}
+    streaming = {name: settings[name] for name in ("stream", "stream_options") if settings.get(name)}
+    described = {
+        "tools": _form(settings.get("tools"), within),
+        "settings": _settings_form(counted | _betas({"headers": headers}), within) | streaming,
+    }
+    return {key: value for key, value in described.items() if value}
+
+
 def _describe(model: Any, options: Mapping[str, Any] | None, within: _Within) -> Json:
     if id(model) in within.ids:
         return None

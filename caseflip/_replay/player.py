@@ -42,6 +42,7 @@ class Rules:
     tools: tuple[str, ...]
     ignore: Ignore
     pending: PendingCalls | None
+    predates_sdk_calls: bool = False
 
 
 class Caller(BaseCallbackHandler):
@@ -56,6 +57,8 @@ class Caller(BaseCallbackHandler):
         self.predates_embeddings = predates_embeddings
         self.ended = False
         self.first_miss: str | None = None
+        # Of what a replay let go out. The session gives each once.
+        self.warnings: set[str] = set()
 
     def takes_calls(self) -> bool:
         return not self.ended
@@ -134,6 +137,10 @@ class Player(Caller):
         what = f'this call to the tool "{asked.request.tool}"' if asked.request.tool else "this request"
         raise self.miss(asked.site, f"has no recording of {what}.\n{why}")
 
+    def holds(self, asked: Call) -> bool:
+        with self._lock:
+            return bool(self._fitting(asked, False, True))
+
     def _fitting(self, asked: Call, old: bool, streaming: bool) -> list[Call]:
         return self._unused.fitting(
             asked, lambda call: call.old == old and (streaming or "cut_short" not in call.outcome)
@@ -147,6 +154,9 @@ class Player(Caller):
         # Noted on the side, since a fallback or an `except` may swallow the exception.
         self._active.unmeasured = self._active.unmeasured or message
         return NotRecorded(message.partition("\n")[0])
+
+    def miss_of_the_rest(self, site: JsonObject) -> NotRecorded:
+        return self.miss(site, 'has only the start of this stream. Record the case again: mode="record", or --record.')
 
     def lost(self, site: JsonObject) -> Lost:
         return lambda name: self.miss(site, f"does not keep `{name}` of what came back, and the code reads it.")

@@ -7,9 +7,11 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from caseflip._base.errors import EvalError
+from caseflip._llm.transport.watch import watchers
 from caseflip._model.active import active_case
 from caseflip._replay.adapters.embeddings import Digests, Vectors
 from caseflip._replay.adapters.patches import patches
+from caseflip._replay.adapters.sdk_calls import answer_request
 from caseflip._replay.context import current
 from caseflip._replay.player import Caller, Player, Rules
 from caseflip._replay.store.calls import Call
@@ -19,6 +21,8 @@ from caseflip._replay.store.storage import Execution
 _vectors_here: WeakValueDictionary[str, Vectors] = WeakValueDictionary()
 _received: list[Vectors] = []
 _MOST_RECEIVED = 4
+
+watchers.append(answer_request)
 
 
 class Embedder:
@@ -73,6 +77,8 @@ class CaseRecordings:
     predates_embeddings: bool
     made: list[Call] = field(default_factory=list)
     left_waiting: bool = False
+    crashed: bool = False
+    warnings: set[str] = field(default_factory=set)
     unplayed: list[int] = field(default_factory=list)
     tools_seen: set[str] = field(default_factory=set)
     embedded: list[Call] = field(default_factory=list)
@@ -94,5 +100,6 @@ class CaseRecordings:
             current.reset(token)
             player.end()
             self.made, self.unplayed, self.tools_seen = player.made(), player.unplayed(), player.tools_seen
+            self.warnings = set(player.warnings)
             self.left_waiting = len(self.made) < len(player.live_calls)
             self.embedded, self.vectors_used = vectors.hand_over()

@@ -33,7 +33,7 @@ class Session:
         self._finished = False
         self._whole = whole
         self._recordings = recordings
-        self._rules = Rules(str(cassette.path), cassette.tools, cassette.ignore, pending)
+        self._rules = Rules(str(cassette.path), cassette.tools, cassette.ignore, pending, recordings.predates_sdk_calls)
         vectors = Vectors({} if cassette.mode == "record" else recordings.embedded, cassette.ignore, pending)
         calls = [call for calls in recordings.calls.values() for call in calls]
         is_old = recordings.old or (bool(calls) and all(call.old for call in calls) and not recordings.embedded)
@@ -43,6 +43,8 @@ class Session:
         self._outside_tool_nodes: set[str] = set()
         self._played: dict[Execution, list[Call]] = {}
         self._vectors_used: set[Digests] = set()
+        self._crashed: set[str] = set()
+        self._warned: set[str] = set()
 
     @contextmanager
     def opened(self) -> Iterator["Session"]:
@@ -84,15 +86,23 @@ class Session:
         return CaseRecordings(self._rules, (case_id, repeat), scoring_only, recorded, vectors, self._recordings.old)
 
     def keep(self, done: CaseRecordings) -> None:
+        for warning in sorted((self._builder.warnings | done.warnings) - self._warned):
+            self._warned.add(warning)
+            warn(warning)
         self._tools_unseen -= done.tools_seen
         self._vectors_used |= done.vectors_used
         if self.cassette.mode == "prune" and not done.scoring_only:
             calls, unplayed = self._recordings.calls.get(done.execution, []), set(done.unplayed)
+            if done.crashed:
+                # It may not have reached its calls, nor the texts that it embeds.
+                self._crashed |= {done.execution[0]} if unplayed else set()
+                self._vectors_used |= self._recordings.embedded.keys()
+                unplayed.clear()
             self._played[done.execution] = [call for index, call in enumerate(calls) if index not in unplayed]
         if pending := self._rules.pending:
             # Those of this process are on disk already, and a distant worker's are not.
             self._embedder.vectors.add([call for call in done.embedded if not self._embedder.vectors.holds(call)])
-            pending.add_finished(done.execution, done.made, Ending(done.scoring_only, done.left_waiting))
+            pending.add_finished(done.execution, done.made, Ending(done.scoring_only, done.left_waiting, done.crashed))
 
     def finish(self, run: RunData) -> None:
         """When `run` is whole and saved."""
@@ -121,9 +131,12 @@ class Session:
         kept = Recordings(
             {execution: calls for execution, calls in self._played.items() if calls},
             {key: call for key, call in self._recordings.embedded.items() if key in used},
+            predates_sdk_calls=self._recordings.predates_sdk_calls,
         )
         if kept != self._recordings:
             storage.write(self._whole, kept)
+        if self._crashed:
+            warn(f"Kept all recordings of the cases that ended in an error: {listing(sorted(self._crashed), 5)}.")
         if gone := sorted({id for id, _ in self._recordings.calls} - {id for id, _ in self._played}):
             warn(f"Dropped all recordings of {counted(len(gone), 'case')} that this run left out: {listing(gone, 5)}.")
 

@@ -138,6 +138,8 @@ class Runner:
                 draft = execution.run(may_retry)
             finally:
                 self._under_way.discard(execution)
+            if job.recordings:
+                job.recordings.crashed = draft.result.status in ("error", "timeout") or bool(active.unmeasured)
             errors = score(draft, active, plan.scorers, plan.timeout, self._loop)
         hide_echoed_keys(draft, execution.errors() + errors)
         return draft.result

@@ -108,6 +108,8 @@ def _at_node(cause: CountedCause) -> str:
         return f" ran only in the {_side_that_ran(cause)} version"
     if cause.kind == "error":
         return " raised an error" if cause.new else " no longer raised an error"
+    if cause.kind == "stopped":
+        return f" got a reply that was {str(cause.new).partition(':')[0].partition(' (')[0]}"
     deeds = {"wrote": " returned something else", "timeout": " timed out", "paused": " stayed paused"}
     deeds["retrieved"] = " retrieved other documents for the same query"
     return deeds.get(cause.kind, " chose a different route")

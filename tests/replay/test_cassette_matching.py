@@ -1,6 +1,7 @@
 """What counts for a match, and what a miss says."""
 
 import os
+import uuid
 
 import pytest
 import replaying
@@ -203,3 +204,19 @@ def test_update_pays_only_for_what_changed_and_keeps_the_old_version(run, server
     assert run(old).results == recorded.results
     run(new, "record")
     assert run(old).results[1].unmeasured
+
+
+def test_a_blocks_id_counts_if_a_provider_gave_it_out(run, server):
+    model = server.openai()
+
+    def showing(id):
+        block = {"type": "image_generation_call"} | ({"id": id} if id else {})
+        return target(lambda question: model.invoke([AIMessage([block]), question]).content)
+
+    run(showing("ig_1"), "record")
+    assert run(showing("ig_1")).results[0].passed and "ig_2" in run(showing("ig_2")).results[0].unmeasured
+    # Version 0.2 stored no such id.
+    run(showing(None), "record")
+    assert run(showing("ig_1")).results[0].passed
+    run(showing(f"lc_{uuid.uuid4()}"), "record")
+    assert run(showing(str(uuid.uuid4()))).results[0].passed

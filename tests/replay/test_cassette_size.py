@@ -114,3 +114,14 @@ def test_prune_drops_nothing_after_a_miss_a_resume_or_a_rescoring(run, path, ver
     with pytest.warns(cf.EvalWarning, match="Nothing was dropped"):
         cf.rescore(replayed, cases(), anything, cassette=cf.Cassette(path, "prune"))
     assert path.read_bytes() == before
+
+
+@pytest.mark.filterwarnings("ignore:Kept all recordings")
+@pytest.mark.parametrize("mode", ["record", "prune"])
+def test_a_crash_before_the_model_call_keeps_that_cases_recordings(run, server, mode):
+    model = server.openai()
+    sound = target(lambda question: model.invoke(question).content)
+    recorded = run(sound, "record")
+    run(target(lambda question: model.invoke(question).content if question[-1] == "1" else 1 / 0), mode)
+    first, second = run(sound).results
+    assert first == recorded.results[0] and second.passed

@@ -15,8 +15,8 @@ from caseflip._compare.pairs import Pair
 class Cause:
     """Newly broken cases whose runs differ at one node or tool, in one way. A lead to follow, not a proof.
 
-    `kind` is `wrote` (other values for `keys`), `route`, `error`, `timeout`, `paused`, `ran` (in one run only) or
-    `retrieved` (other documents for the same query).
+    `kind` is `wrote` (other values for `keys`), `route`, `error`, `timeout`, `paused`, `ran` (in one run only),
+    `retrieved` (other documents for the same query) or `stopped` (a reply was cut off, filtered or refused).
     It is `outside` when no node differs, and `unclear` when no difference stands out; then `node` is empty.
     With a `tool`, the keys of `wrote` are "output" or "arguments".
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from caseflip._base.jsonform import Json
 from caseflip._base.volatile import steady_text
 
-Kind = Literal["error", "timeout", "paused", "wrote", "route", "ran", "retrieved"]
+Kind = Literal["error", "timeout", "paused", "wrote", "route", "ran", "retrieved", "stopped"]
 # What it is evidence of. `failure`: a new error. `result`: a tool's other result for the same input. `text`: the same,
 # in free text that no model is known to have written. `value`: a node wrote something else. `choice`: another route,
 # tool or argument. `wording`: free text in other words.
@@ -26,7 +26,7 @@ class Signature(NamedTuple):
 
     node: str
     kind: Kind
-    # For a write, the state key and the path within it. For an error, its type.
+    # For a write, the state key and the path within it. For an error, its type. For a stop, how the reply ended.
     path: tuple[str, ...] = ()
     tool: str | None = None
 

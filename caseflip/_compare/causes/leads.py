@@ -14,6 +14,7 @@ from caseflip._base.jsonform import digest
 from caseflip._compare.causes.difference import Difference, Signature
 from caseflip._compare.causes.document_diff import document_differences
 from caseflip._compare.causes.step_diff import TOOL_CALLS, first_other_input, step_differences
+from caseflip._compare.causes.stop_diff import stop_differences
 from caseflip._compare.causes.tool_behaviour import ToolBehaviour, behaviour_of
 from caseflip._compare.causes.tool_diff import tool_differences
 from caseflip._compare.pairs import Pair
@@ -62,8 +63,8 @@ class DifferenceCounts:
         if old.is_logged and new.is_logged:
             reached.update([("case", None), *(("tool", use.name) for use in new.tool_log or ())])
             found = _with_tools(found, tool_differences(old, new, pair.old, behaviour), first_other_input(old, new))
-        # First, since other documents explain a tool's other result and a node's other write.
-        found = [*document_differences(old, new, pair.old), *found]
+        # First, since they explain an error, a tool's other result and a node's other write.
+        found = [*stop_differences(old, new), *document_differences(old, new, pair.old), *found]
         self._reach.update(reached)
         self._showing_key.update({key for difference in found if (key := _key(difference.signature))})
         for difference in found:

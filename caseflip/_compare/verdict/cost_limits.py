@@ -19,7 +19,12 @@ _BY_NAME = (
     "and they decide the result. Run that version again."
 )
 _RETRIED = "only calls that failed take it over the limit, and the provider may be at fault. Run the new version again."
-_UNSEEN = "the new run made no model call that caseflip can see. Only calls through a LangChain model are counted."
+_UNSEEN = "the new run made no model call that caseflip can see. It sees none that another process makes."
+_NOT_WATCHED = "an older release made one run, and did not count {}. Run that version again."
+_STRAY = (
+    "a thread that outlived its case called a model, and that call is counted nowhere. "
+    "Wait for the thread in its node, or hand the work to a ThreadPoolExecutor."
+)
 
 
 def by_cost_and_path(comparison: ComparisonData, gate: Gate) -> Iterator[Finding]:
@@ -46,7 +51,7 @@ def _by_cost(pairs: list[Pair], counter: str, limit: float) -> Finding:
             return _unchecked(counter, "no price is known for ", named(*lacking.values()), ". Put the limit on tokens.")
         return _unchecked(counter, _NO_USAGE)
     over = _is_over(old, new, limit)
-    if counter in _OF_MODELS and (doubt := _doubt(pairs, counter, limit, over)):
+    if doubt := _uncounted(pairs, counter, over) or (counter in _OF_MODELS and _doubt(pairs, counter, limit, over)):
         return _unchecked(counter, doubt)
     growth = f" ({new / old - 1:+.1%})" if old else ""
     before, now = (dollars(spent) if counter == "money" else f"{round(spent, 1):,}" for spent in (old, new))
@@ -58,6 +63,18 @@ def _by_cost(pairs: list[Pair], counter: str, limit: float) -> Finding:
 
 def _is_over(old: float, new: float, limit: float) -> bool:
     return new > old * (1 + limit) * (1 + _ROUNDING)
+
+
+def _uncounted(pairs: list[Pair], counter: str, over: bool) -> str:
+    """What the run whose figure must not be too low may have spent unseen."""
+    old, new = [one.watched for pair in pairs for one in pair.old], [one.watched for pair in pairs for one in pair.new]
+    lower, other = (old, new) if over else (new, old)
+    seen = {name for watched in other for name in watched or ()} if None in lower else set()
+    if "sdk_calls" in seen and counter in _OF_MODELS:
+        return _NOT_WATCHED.format("calls through a vendor's SDK or to an embedding model")
+    if "remote_tools" in seen and counter in ("tool_calls", "money"):
+        return _NOT_WATCHED.format("the tools that ran at a provider or in a deployed agent")
+    return _STRAY if counter in _OF_MODELS and any("stray_calls" in (watched or ()) for watched in lower) else ""
 
 
 def _doubt(pairs: list[Pair], counter: str, limit: float, over: bool) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import Context
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from langchain_core.embeddings import Embeddings
@@ -54,10 +54,13 @@ class Outgoing:
     context: Context
     # Whether its answer can be heard and given. That holds for httpx and httpx2.
     readable: bool = False
-    # An SDK's retry has the id of its first attempt.
+    # An SDK's retries share these two with their first attempt. The notes are for those who watch.
     call_id: uuid.UUID = field(default_factory=uuid.uuid4)
+    notes: dict[str, Any] = field(default_factory=dict)
     failed: bool = False
-    stand_in: StandIn | None = None
+    redirected: bool = False
+    # An error stands for a connection that failed.
+    stand_in: StandIn | Exception | None = None
     on_first_bytes: list[Callable[[], object]] = field(default_factory=list)
     on_end: list[Callable[[Answer], object]] = field(default_factory=list)
     # Gives what has arrived so far, once the response has begun.
@@ -96,12 +99,20 @@ class Outgoing:
     def model(self) -> str:
         return model_of(self.path, self.json) or self.host
 
+    @property
+    def operation(self) -> str:
+        """The end of a model call's path, without the account, project or version before it."""
+        found = self.api and self.api.path.search(self.path)
+        return found[0] if found else self.path
+
     @cached_property
     def kind(self) -> str:
         """`model`, `embedding` or `other`. Read it before the request is sent."""
         return self.api.kind if self.api else _kind_of_caller()
 
     def is_retry_of(self, earlier: "Outgoing") -> bool:
+        if earlier.redirected and self.body == earlier.body:
+            return True
         if (self.url, self.body) != (earlier.url, earlier.body):
             return False
         # The openai, anthropic and groq SDKs say so.
@@ -112,6 +123,7 @@ class Outgoing:
         """Only the first ending is heard."""
         listeners, self.on_end = self.on_end, []
         self.failed |= answer.error is not None or (answer.status or 0) >= 400
+        self.redirected = answer.status in (307, 308)
         for listener in listeners:
             listener(answer)
 

@@ -22,7 +22,7 @@ _latest: ContextVar[Outgoing | None] = ContextVar("caseflip_latest_request", def
 def _show(request: Outgoing) -> None:
     if active := request.context.get(active_case):
         if (earlier := _latest.get()) and request.is_retry_of(earlier):
-            request.call_id = earlier.call_id
+            request.call_id, request.notes = earlier.call_id, earlier.notes
         if request.api:
             _latest.set(request)
         if active.on_request:
@@ -87,7 +87,8 @@ class _Transport:
         return request
 
     def _stood_in(self, request: Outgoing) -> Any:
-        given = request.stand_in
+        if isinstance(given := request.stand_in, Exception):
+            raise given
         return given and self._httpx.Response(given.status, headers=given.headers, stream=_Chunks(given.chunks))
 
     def _heard(self, request: Outgoing, response: Any) -> Any:

@@ -44,7 +44,12 @@ class Exchange:
             self._secrets = Secrets(model, options)
             asking = partial(player.requests.of, model, messages, {"stop": stop} | options, self._secrets)
             self._asked = player.asking(self._site, asking(thorough=True))
-            self._in_format_1 = Call(self._asked.site, asking(thorough=False)) if player.has_old_calls else None
+            # Earlier releases left the ids of all blocks out.
+            earlier = partial(asking, block_ids=False)
+            if player.requests.has_block_ids and not player.holds(self._asked):
+                in_format_2 = player.asking(self._site, earlier(thorough=True))
+                self._asked = in_format_2 if player.holds(in_format_2) else self._asked
+            self._in_format_1 = Call(self._asked.site, earlier(thorough=False)) if player.has_old_calls else None
         self._lost = player.lost(self._asked.site)
 
     def generate(self, send: Send) -> ChatResult:
@@ -150,10 +155,7 @@ class Exchange:
         if "error" in call.outcome:
             raise self._player.error_of(call, self._model)
         if call.outcome.get("cut_short"):
-            raise self._player.miss(
-                self._asked.site,
-                'has only the start of this stream. Record the case again: mode="record", or --record.',
-            )
+            raise self._player.miss_of_the_rest(self._asked.site)
 
     def _add_headers(self, generations: Sequence[ChatGeneration]) -> None:
         for generation in generations if self._wants_headers else ():

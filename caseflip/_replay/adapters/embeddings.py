@@ -6,13 +6,18 @@ import struct
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import accumulate, pairwise
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
-from caseflip._base.jsonform import exact_json_form
+from caseflip._base.jsonform import JsonObject, exact_json_form
+from caseflip._graph.meter import ModelCall, usage_of
+from caseflip._graph.recorder import metered
 from caseflip._llm.secrets import Secrets
 from caseflip._llm.settings import describe_embeddings
+from caseflip._model.step import total
+from caseflip._replay.adapters.inner_calls import InnerCalls, announce_model
 from caseflip._replay.adapters.source import source_digest
 from caseflip._replay.context import current
 from caseflip._replay.match.matching import Ignore, fits
@@ -121,16 +126,23 @@ class _Exchange:
         self._asked = [_asking(callee, Part(secrets.hide({role: exact_json_form(text)}))) for text in self._texts]
         self._found = list(map(caller.vectors.find, self._asked))
         self.lacking = [index for index, found in enumerate(self._found) if not found]
+        self._sent: list[ModelCall] = []
         if self.lacking and not caller.vectors.pending and not caller.predates_embeddings:
             why = caller.vectors.why_missed(self._asked[self.lacking[0]])
             raise caller.miss(caller.site(), f"has no embedding of this text.\n{why}")
 
     @contextmanager
     def outside(self) -> Iterator[None]:
-        """An embedding class may call its own other methods, or another's."""
-        token = current.set(None)
+        """What the class calls is part of this call. That is counted at its end, as a replay will count it."""
+        token = current.set(InnerCalls(with_tools=False))
         try:
-            yield
+            with metered() as meter:
+                self._sent = meter.calls()
+                yield
+        except Exception as error:
+            for call in _embedding(self._sent)[-1:]:
+                announce_model({"model": call.model, "sdk": call.by_sdk}, error)
+            raise
         finally:
             current.reset(token)
 
@@ -143,9 +155,39 @@ class _Exchange:
             made = [self._asked[index] for index in self.lacking]
             for call, vector in zip(made, () if not made else [answer] if self._is_query else answer, strict=True):
                 call.outcome = {"vector": _vector_text(vector)}
+            shares = _shares(_embedding(self._sent), [len(str(self._texts[index])) for index in self.lacking])
+            for call, share in zip(made, shares, strict=False):
+                call.outcome["billed"] = share
             kept = iter(self._caller.vectors.add(made))
-            vectors = [_vector((found or next(kept)).outcome["vector"]) for found in self._found]
+            outcomes = [(found or next(kept)).outcome for found in self._found]
+            _count([outcome.get("billed") for outcome in outcomes])
+            vectors = [_vector(outcome["vector"]) for outcome in outcomes]
             return vectors[0] if self._is_query else vectors
+
+
+def _embedding(calls: list[ModelCall]) -> list[ModelCall]:
+    return [call for call in calls if call.by_sdk == "embedding"]
+
+
+def _shares(sent: list[ModelCall], lengths: list[int]) -> Iterator[JsonObject]:
+    """Each text's part of the tokens, by its length, since a later batch may hold other texts."""
+    if not sent:
+        return
+    tokens, bill = usage_of(sent).input_tokens, sent[-1].bill
+    edges = (round((tokens or 0) * end / max(1, sum(lengths))) for end in accumulate(lengths, initial=0))
+    for start, end in pairwise(edges):
+        named = {name: value for name, value in (bill or {}).items() if name != "units"}
+        yield {"asked": sent[-1].model, "tokens": None if tokens is None else end - start} | named
+
+
+def _count(shares: list[JsonObject | None]) -> None:
+    """A text has no share if no server embedded it, or if an older release recorded it."""
+    if first := next(filter(None, shares), None):
+        tokens = total([share["tokens"] if share else None for share in shares])
+        bill = {"units": {"input_tokens": tokens, "output_tokens": 0}}
+        bill |= {name: value for name, value in first.items() if name not in ("asked", "tokens")}
+        reading = None if tokens is None else {"bill": bill}
+        announce_model({"model": first["asked"], "sdk": "embedding", "reading": reading})
 
 
 def _asking(callee: Part, text: Part) -> Call:

@@ -11,9 +11,11 @@ from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.runnables import ensure_config
 
 from caseflip._base.jsonform import JsonObject, canonical, exact_json_form
+from caseflip._graph.meter import ModelCall, first_message
 from caseflip._graph.retrievals import Search, Searches
 from caseflip._llm.outages import is_outage
 from caseflip._llm.settings import describe_tools
+from caseflip._llm.transport.as_langchain import SDK_CALL
 
 _FAILED = "This call failed when it was recorded."
 
@@ -26,6 +28,7 @@ class InnerCalls(BaseCallbackHandler):
     def __init__(self, with_tools: bool) -> None:
         self._with_tools = with_tools
         self._calls: dict[UUID, JsonObject] = {}
+        self._models: dict[UUID, ModelCall] = {}
         self._searches = Searches()
         self._searched: list[Search] = []
 
@@ -39,8 +42,8 @@ class InnerCalls(BaseCallbackHandler):
     def on_llm_start(
         self, serialized: Any, prompts: Any, *, run_id: UUID, metadata: JsonObject | None = None, **_: Any
     ) -> None:
-        name = (metadata or {}).get("ls_model_name") or (serialized or {}).get("name")
-        self._calls[run_id] = {"model": name}
+        call = self._models[run_id] = ModelCall.starting(serialized, metadata)
+        self._calls[run_id] = {"model": call.model} | ({"sdk": call.by_sdk} if call.by_sdk else {})
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
         self.on_llm_start(serialized, messages, **details)
@@ -53,9 +56,10 @@ class InnerCalls(BaseCallbackHandler):
         self._calls[details["run_id"]] |= {name: value for name, value in told.items() if value}
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        first = next((generation for listed in response.generations for generation in listed), None)
+        self._models[run_id].read(response)
         usage = {
-            "usage": getattr(getattr(first, "message", None), "usage_metadata", None),
+            "reading": self._models[run_id].reading(),
+            "usage": getattr(first_message(response), "usage_metadata", None),
             "token_usage": (response.llm_output or {}).get("token_usage"),
         }
         self._calls[run_id] |= {name: exact_json_form(value) for name, value in usage.items() if value}
@@ -92,18 +96,20 @@ class InnerCalls(BaseCallbackHandler):
 def announce(calls: list[JsonObject]) -> None:
     """Tell whoever counts calls in this context."""
     for call in calls:
-        (_announce_tool if "tool" in call else _announce_search if "query" in call else _announce_model)(call)
+        (_announce_tool if "tool" in call else _announce_search if "query" in call else announce_model)(call)
 
 
-def _announce_model(call: JsonObject) -> None:
-    manager = CallbackManager.configure(inheritable_metadata={"ls_model_name": call["model"]})
+def announce_model(call: JsonObject, error: BaseException | None = None) -> None:
+    metadata = {"ls_model_name": call["model"]} | ({SDK_CALL: call["sdk"]} if "sdk" in call else {})
+    manager = CallbackManager.configure(inheritable_metadata=metadata)
     told: list[Any] = [SystemMessage(content) for content in call.get("system", ())]
     (run,) = manager.on_chat_model_start({}, [told], invocation_params={"tools": call.get("tools")})
-    if call.get("failed"):
-        run.on_llm_error((ConnectionError if call.get("outage") else RuntimeError)(_FAILED))
+    if error or call.get("failed"):
+        run.on_llm_error(error or (ConnectionError if call.get("outage") else RuntimeError)(_FAILED))
     else:
         reply = ChatGeneration(message=AIMessage("", usage_metadata=call.get("usage")))
-        run.on_llm_end(LLMResult(generations=[[reply]], llm_output={"token_usage": call.get("token_usage")}))
+        result = LLMResult(generations=[[reply]], llm_output={"token_usage": call.get("token_usage")})
+        run.on_llm_end(result, reading=call.get("reading"))
 
 
 def _manager_here() -> CallbackManager:

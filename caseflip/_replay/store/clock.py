@@ -40,6 +40,10 @@ _AFTERNOON = ("pm", "p.m.", "오후", "下午", "晚上", "中午")
 # A date and its time are found apart, and then joined. The first that fits is taken.
 _SPELLINGS = {
     "year-month-day": rf"{_YEAR}(?:[-/]|\. ?)(?P<month>\d\d?)(?:[-/]|\. ?)(?P<day>\d\d?)(?!\d)",
+    "year-month": rf"{_YEAR}-(?P<month>0[1-9]|1[0-2])(?![\d-])",
+    "yearmonthday": rf"{_YEAR}(?P<month>0[1-9]|1[0-2])(?P<day>[0-3]\d)"
+    r"(?:[T_-]?(?P<hour>[0-2]\d)(?P<minute>[0-5]\d)(?:(?P<second>[0-5]\d)(?:[.,]\d+)?)?(?P<offset>Z|[+-][01]\d[034][05])?)?"
+    r"(?![\dA-Za-z])",
     "year년": rf"{_YEAR} ?[년年] ?(?P<month>\d\d?) ?[월月](?: ?(?P<day>\d\d?) ?[일日号])?",
     "month월": r"(?P<month>\d\d?) ?[월月] ?(?P<day>\d\d?) ?[일日号]",
     "day/month/year": rf"(?P<either>\d\d?)[-/.](?P<other>\d\d?)[-/.]{_YEAR}(?!\d)",

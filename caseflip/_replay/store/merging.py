@@ -13,6 +13,8 @@ class Ending:
     scoring_only: bool
     # Whether a call went out and had no outcome.
     left_waiting: bool
+    # Whether the graph raised or ran out of time, and so may not have reached its calls.
+    crashed: bool = False
 
 
 def playable(calls: list[Call], mode: Mode) -> list[Call]:
@@ -41,10 +43,13 @@ def _is_worth_asking_again(call: Call) -> bool:
 
 
 def _recorded_again(earlier: list[Call], made: list[Call], ending: Ending | None) -> list[Call]:
-    staying = [call for call in earlier if ending and ending.scoring_only and not call.by_scorer]
+    staying = unasked = [call for call in earlier if ending and ending.scoring_only and not call.by_scorer]
+    if ending and ending.crashed:
+        asked = set(map(_question, made))
+        staying = [call for call in earlier if _question(call) not in asked]
     if ending and not ending.left_waiting and all(map(_is_answer, made)):
         return staying + made
-    old, new = _answered(earlier) - _answered(staying), _answered(made)
+    old, new = _answered(earlier) - _answered(unasked), _answered(made)
     refused = any(new[key] < max(1, old[key]) for key in (_question(call) for call in made if not _is_answer(call)))
     if old - new and (refused or (ending and ending.left_waiting)):
         # All of them stay: the later requests were built on the earlier replies.

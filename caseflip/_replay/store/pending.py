@@ -16,7 +16,7 @@ from caseflip._replay import Mode
 from caseflip._replay.store.calls import Call, Part
 from caseflip._replay.store.merging import Ending, merged
 from caseflip._replay.store.packing import OldCalls, Packer, Unpacker
-from caseflip._replay.store.storage import FORMAT, KIND, Execution, Recordings
+from caseflip._replay.store.storage import FORMAT, KIND, SDK_CALLS, Execution, Recordings
 
 _LONGEST_HEADER = 4096
 
@@ -38,7 +38,7 @@ class PendingCalls:
         write_text(self.path, self._header())
 
     def _header(self) -> str:
-        return json.dumps({"format": FORMAT, "kind": KIND, "mode": self.mode, "token": self.token})
+        return json.dumps({"format": FORMAT, "kind": KIND, SDK_CALLS: True, "mode": self.mode, "token": self.token})
 
     def add_finished(self, execution: Execution, calls: list[Call], ending: Ending) -> None:
         try:
@@ -98,7 +98,7 @@ def with_pending(recordings: Recordings, path: Path) -> Recordings:
             check_format(header.get("format"), path, FORMAT)
             entries = filter(None, map(_entry, file))
             lines = _lines_of_format_1(entries) if header["format"] == 1 else _lines(entries)
-            return _joined(recordings, lines, header["mode"])
+            return _joined(recordings, lines, header["mode"], SDK_CALLS in header)
     except (FileNotFoundError, NotADirectoryError):
         return recordings
     except OSError as error:
@@ -132,7 +132,7 @@ def _lines_of_format_1(entries: Iterable[JsonObject]) -> Iterator[_Line]:
         yield (entry["case"], entry["repeat"]), list(map(old.call, calls)), ending
 
 
-def _joined(recordings: Recordings, lines: Iterable[_Line], mode: Mode) -> Recordings:
+def _joined(recordings: Recordings, lines: Iterable[_Line], mode: Mode, with_sdk_calls: bool) -> Recordings:
     made: dict[Execution, list[Call]] = {}
     endings: dict[Execution, Ending] = {}
     embedded: dict[tuple[str, ...], Call] = {}
@@ -145,6 +145,8 @@ def _joined(recordings: Recordings, lines: Iterable[_Line], mode: Mode) -> Recor
         else:
             made.setdefault(execution, []).extend(calls)
     joined = Recordings(dict(recordings.calls), recordings.embedded | embedded, recordings.old)
+    ran_the_graph = with_sdk_calls and not all(ending.scoring_only for ending in endings.values())
+    joined.predates_sdk_calls = recordings.predates_sdk_calls and not ran_the_graph
     for execution, calls in made.items():
         if kept := merged(joined.calls.pop(execution, []), calls, mode, endings.get(execution)):
             joined.calls[execution] = kept

@@ -18,6 +18,8 @@ from caseflip._replay.store.packing import OldCalls, Packer, Unpacker
 
 KIND = "caseflip cassette"
 FORMAT = 2
+# A file has this key if the calls through a vendor's SDK were recorded, also where there were none.
+SDK_CALLS = "sdk_calls"
 MAX_BYTES = 1_000_000_000
 
 # A case's id, and its repeat.
@@ -37,6 +39,8 @@ class Recordings:
     embedded: dict[tuple[str, ...], Call] = field(default_factory=dict)
     # Read from format 1, which left embedding calls out.
     old: bool = field(default=False, compare=False)
+    # Last recorded by a release before 0.3, which left out the calls through a vendor's SDK.
+    predates_sdk_calls: bool = field(default=False, compare=False)
 
 
 class _Strict(BaseModel):
@@ -133,7 +137,7 @@ def _document(file: BinaryIO, path: Path) -> JsonObject | None:
 
 def _from_format_1(document: JsonObject, path: Path) -> Recordings:
     _validate(_OldDocument, document, path)
-    recordings, old = Recordings(old=True), OldCalls()
+    recordings, old = Recordings(old=True, predates_sdk_calls=True), OldCalls()
     for id, calls in document["cases"].items():
         with _reading(path, f"cases.{id}"):
             for call in calls:
@@ -143,7 +147,7 @@ def _from_format_1(document: JsonObject, path: Path) -> Recordings:
 
 def _from_format_2(document: JsonObject, path: Path) -> Recordings:
     _validate(_Document, document, path)
-    recordings, unpacker = Recordings(), Unpacker(document["shared"])
+    recordings, unpacker = Recordings(predates_sdk_calls=SDK_CALLS not in document), Unpacker(document["shared"])
     for id, case in document["cases"].items():
         with _reading(path, f"cases.{id}"):
             messages = unpacker.messages(case.get("messages", []))
@@ -194,7 +198,8 @@ def _packed(recordings: Recordings) -> JsonObject:
                 packers[id] = Packer(shared)
                 cases[id] = {"messages": packers[id].messages, "calls": []}
             cases[id]["calls"].append(({"repeat": repeat} if repeat else {}) | packers[id].call(call))
-    document = {"format": FORMAT, "kind": KIND, "cases": cases}
+    recorded = {} if recordings.predates_sdk_calls else {SDK_CALLS: True}
+    document = {"format": FORMAT, "kind": KIND, **recorded, "cases": cases}
     if embedded := recordings.embedded:
         document["embeddings"] = [Packer(shared).call(embedded[key]) for key in sorted(embedded)]
     return document | {"shared": dict(sorted(shared.items()))}

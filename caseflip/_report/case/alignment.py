@@ -146,7 +146,7 @@ def _shows(row: Row, cause: CountedCause) -> bool:
     at_node = [entry for entry in entries if entry.node == cause.node.replace("__start__", "start")]
     if cause.kind == "retrieved":
         return any(entry.kind == "documents" for entry in at_node)
-    if cause.kind in ("error", "timeout"):
+    if cause.kind in ("error", "timeout", "stopped"):
         return any(entry.failed for entry in at_node)
     return bool(cause.node and at_node)
 

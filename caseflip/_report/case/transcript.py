@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from caseflip._base.jsonform import ABSENT, Json, canonical
 from caseflip._base.text import as_text, visible
-from caseflip._model.events import LoggedPause, LoggedToolUse, Retrieval, ToolCall
+from caseflip._model.events import LoggedPause, LoggedToolUse, Retrieval, Stop, ToolCall
 from caseflip._model.messages import is_message, messages_in, text_of
 from caseflip._model.result_data import ResultData
 from caseflip._model.step import END, RETURNED, START, Step, is_call
@@ -27,6 +27,7 @@ class _Call(NamedTuple):
     uses: list[LoggedToolUse]
     pauses: list[LoggedPause]
     retrievals: list[Retrieval]
+    stops: list[Stop]
     encloses: bool
     cut_short: bool
 
@@ -79,6 +80,7 @@ class _Teller:
         entries += map(_documents, call.retrievals)
         entries += self._tools_outside_messages(call, messages)
         entries += [entry for message in messages for entry in self._message(message)]
+        entries += map(_stop, call.stops)
         unrun = (use.name for use in call.uses if use.status == "not_run")
         entries += [Entry("error", f"{visible(name)} is not run as a tool") for name in unrun]
         if writes:
@@ -148,11 +150,13 @@ class _Teller:
         """Those that a node or another tool called itself, and those whose result never became a message."""
         told = Counter(message.get("name") for message in messages if _speaker(message) == "result")
         ran = [use for use in call.uses if use.status != "not_run"]
+        # A deployed agent's messages hold both the request and its result.
+        asked = [*self._asked, *(name for message in messages for name, _ in _requests(message))]
         for tool in call.tools:
             named = [use for use in ran if use.name == tool.name]
             if use := next((use for use in named if use.arguments == tool.arguments), named[0] if named else None):
                 ran.remove(use)
-            nameless = tool.name in self._asked and not told[tool.name]
+            nameless = tool.name in asked and not told[tool.name]
             if told[key := None if nameless else tool.name] > 0:
                 told[key] -= 1
                 continue
@@ -169,7 +173,7 @@ def _in_order(result: ResultData) -> list[_Call]:
     uses: dict[int | None, list[LoggedToolUse]] = {}
     for use in result.tool_log or ():
         uses.setdefault(use.step, []).append(use)
-    retrievals = result.retrievals or []
+    retrievals, stops = result.retrievals or [], result.stops
     ordered: list[_Call] = []
     waiting: list[_Call] = []
     for place, (step, outline) in enumerate(zip(steps, result.outlines, strict=True)):
@@ -178,7 +182,9 @@ def _in_order(result: ResultData) -> list[_Call]:
         encloses = place + 1 < len(steps) and steps[place + 1].depth > step.depth
         own = list(islice(tools, step.tool_calls))
         found = [one for one in retrievals if (one.step or 0) == place]
-        waiting.append(_Call(step, own, uses.get(place, []), pauses.get(place, []), found, encloses, outline.cut_short))
+        stopped = [stop for stop in stops if (stop.step or 0) == place]
+        events = uses.get(place, []), pauses.get(place, []), found, stopped
+        waiting.append(_Call(step, own, *events, encloses, outline.cut_short))
     return ordered + waiting[::-1]
 
 
@@ -193,6 +199,14 @@ def _pauses_by_step(result: ResultData, steps: list[Step]) -> dict[int, list[Log
 def _pause(pause: LoggedPause) -> Entry:
     parts = {"question": pause.question, "reply": pause.reply}
     return Entry("pause", fields=_arguments({name: part for name, part in parts.items() if part is not None}))
+
+
+def _stop(stop: Stop) -> Entry:
+    parts = {"model": stop.model, "finish_reason": stop.finish_reason, "refusal": stop.refusal}
+    if stop.refusal:
+        # OpenAI gives a refusal the reason of a finished reply.
+        del parts["finish_reason"]
+    return Entry("error", f"The reply is {stop.ended}", fields_of({k: v for k, v in parts.items() if v}), failed=True)
 
 
 def _documents(found: Retrieval) -> Entry:
