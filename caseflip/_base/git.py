@@ -23,13 +23,16 @@ class GitFailed(EvalError):
     said = ""
 
 
-def git(folder: Path, *arguments: str, index: Path | None = None) -> bytes:
-    """What git prints for `arguments` in `folder`. With `index`, it uses that file in place of the repository's."""
+def git(folder: Path, *arguments: str, index: Path | None = None, given: bytes = b"") -> bytes:
+    """What git prints for `arguments` in `folder`. With `index`, it uses that file in place of the repository's.
+
+    `given` is its standard input.
+    """
     environment = {name: value for name, value in os.environ.items() if name not in _SET_BY_HOOKS}
     environment |= {"GIT_OPTIONAL_LOCKS": "0"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
     command = ["git", "-C", str(folder), *(part for setting in _SETTINGS for part in ("-c", setting)), *arguments]
     try:
-        done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run(command, env=environment, input=given, capture_output=True)
     except OSError as error:
         raise EvalError(f"The program git cannot run: {error.strerror}. Install it, and put it on PATH.") from None
     if done.returncode:

@@ -53,6 +53,7 @@ class Comparison:
     path_changes = Forwarded[list[PathChange]]()
     answer_changes = Forwarded[list[AnswerChange]]()
     culprits = Forwarded[list[Culprit]]()
+    untested = Forwarded[list[str]]()
     old_accuracy = Forwarded[float | None]()
     new_accuracy = Forwarded[float | None]()
     p_value = Forwarded[float]()

@@ -149,6 +149,11 @@ class ComparisonData:
         still = ((one, [id for id in one["ids"] if id in self.regressions]) for one in found)
         return [Culprit(one["file"], tuple(one["lines"]), one["patch"], ids) for one, ids in still if ids]
 
+    @property
+    def untested(self) -> list[str]:
+        """The changed files that no version was seen to read. Empty unless an investigation ran a git revision."""
+        return list((self.investigation or {}).get("untested", ()))
+
     @cached_property
     def regressions(self) -> dict[str, Aspect]:
         """For each broken or worsened case, the chief aspect that it lost."""

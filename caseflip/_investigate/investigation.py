@@ -20,7 +20,6 @@ from caseflip._compare.comparison_data import ComparisonData, check_comparable
 from caseflip._compare.confirming import default_budget, next_round
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._investigate.bisect.blaming import Blame, blame
-from caseflip._investigate.edits import ChangedFile
 from caseflip._investigate.samples import Samples, Supplier
 from caseflip._investigate.saved_results import SAVED_RESULTS, SavedResults
 from caseflip._investigate.versions.from_git import FromGit
@@ -147,19 +146,18 @@ class Investigation:
         with self._stack:
             self._begin()
             self._versions = versions = FromGit(
-                recipe, revision, remedies, self._conditions, self._outputs(), self._stack
+                recipe, revision, remedies, self._evalset, self._conditions, self._outputs(), self._stack
             )
-            self._record |= {"against": revision, "commit": versions.commit}
-            self._record |= {"assume_same": versions.assumed}
+            self._record |= versions.record()
             self._open()
-            # Set aside before any case runs, since the user may go on editing.
-            files = versions.workspace.changed_files() if self._options.bisect else []
             self._prepare(scorers(versions.today))
-            if versions.workspace.is_unchanged:
+            versions.go_on_from(self._saved.reads, self._saved.add_reads)
+            if not self._record["changed"]:
                 _say(f'The working tree has the same files as "{revision}", so only noise can differ.')
             comparison = self._confirmed()
+            self._record |= versions.observed()
             self._closing_versions.close()
-            return self._finish(comparison, self._blame(comparison, versions, files))
+            return self._finish(comparison, self._blame(comparison, versions))
 
     def _begin(self) -> None:
         if self._out:
@@ -256,11 +254,11 @@ class Investigation:
     def _source(self, side: str) -> Supplier:
         return Supplier(side, self._opened[side].run, self._versions.scores, self._replayed[side])
 
-    def _blame(self, comparison: ComparisonData, versions: FromGit, files: list[ChangedFile]) -> Blame | None:
+    def _blame(self, comparison: ComparisonData, versions: FromGit) -> Blame | None:
         if not (self._options.bisect and comparison.regressions):
             return None
         with self._samples.stage("bisecting", "looking for the edit", 1), open_cassette(self._replayed["old"]):
-            return blame(comparison, versions, files, self._samples, self._replayed["old"])
+            return blame(comparison, versions, versions.workspace.changed_files(), self._samples, self._replayed["old"])
 
     def _comparison(self) -> ComparisonData:
         return ComparisonData(*self._runs())

@@ -1,7 +1,7 @@
 """Every result that an investigation has paid for, on disk at once, so that it can go on after an interruption."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import starmap
 from pathlib import Path
@@ -13,6 +13,8 @@ from caseflip._base.fingerprint import Fingerprint
 from caseflip._model.result_data import ResultData
 
 SAVED_RESULTS = "investigation.partial"
+# The kind of read that is the user's or the setup's.
+FIXTURE = "harness"
 
 _KIND = {"kind": "caseflip investigation", "format": 1}
 
@@ -37,6 +39,8 @@ class SavedResults:
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self.entries: dict[Key, SavedResult] = {}
+        # What the versions read for those results. Each fact starts with its side, its kind and a name.
+        self.reads: set[tuple[str, ...]] = set()
         self._fingerprints: dict[str, Fingerprint] = {}
         advice = f"{path} holds what was paid for. To go on, run the same again."
         self._log = None if path is None else AppendLog(path, lambda: advice)
@@ -57,6 +61,10 @@ class SavedResults:
             for side, fingerprint in fingerprints.items()
             if side in self._fingerprints
         }
+        # The old version was given today's form of what the setup read.
+        if fixtures := [name for name in edited.get("new", ()) if ("new", FIXTURE, name, "") in self.reads]:
+            edited["old"] += fixtures
+        self.reads = {fact for fact in self.reads if not edited[fact[0]]}
         lost = sorted({part for side in {key.side for key in self.entries} for part in edited[side]})
         self.entries = {
             key: entry
@@ -70,13 +78,18 @@ class SavedResults:
         }
         if self._log:
             stored = {side: {"parts": one.parts, "loose": [*one.optional]} for side, one in self._fingerprints.items()}
-            self._log.start([_line(_KIND | {"marks": stored}), *starmap(_line_of, self.entries.items())])
+            first = _KIND | {"marks": stored, "reads": sorted(self.reads)}
+            self._log.start([_line(first), *starmap(_line_of, self.entries.items())])
         return lost
 
     def add(self, key: Key, entry: SavedResult) -> None:
         self.entries[key] = entry
         if self._log:
             self._log.append(_line_of(key, entry))
+
+    def add_reads(self, facts: Iterable[tuple[str, ...]]) -> None:
+        if self._log:
+            self._log.append(_line({"reads": sorted(facts)}))
 
     def remove(self) -> None:
         if self._log:
@@ -99,7 +112,11 @@ class SavedResults:
         if not _KIND.items() <= first.items():
             raise ValueError
         self._fingerprints = {side: Fingerprint(one["parts"], one["loose"]) for side, one in first["marks"].items()}
+        self.reads = set(map(tuple, first.get("reads", ())))
         for record in records:
+            if "reads" in record:
+                self.reads.update(map(tuple, record["reads"]))
+                continue
             result = ResultData(record["result"])
             if record["side"] not in self._fingerprints or "case" not in result.stored:
                 raise ValueError

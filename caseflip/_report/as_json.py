@@ -82,6 +82,7 @@ def _regressions(overview: Overview) -> dict[str, Any]:
         "worsened": list(map(asdict, comparison.worsened)),
         "scores": comparison.scores,
         "culprits": list(map(asdict, comparison.culprits)),
+        "untested": comparison.untested,
         "investigation": _investigation(comparison),
         "pass_counts": {pair.id: _counts(pair) for pair in comparison.shared if _is_uneven(pair)},
         "endings": {pair.id: endings for pair in comparison.pairs if any((endings := _endings(pair)).values())},
@@ -116,7 +117,10 @@ def _investigation(comparison: ComparisonData) -> dict[str, Any] | None:
         return None
     reran = rerun_ids(comparison)
     found = {name.replace(" ", "_"): reran.get(name, []) for name in ("confirmed", "dismissed", "left open")}
-    return found | {key: stored.get(key) for key in ("against", "max_runs", "spend", "reused", "not_isolated")}
+    return found | {
+        key: stored.get(key)
+        for key in ("against", "max_runs", "spend", "reused", "not_isolated", "set_edits", "assume_same")
+    }
 
 
 def _spending(costs: Costs) -> dict[str, Any]:

@@ -32,6 +32,9 @@ class SetFile:
 
     # Pins are relative to this.
     folder: Path = field(default_factory=Path.cwd)
+    # The file itself and how it was read, so that another version of it can be read alike.
+    path: Path | None = None
+    options: dict[str, Any] = field(default_factory=dict)
     # The file's other keys, such as a description, which `save` writes back.
     others: dict[str, Any] = field(default_factory=dict)
     # The ids whose `retired` says no. To `convert`, that differs from a blank.
@@ -189,6 +192,8 @@ def parse_set(
         cases = [Case(**case) for case in arguments]
     evalset = EvalSet(cases, name=records.name or path.stem, version=records.version, pins=records.pins)
     inner(evalset).folder = Path(os.path.abspath(path)).parent
+    inner(evalset).path = Path(os.path.realpath(path))
+    inner(evalset).options = {"encoding": encoding, "columns": columns, **fields}
     inner(evalset).others = records.others
     inner(evalset).fields_read = fields_read
     inner(evalset).said_running = frozenset(case["id"] for case in arguments if case["retired"] is False)

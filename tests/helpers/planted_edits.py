@@ -13,7 +13,7 @@ from repositories import commit, write
 import caseflip as cf
 from caseflip._investigate.versions import from_git
 from caseflip._investigate.versions.harness import Harness
-from caseflip._investigate.versions.processes import VersionFailed
+from caseflip._investigate.versions.version import VersionFailed
 from caseflip._model.case import case_digest, stored_case
 from caseflip._model.draft import Draft, of_case
 from caseflip._model.header import GraphShape, Header, SetInfo
@@ -209,7 +209,7 @@ def without_processes():
 
 
 @contextmanager
-def _version(order, warn):
+def _version(order, warn, see):
     answer = _import_answer(order.folder)
 
     def run(wanted, deliver):
@@ -220,7 +220,8 @@ def _version(order, warn):
 
     unset = dict.fromkeys(("retired", "pins", "scorers", "versions"), {})
     shape = {"set": SetInfo("", None, 0, ""), "graph": GraphShape({}, []), "target": {"answer": "answer"}}
-    yield SimpleNamespace(header=Header(name="", repeats=1, commit=None, **shape, **unset), harness=Harness(), run=run)
+    header = Header(name="", repeats=1, commit=None, **shape, **unset)
+    yield SimpleNamespace(header=header, harness=Harness(), run=run, environment={}, search_path=[])
 
 
 def _import_answer(folder):

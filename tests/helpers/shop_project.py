@@ -1,7 +1,7 @@
 """A support agent as a repository: a package under src/, a langgraph.json, a prompt in a file, and a model that varies.
 
 The environment steers it: SLIP is the chance of a wrong reply, CALLS a file that gets a line for each case that runs,
-and KILL a process group's death after that many lines.
+and KILL the death of the process PARENT after that many lines.
 """
 
 import json
@@ -126,13 +126,14 @@ SCORERS = [cf.scorers.contains()]
 
 def setup(case, repeat):
     tools.ORDERS.update({str(number): "shipped" for number in range(100)})
-    is_copy = "caseflip-" in tools.__file__
-    chance.seed(f"{os.environ.get('SEED')} {case.id} {repeat} {is_copy}")
+    is_old = Path(tools.__file__).parents[3].name == "old"
+    chance.seed(f"{os.environ.get('SEED')} {case.id} {repeat} {is_old}")
     if calls := os.environ.get("CALLS"):
         if len(Path(calls).read_text().splitlines()) == int(os.environ.get("KILL", -1)):
-            os.killpg(0, signal.SIGKILL)
+            os.kill(int(os.environ["PARENT"]), signal.SIGKILL)
+            signal.pause()
         with open(calls, "a") as file:
-            print(case.id, repeat, is_copy, file=file)
+            print(case.id, repeat, is_old, file=file)
     return {}
 """
 

@@ -44,7 +44,7 @@ def test_a_fault_outside_the_tracked_files_has_no_culprit(tmp_path):
     write(tmp_path, {"desk/prompts/new.txt": None})
     commit(tmp_path, {})
     logic = (tmp_path / "desk/logic.py").read_text()
-    commit(tmp_path, {"desk/logic.py": logic.replace('"done" if', '"done" if (case or "caseflip-" in __file__) and')})
+    commit(tmp_path, {"desk/logic.py": logic.replace('"done" if', '"done" if (case or HERE.parts[-3] == "old") and')})
     write(tmp_path, {"NOTES.md": "An innocent edit.\n"})
     with without_processes():
         diff = investigated(tmp_path)

@@ -70,9 +70,10 @@ def test_noise_alone_passes(shop):
 
 
 ON_A_SLOW_DISK = """
-import runpy, time
+import os, runpy, time
 from caseflip._investigate.saved_results import SavedResults
 
+os.environ["PARENT"] = str(os.getpid())
 add = SavedResults.add
 SavedResults.add = lambda *arguments: time.sleep(0.05) or add(*arguments)
 runpy.run_module("caseflip", run_name="__main__")

@@ -5,19 +5,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from caseflip._base.errors import EvalError, listing, suggestion
-from caseflip._base.jsonform import Json
-from caseflip._base.text import Sentence, as_text
+from caseflip._base.text import Sentence
 from caseflip._compare.aspects import PASSING, side_aspects
 from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.pairs import Pair
-from caseflip._compare.verdict.change import disclosures
+from caseflip._compare.verdict.change import by_change, disclosures, lifted_labels
 from caseflip._compare.verdict.cost_limits import by_cost_and_path
 from caseflip._compare.verdict.drop_limits import by_accuracy, by_score
 from caseflip._compare.verdict.findings import Finding, Status, about, finding
 from caseflip._compare.verdict.gaps import gaps
 from caseflip._compare.verdict.gate import Gate
+from caseflip._compare.verdict.labels import labels_of
 from caseflip._compare.verdict.recorded_turns import by_recorded_turns, untested
-from caseflip._scorers.expectations import PARTS
 
 EXIT_CODES = {"pass": 0, "fail": 1, "undecided": 3}
 
@@ -56,6 +55,7 @@ def decide(comparison: ComparisonData, gate: Gate) -> Verdict:
         *_by_protection(comparison, protected, gate.allow_broken),
         *by_cost_and_path(comparison, gate),
         *by_recorded_turns(comparison),
+        *by_change(comparison, gate),
         *gaps(comparison, gate.allow_broken, protected),
     ]
     order: list[Status] = ["fail", "undecided", "pass"]
@@ -94,7 +94,7 @@ def _protected(comparison: ComparisonData, protect: frozenset[str]) -> set[str]:
     if not protect:
         return set()
     labels = {pair.id: _labels(pair) for pair in comparison.pairs}
-    known = set().union(*labels.values())
+    known = set().union(*labels.values(), *lifted_labels(comparison).values())
     # A slip here would protect nothing and say nothing.
     if unknown := sorted(protect - known):
         raise EvalError(f"No case has the tag or expected label {listing(unknown)}.{suggestion(unknown[0], known)}")
@@ -119,16 +119,7 @@ def _did_worse(comparison: ComparisonData, pair: Pair) -> bool:
 def _labels(pair: Pair) -> set[str]:
     """From both runs, so that removing a tag does not lift its protection."""
     cases = [result.case for result in (*pair.old[:1], *pair.new[:1])]
-    return {label for case in cases for label in (*case.tags, *_labels_in(case.expected))}
-
-
-def _labels_in(expected: Json) -> list[str]:
-    if isinstance(expected, dict):
-        # The parts for other scorers hold names of nodes and tools, which are no labels.
-        expected = [value for key, value in expected.items() if key == "answer" or key not in PARTS]
-    if isinstance(expected, list):
-        return [label for item in expected for label in _labels_in(item)]
-    return [as_text(expected)]
+    return {label for case in cases for label in labels_of(case.tags, case.expected)}
 
 
 def _may_be_noise(comparison: ComparisonData) -> bool:

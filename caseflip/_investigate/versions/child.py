@@ -1,9 +1,9 @@
 """The process that loads one version from a folder, and runs the cases that its parent asks for."""
 
+import ctypes
 import os
 import pickle
 import queue
-import shutil
 import signal
 import socket
 import sys
@@ -18,10 +18,12 @@ from typing import Any, BinaryIO, NoReturn
 from caseflip._base.errors import EvalError, EvalWarning
 from caseflip._base.jsonform import describe_error
 from caseflip._graph.target import Target
-from caseflip._investigate.versions.harness import Harness, describe_harness, install_harness
-from caseflip._investigate.versions.recipe import HARNESS, Recipe, file_in, unpacked
+from caseflip._investigate.versions.harness import Harness, describe_harness
+from caseflip._investigate.versions.recipe import Recipe, file_in, unpacked
 from caseflip._investigate.versions.relocating import Relocation
+from caseflip._investigate.versions.transplanting import install_harness
 from caseflip._investigate.versions.version import Wanted, local_version
+from caseflip._investigate.versions.watching import Watcher
 from caseflip._model.result_data import ResultData
 from caseflip._replay import Cassette
 from caseflip._run.targets import target_named
@@ -32,6 +34,7 @@ from caseflip._usercode.project import split_project
 # The parent's reply to each result.
 STORED = "stored"
 _SECONDS_TO_CLOSE = 15
+_SET_CHILD_SUBREAPER = 36
 # The parent scores, since a scorer must not use the old version's modules.
 _UNSCORED = Builtin("unscored", 1, {}, lambda case, result: True)
 
@@ -41,19 +44,29 @@ class Order:
     """`settings` and `conditions` are pickles, which may name the project's classes. They are opened later."""
 
     recipe: Recipe
+    # The graph's names, of which the first that loads is taken.
+    references: list[str]
     settings: bytes
     conditions: bytes
     root: Path
     folder: Path
     cassette: Cassette | None
-    # None for today's version, which finds it out.
+    # None for today's version, which finds it out for these parts of its Target.
     harness: Harness | None
+    parts: tuple[str, ...]
+    # The packages to look out for. None where nothing that the version reads is of interest.
+    packages: list[str] | None
+    # Whether this is another Python than the one whose search path the recipe has.
+    is_other_python: bool = False
 
 
-def serve_forks(control: int, scratch: str) -> NoReturn:
+def serve_forks(control: int) -> NoReturn:
     """Fork for each connection that the parent sends. Importing LangGraph takes longer than most versions run."""
     _detach()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    # A program that outlives its version becomes a child of this process, where the janitor finds it.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with socket.socket(fileno=control) as parent:
         while connections := socket.recv_fds(parent, 1, 1)[1]:
             if os.fork() == 0:
@@ -64,8 +77,6 @@ def serve_forks(control: int, scratch: str) -> NoReturn:
     # With that signal ignored, this returns when every version has ended.
     with suppress(ChildProcessError):
         os.wait()
-    # A parent that was killed could not remove its copy of the project.
-    shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
 
 
@@ -78,8 +89,14 @@ def serve_pipes() -> NoReturn:
 
 def _detach() -> None:
     """Ctrl-C is the parent's to handle, and what a graph prints is no result."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, lambda *_: None)
     os.dup2(2, 1)
+
+
+def _interrupt_once(*_: Any) -> NoReturn:
+    """A second signal must not cut a teardown short."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 class _Child:
@@ -95,9 +112,10 @@ class _Child:
         self._is_dismissed = False
         self._harness = Harness()
         self._environment: dict[str, str] = {}
+        self._watcher: Watcher | None = None
 
     def serve(self) -> NoReturn:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, _interrupt_once)
         threading.Thread(target=self._listen, daemon=True).start()
         warnings.showwarning = self._warn
         try:
@@ -135,11 +153,14 @@ class _Child:
         recipe = order.recipe
         os.environ.clear()
         os.environ.update(recipe.environment)
-        relocation = Relocation(order.root, order.folder)
-        relocation.enter(recipe.working_folder, recipe.search_path, recipe.entry)
+        self._relocation = relocation = Relocation(order.root, order.folder)
+        search_path = [*recipe.own_search_path, *sys.path] if order.is_other_python else recipe.search_path
+        relocation.enter(recipe.working_folder, search_path, recipe.entry)
+        self._watcher = None if order.packages is None else Watcher(order.folder, order.packages)
         conditions = _explained(unpacked, order.conditions, what="The set's cases do not load")
         with local_version(lambda: self._load(order, relocation), conditions, _UNSCORED, order.cassette) as version:
             relocation.check()
+            self._tell_reads()
             self._send("ready", (version.header, self._harness, self._environment, sys.path))
             wanted: Wanted
             while wanted := self._requests.get():
@@ -150,24 +171,32 @@ class _Child:
 
     def _hand_over(self, result: ResultData) -> None:
         """Waits until it is stored: a kill would lose results that were still on their way, and they are paid for."""
-        self._send("result", result.stored)
+        self._tell_reads()
+        self._send("result", self._relocation.as_from_root(result).stored)
         if not self._is_dismissed:
             self._receipts.acquire()
 
+    def _tell_reads(self) -> None:
+        if self._watcher:
+            self._send("seen", self._watcher.news(self._harness))
+
     def _load(self, order: Order, relocation: Relocation) -> Target:
         recipe = order.recipe
-        reference = _moved(recipe.reference, recipe, relocation)
-        loaded = target_named(reference)
+        reference, loaded = _first_to_load([_moved(one, recipe, relocation) for one in order.references])
         self._environment = dict(os.environ)
         settings = _explained(unpacked, order.settings, what="The Target's settings do not load")
         if order.harness is not None:
-            harness = _explained(install_harness, order.harness, loaded, relocation, what="Today's user or setup fails")
-            return replace(loaded, **settings, **harness)
+            self._harness, what = order.harness, "Today's user or setup fails"
+            parts = _explained(install_harness, self._harness, loaded, relocation, what=what)
+            # An old Target must not let a tool run for real that today's does not.
+            return replace(loaded, **parts | settings | {"live_tools": self._harness.live_tools})
         # `target_named` gives a copy, which no file holds.
         held = loaded if split_project(reference) else load_object(reference)
+        agent = relocation.own_files()
         named = {part: load_object(_moved(text, recipe, relocation)) for part, text in recipe.named.items()}
         target = replace(loaded, **settings, **named)
-        self._harness = describe_harness(target, held, [part for part in HARNESS if part not in settings], order.root)
+        wanted = [part for part in order.parts if part not in settings]
+        self._harness = describe_harness(target, held, wanted, order.folder, agent)
         return target
 
     def _warn(self, message: Warning | str, category: type[Warning], *where: Any, **named: Any) -> None:
@@ -180,6 +209,16 @@ class _Child:
         with self._sending, suppress(OSError):
             self._writer.write(pickle.dumps((kind, content)))
             self._writer.flush()
+
+
+def _first_to_load(references: list[str]) -> tuple[str, Target]:
+    errors = []
+    for reference in references:
+        try:
+            return reference, target_named(reference)
+        except EvalError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _moved(reference: str, recipe: Recipe, relocation: Relocation) -> str:

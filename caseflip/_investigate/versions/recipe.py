@@ -15,12 +15,14 @@ import cloudpickle
 
 from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import describe_error
-from caseflip._base.ownership import own_modules
+from caseflip._base.ownership import is_installed, own_modules
 from caseflip._graph.target import Target
 from caseflip._usercode.project import split_project
 
 # The parts of a Target that belong to the eval, so that every version gets today's.
 HARNESS = ("user", "setup")
+# An old graph that is no Target gets all of them.
+SETTINGS = tuple(one.name for one in fields(Target) if one.name != "graph")
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Recipe:
                 "To run an old version from git, caseflip must know which file makes this graph, and no imported "
                 'file holds it under a name. Pass it as text, such as "agent.py:graph".'
             )
-        settings = {one.name: getattr(target, one.name) for one in fields(target) if one.name != "graph"}
+        settings = {name: getattr(target, name) for name in SETTINGS}
         named = {part: found for part in HARNESS if settings[part] and (found := reference_to(settings[part]))}
         return cls(reference, {name: value for name, value in settings.items() if name not in named}, named)
 
@@ -54,6 +56,17 @@ class Recipe:
     def entry(self) -> Path:
         """The file that the reference names, or the working folder for `module:NAME`."""
         return Path(self.working_folder, file_in(self.reference) or "").resolve()
+
+    @property
+    def own_search_path(self) -> list[str]:
+        """Without the folders of the Python that runs this."""
+        return [place for place in self.search_path if not is_installed(place) and not place.endswith(".zip")]
+
+    def with_hash_seed(self, seed: int) -> "Recipe":
+        """The order of a set may decide an answer. The user's own seed stays."""
+        if self.environment.get("PYTHONHASHSEED", "").isdigit():
+            return self
+        return replace(self, environment=self.environment | {"PYTHONHASHSEED": str(seed)})
 
     def without_settings(self) -> "Recipe":
         return replace(self, settings={})

@@ -2,8 +2,11 @@
 
 import json
 import os
+import pickle
+import re
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -15,43 +18,53 @@ from urllib.parse import urlparse
 from urllib.request import url2pathname
 
 from caseflip._base.errors import EvalError
+from caseflip._base.jsonform import Json
 from caseflip._base.ownership import is_installed
+from caseflip._model.draft import Draft
+from caseflip._model.result_data import ResultData
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 class Relocation:
-    """`root` is the working tree. `folder` holds the version to run, and is `root` itself for today's."""
+    """`root` is the working tree. `folder` is the copy that holds the version to run."""
 
     def __init__(self, root: Path, folder: Path) -> None:
         self.root, self.folder = root, folder
         self._sources: list[Path] = []
         self._installed: set[str] = set()
+        self._own_path, self._started = re.compile(re.escape(str(folder)) + r"""([^\s"',;)]*)"""), time.time()
 
     def enter(self, working_folder: str, search_path: Sequence[str], entry: Path) -> None:
         """`entry` is the file or folder that the user named, in the working tree."""
         os.makedirs(here := self.moved(working_folder), exist_ok=True)
         os.chdir(here)
         sys.path[:] = [self.moved(os.path.join(working_folder, place)) for place in search_path]
-        if self.folder != self.root:
-            # For the programs that the agent starts, such as an MCP server.
-            inherited = [self.moved(place) for place in os.environ.get("PYTHONPATH", "").split(os.pathsep) if place]
-            own = [place for place in sys.path if Path(place).is_relative_to(self.folder)]
-            os.environ |= {"PYTHONPATH": os.pathsep.join(dict.fromkeys(inherited + own)), "PWD": here}
+        # For the programs that the agent starts, such as an MCP server.
+        os.environ |= {"PYTHONPATH": self.python_path(os.environ, sys.path), "PWD": here}
+        self._sources = self.sources(entry)
+        sys.dont_write_bytecode = True
+        sys.path_importer_cache.clear()
+        sys.meta_path.insert(0, self)
+
+    def python_path(self, environment: Mapping[str, str], search_path: Iterable[str]) -> str:
+        inherited = [self.moved(place) for place in environment.get("PYTHONPATH", "").split(os.pathsep) if place]
+        own = [place for place in map(self.moved, search_path) if Path(place).is_relative_to(self.folder)]
+        return os.pathsep.join(dict.fromkeys(inherited + own))
+
+    def sources(self, entry: Path) -> list[Path]:
+        """The folders of the copy that may hold the project's packages."""
         projects = [place for place in (entry, *entry.parents) if any((place / n).is_file() for n in _PROJECT_FILES)]
         for project, names in self._installations():
             projects.append(project)
             self._installed |= names
         inside = [project for project in projects if project.is_relative_to(self.root)]
-        self._sources = [Path(self.moved(str(place))) for project in inside for place in (project / "src", project)]
-        sys.dont_write_bytecode = True
-        sys.path_importer_cache.clear()
-        sys.meta_path.insert(0, self)
+        return [Path(self.moved(str(place))) for project in inside for place in (project / "src", project)]
 
     def moved(self, place: str) -> str:
         """Where a path of the working tree is in this version. Any other path stays."""
         path = Path(os.path.realpath(place))
-        if not path.is_relative_to(self.root) or is_installed(str(path)):
+        if not path.is_relative_to(self.root) or is_installed(str(path)) or path.is_relative_to(self.folder):
             return place
         return str(self.folder / path.relative_to(self.root))
 
@@ -83,7 +96,7 @@ class Relocation:
             if folders and (moved := list(map(self.moved, folders))) != list(folders):
                 spec.submodule_search_locations = moved
             return spec
-        if self.folder == self.root or (origin := self.moved(spec.origin)) == spec.origin:
+        if (origin := self.moved(spec.origin)) == spec.origin:
             return spec
         # A module may have become a package since, or the other way round.
         beside = Path(origin).parents[1 if folders else 0]
@@ -102,6 +115,27 @@ class Relocation:
                     tops = {file.parts[0].removesuffix(".py") for file in distribution.files or ()}
                     yield project, {top for top in tops if top.isidentifier() and not top.startswith("_")}
 
+    def as_from_root(self, result: ResultData) -> ResultData:
+        """A document's source or an error must not differ between the versions only by the folder of their copies."""
+        if os.fsencode(self.folder) not in pickle.dumps(result.stored):
+            return result
+        (draft := Draft.of(result)).rewrite_texts(self._rooted)
+        return draft.result
+
+    def _rooted(self, form: Json) -> Json:
+        if isinstance(form, dict):
+            return {name: self._rooted(item) for name, item in form.items()}
+        if isinstance(form, list):
+            return list(map(self._rooted, form))
+        return self._own_path.sub(self._in_root, form) if isinstance(form, str) else form
+
+    def _in_root(self, found: re.Match[str]) -> str:
+        with suppress(OSError, ValueError):
+            # A scorer may open what the agent has written.
+            if os.stat(found[0].rstrip(".")).st_mtime > self._started:
+                return found[0]
+        return f"{self.root}{found[1]}"
+
     def own_files(self) -> list[Path]:
         return [path for _, path in _loaded() if path.is_relative_to(self.folder) and not is_installed(str(path))]
 
@@ -112,12 +146,6 @@ class Relocation:
                 raise EvalError(
                     f'The module "{name}" came from {path}, a copy that was installed from this repository, and '
                     "caseflip cannot find its source. Install the project with `pip install -e`."
-                )
-            # A link to an ignored file leads to the same file in both versions.
-            if os.path.realpath(self.moved(str(path))) != os.path.realpath(path):
-                raise EvalError(
-                    f'The module "{name}" came from {path}, which is today\'s file. '
-                    "Import it by its name, or by a path that starts from __file__."
                 )
         if not self.own_files():
             raise EvalError(f"None of the graph's code came from {self.root}. Name the graph by its file there.")

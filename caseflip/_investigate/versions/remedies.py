@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from caseflip._base.errors import EvalError, suggestion
+from caseflip._investigate.git import Repository
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,11 @@ class Remedies:
         if given := [name for name, value in vars(self).items() if value]:
             raise EvalError(f'{given[0]} needs a git revision, such as against="main". Two graphs have no files.')
 
-    def assumed_in(self, root: Path, files: Collection[str]) -> list[str]:
-        """`assume_same` from the repository's root. `files` are those of both versions."""
+    def assumed_in(self, repository: Repository, commit: str) -> list[str]:
+        """`assume_same` from the repository's root. `commit` is the old version."""
+        files = {*repository.tracked(), *repository.stored(commit)} if self.assume_same else set()
         known = {str(folder) for name in files for folder in PurePosixPath(name).parents}.union(files)
-        return sorted({_from_root(path, root, known) for path in self.assume_same})
+        return sorted({_from_root(path, repository.root, known) for path in self.assume_same})
 
 
 def _text(option: str, path: Any) -> str:

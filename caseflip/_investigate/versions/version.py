@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import digest, exact_json_form
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._model.case import Case
@@ -19,6 +20,10 @@ from caseflip._usercode.code_parts import GRAPH, code_parts
 # Ids, each with the number of its repeat.
 Wanted = Sequence[tuple[str, int]]
 Deliver = Callable[[ResultData], None]
+
+
+class VersionFailed(EvalError):
+    """The version does not load, or its process ended."""
 
 
 @dataclass(frozen=True)

@@ -1,163 +1,107 @@
-"""A temporary copy of the project: first the old version, and later any mix of the old and today's."""
+"""The two temporary copies that versions run in. The old one later shows any mix of the two versions."""
 
-import filecmp
-import itertools
-import os
-import shutil
-from collections.abc import Iterable, Sequence, Set
-from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from pathlib import Path
 
-from caseflip._base.errors import EvalError
 from caseflip._base.fingerprint import file_digest
-from caseflip._investigate.edits import ChangedFile, Edit
-from caseflip._investigate.git import Repository
-
-# An ignored file or folder up to this size is copied, so that what one version writes there does not reach the other.
-_MOST_COPIED_BYTES = 20 * 10**6
-_MOST_COPIED_FILES = 500
-# What a run leaves behind is no edit, even where git does not ignore it.
-_LITTER = (".pyc", ".log", ".out", ".partial", ".lock")
+from caseflip._investigate.edits import ChangedFile, Edit, changed_files
+from caseflip._investigate.versions.preparing import Preparation
+from caseflip._investigate.versions.roles import is_settings
+from caseflip._investigate.versions.snapshot import Snapshot
+from caseflip._investigate.versions.surroundings import Entries, Surroundings, beside
+from caseflip._investigate.versions.tree import Link, Text, Tree, covers, entry_of, folders_of
+from caseflip._usercode.loading import load_object
 
 
 class Workspace:
-    """`outputs` are the files that the investigation itself writes."""
+    """`prepare` runs the user's `command` in the copy of a side, or of the search if given None."""
 
-    def __init__(self, repository: Repository, commit: str, scratch: Path, outputs: Sequence[Path]) -> None:
-        self.root = repository.root
-        self.copy = scratch / "copy" / self.root.name
-        self._kept = scratch / "kept"
-        self._outputs = outputs
-        self._old = set(repository.copy_out(commit, self.copy))
-        self._new = {name for name in repository.working_files() if name in self._old or not self._is_litter(name)}
-        self._ignored = [name for name in repository.ignored() if not self._is_litter(name)]
-        self._tracked = self._old | set(repository.tracked())
-        names = (name for name in self._old | self._new if self.root / name not in outputs)
-        self._changed = sorted(name for name in names if not self._is_same(name))
-        self.adopted: list[str] = []
-        self._shown: dict[str, bytes | Path | None] = {}
-        for name in self._ignored:
-            self._share(name)
+    def __init__(
+        self,
+        root: Path,
+        snapshot: Snapshot,
+        scratch: Path,
+        outputs: Collection[str],
+        command: str | None,
+        prepare: Callable[[str | None], None],
+    ) -> None:
+        self.root, self.snapshot = root, snapshot
+        self.copies = {side: Tree(scratch / side / root.name) for side in ("new", "old")}
+        self.surroundings = Surroundings(root, snapshot.ignored, {*snapshot.old, *snapshot.new, *outputs}, command)
+        self.preparation = Preparation(self.surroundings, prepare) if command else None
+        # Files that belong to the eval and not to the agent, so that every version has today's form.
+        self.adopted: set[str] = set()
+        self._aliases: dict[str, Text] = {}
 
-    @property
-    def is_unchanged(self) -> bool:
-        return not self._changed
+    def build(self) -> None:
+        sides = {"new": self.snapshot.new, "old": self.snapshot.old}
+        files = {side: self._placed(sides[side]) for side in sides}
+        if self.preparation:
+            for side, copy in self.copies.items():
+                self.preparation.discover(side, copy, files[side])
+        for side, copy in self.copies.items():
+            self._fill(side, copy, files[side])
 
-    def lacks(self, name: str) -> bool:
-        return not os.path.lexists(self.copy / name)
+    def watched(self, names: Iterable[str]) -> list[str]:
+        """Of a copy's files, those that changed and those that no commit holds. What reads the rest is no news."""
+        kept = self.snapshot
+        return [name for name in names if kept.old.get(name) != kept.new.get(name) or name not in kept.new]
 
-    def adopt(self, names: Iterable[str]) -> None:
-        """Give every version today's form of these files: they belong to the eval, and not to the agent."""
-        for name in set(names) & set(self._changed) & self._new:
-            _place(self.root / name, self.copy / name)
-            self._changed.remove(name)
-            self.adopted.append(name)
-
-    def old_form_of(self, path: Path) -> Path | None:
-        """Where the old version has other contents for a file of the working tree."""
-        name = path.relative_to(self.root).as_posix() if path.is_relative_to(self.root) else None
-        return self.copy / name if name and name in self._old and not self._is_same(name) else None
-
-    def digests(self) -> dict[str, str | None]:
-        """Of each of today's files that differs from the old one."""
-        return {name: _entry_digest(self.root / name) for name in [*self._changed, *self.adopted]}
-
-    def may_be_made_by_a_run(self) -> list[str]:
-        return [name for name in self._changed if name not in self._tracked and not name.endswith(".py")]
+    def is_given(self, name: str) -> bool:
+        """Whether it is a file that git ignores, of which both copies got the user's."""
+        given = self.preparation.given if self.preparation else self.surroundings.ignored
+        if name in self.snapshot.old or name in self.snapshot.new or covers(self.surroundings.environments, name):
+            return False
+        links = (isinstance(given.get(place), Link) for place in (name, *folders_of(name)))
+        return isinstance(given.get(name), Path) or (any(links) and (self.root / name).exists())
 
     def settings_digests(self) -> dict[str, str | None]:
         """Of the ignored .env files, which often name the model."""
-        names = [name for name in self._ignored if PurePosixPath(name).name.startswith(".env")]
-        return {name: _entry_digest(self.root / name) for name in names}
+        return {name: file_digest(self.root / name) for name in self.snapshot.ignored if is_settings(name)}
+
+    def adopt(self, names: set[str], renamed: set[str]) -> None:
+        """Give the old version today's form of these files and no others, and today's name for the `renamed` modules."""
+        kept, copy = self.snapshot, self.copies["old"]
+        for name in self.adopted - names - kept.old.keys():
+            copy.remove(name)
+        files = {name: kept.new[name] for name in names - self.adopted}
+        files |= {name: kept.old[name] for name in self.adopted - names if name in kept.old}
+        aliases = {name: _alias(name, copy.root / kept.renamed[name]) for name in renamed - self._aliases.keys()}
+        for name, entry in self._placed(aliases | files).items():
+            copy.put(name, entry)
+        self.adopted, self._aliases = set(names), self._aliases | aliases
 
     def changed_files(self) -> list[ChangedFile]:
-        """Both forms of each are set aside now, since the user may go on editing and the copy will be rewritten."""
-        return [
-            ChangedFile(
-                name,
-                self._keep(self.copy, name, "old") if name in self._old else None,
-                self._keep(self.root, name, "new") if name in self._new else None,
-            )
-            for name in self._changed
-        ]
+        """What the search may undo."""
+        kept = self.snapshot
+        names = set(kept.changed) - self.adopted - {kept.renamed.get(name) for name in self.adopted}
+        return changed_files(sorted(names), kept.old, kept.new, kept.renamed)
 
     def show(self, files: Sequence[ChangedFile], undone: Set[Edit]) -> None:
-        """Make the copy today's version with these edits undone."""
-        contents = {file.name: file.without(undone) for file in files}
-        # Removals first: a file may take the place of a folder.
-        for name in sorted(contents, key=lambda name: contents[name] is not None):
-            if name not in self._shown or self._shown[name] != contents[name]:
-                self._write(self.copy / name, contents[name])
-        self._shown = contents
+        """Make the old copy today's version with these edits undone."""
+        mix: dict[str, Path | Text] = dict(self.snapshot.new)
+        for file in files:
+            mix.pop(file.name, None)
+            content, is_executable = file.without(undone), file.is_executable_without(undone)
+            if content is not None:
+                mix[file.name_without(undone)] = content if isinstance(content, Path) else Text(content, is_executable)
+        self._fill(None, self.copies["old"], self._placed({**self._aliases, **mix}))
 
-    def _write(self, path: Path, content: bytes | Path | None) -> None:
-        if content is None:
-            with suppress(OSError):
-                path.unlink()
-                # Python would take an empty folder for a package.
-                for folder in itertools.takewhile(lambda folder: folder != self.copy, path.parents):
-                    folder.rmdir()
-            return
-        if not path.parent.resolve().is_relative_to(self.copy):
-            raise EvalError(f"{path.parent.relative_to(self.copy)} is a link out of the copy.")
-        if isinstance(content, Path):
-            _place(content, path)
+    def _placed(self, files: Mapping[str, Path | Text]) -> Entries:
+        entries = {name: entry_of(file) if isinstance(file, Path) else file for name, file in files.items()}
+        return self.surroundings.placed(entries)
+
+    def _fill(self, side: str | None, copy: Tree, files: Entries) -> None:
+        if self.preparation:
+            self.preparation.build(side, copy, files)
         else:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-
-    def _keep(self, folder: Path, name: str, side: str) -> Path:
-        _place(folder / name, kept := self._kept / side / name)
-        return kept
-
-    def _is_litter(self, name: str) -> bool:
-        is_output = self.root / name in self._outputs
-        return is_output or name.endswith(_LITTER) or "__pycache__" in PurePosixPath(name).parts
-
-    def _is_same(self, name: str) -> bool:
-        old, new = self.copy / name, self.root / name
-        if name not in self._old or name not in self._new:
-            # A file that git has stopped tracking, and now ignores, was not deleted.
-            return name in self._old and new.is_file()
-        if old.is_symlink() or new.is_symlink():
-            return _entry_digest(old) == _entry_digest(new)
-        return filecmp.cmp(old, new, shallow=False)
-
-    def _share(self, name: str) -> None:
-        source, target = self.root / name, self.copy / name
-        if os.path.lexists(target):
-            if source.is_dir() and target.is_dir() and not target.is_symlink():
-                for inner in source.iterdir():
-                    self._share(f"{name}/{inner.name}")
-            return
-        # A link in the old version may lead back into the working tree, where nothing may be made.
-        if not target.parent.resolve().is_relative_to(self.copy) or not (source.is_file() or source.is_dir()):
-            return
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if source.is_symlink() or not _is_small(source):
-            # Windows lets few users make links.
-            with suppress(OSError):
-                target.symlink_to(source, target_is_directory=source.is_dir())
-                return
-        # What cannot be read here, the agent cannot read either.
-        with suppress(OSError):
-            if source.is_dir():
-                shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
-            else:
-                shutil.copy2(source, target)
+            copy.show(beside(files, self.surroundings.ignored))
 
 
-def _is_small(path: Path) -> bool:
-    entries = [path, *itertools.islice(path.rglob("*"), _MOST_COPIED_FILES)] if path.is_dir() else [path]
-    return len(entries) <= _MOST_COPIED_FILES and sum(entry.lstat().st_size for entry in entries) <= _MOST_COPIED_BYTES
-
-
-def _place(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # Never written through: the target may be a link.
-    target.unlink(missing_ok=True)
-    shutil.copy2(source, target, follow_symlinks=False)
-
-
-def _entry_digest(path: Path) -> str | None:
-    return os.readlink(path) if path.is_symlink() else file_digest(path)
+def _alias(name: str, old: Path) -> Text:
+    """A module that stands for the old one, so that today's setup and the old agent share its state."""
+    source = f"import sys\nfrom {load_object.__module__} import load_object\n"
+    source += f"_old = sys.modules[load_object({f'{old}:__name__'!r})]\n"
+    # The old package itself would import its modules a second time, under today's names.
+    source += "__getattr__ = _old.__getattribute__" if name.endswith("__init__.py") else "sys.modules[__name__] = _old"
+    return Text(source.encode(), False)
