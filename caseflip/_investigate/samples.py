@@ -46,6 +46,7 @@ class Samples:
         self._scorers_digest = digest(identities)
         self._earlier = set(saved.entries)
         self._used: dict[Key, str] = {}
+        self.borrowed: set[Key] = set()
         self._stage = ""
         self._bar: Any = None
 
@@ -76,15 +77,27 @@ class Samples:
 
         if missing:
             source.run(missing, keep)
-        if unscored := [key for key in keys if self._saved.entries[key].scorers != self._scorers_digest]:
-            self._score(unscored, source.cassette)
-        self._used |= dict.fromkeys(keys, self._stage)
+        self._score_any_unscored(keys, source.cassette)
+        self._used |= {key: self._stage for key in keys if key not in self.borrowed}
         return [self._saved.entries[key].result for key in keys]
 
-    def _score(self, keys: list[Key], cassette: Cassette | None) -> None:
-        with open_cassette(cassette) as session:
-            for key, result in self._each_scored(keys, session):
-                self._saved.add(key, SavedResult(result, self._scorers_digest))
+    def borrow(self, source: Supplier, results: Iterable[tuple[ResultData, bool]]) -> None:
+        """Take results that were paid for elsewhere, each with whether its scores are today's."""
+        for result, is_scored in results:
+            self.borrowed.add(key := Key(source.side, source.undone, result.id, result.repeat))
+            if key not in self._saved.entries:
+                self._saved.add(key, SavedResult(result, self._scorers_digest if is_scored else ""))
+        self._score_any_unscored(sorted(self.borrowed), source.cassette)
+        # A scorer may need what an older run did not keep.
+        for key in [key for key in self.borrowed if self._saved.entries[key].result.unmeasured]:
+            self.borrowed.remove(key)
+            del self._saved.entries[key]
+
+    def _score_any_unscored(self, keys: list[Key], cassette: Cassette | None) -> None:
+        if unscored := [key for key in keys if self._saved.entries[key].scorers != self._scorers_digest]:
+            with open_cassette(cassette) as session:
+                for key, result in self._each_scored(unscored, session):
+                    self._saved.add(key, SavedResult(result, self._scorers_digest))
 
     def _each_scored(self, keys: list[Key], session: Any) -> Iterator[tuple[Key, ResultData]]:
         def scored(key: Key) -> tuple[Key, ResultData]:

@@ -58,6 +58,8 @@ class Header:
     # The first release stored none of the fields below, so None means unknown.
     # A digest for each part of the user's code. Which files a process happens to have imported is no difference.
     code: dict[str, str] | None = field(default=None, compare=False)
+    # The tracked files that differed from `commit`. Before 0.3, and outside a repository, it is unknown.
+    uncommitted: list[str] | None = field(default=None, compare=False)
     # What tells the Target's user from another. None also where it has none.
     user: Identity | None = None
     # `own`, or `added` where the graph had none and a conversation needed one.

@@ -37,11 +37,15 @@ def edit_of(change: SetupChange) -> ShownEdit:
 
 
 def blames(comparison: ComparisonData) -> Iterator[ShownCulprit]:
-    for ids, culprits in groupby(comparison.culprits, lambda culprit: culprit.ids):
+    for (ids, counter), culprits in groupby(comparison.culprits, lambda culprit: (culprit.ids, culprit.counter)):
         edits = [
             ShownEdit(_place(culprit), _shown(culprit.patch.removesuffix("\n").split("\n"))) for culprit in culprits
         ]
         undone = "this edit" if len(edits) == 1 else f"these {len(edits):,} edits"
+        if counter:
+            tried = f"{counted(len(ids), 'case')} where it rose most"
+            yield ShownCulprit(f"{counter} rose. Undoing {undone} takes back most of the rise, in {tried}", edits, ids)
+            continue
         cases = "it" if len(ids) == 1 else "both" if len(ids) == 2 else f"all {len(ids):,}"
         # A worsened case may have failed before, too.
         verbs = ("broke", "pass again") if set(ids) <= set(comparison.newly_broken) else ("got worse", "recover")

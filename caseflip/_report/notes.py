@@ -74,6 +74,15 @@ def investigation_sentences(comparison: ComparisonData) -> Iterator[str]:
         yield f"Reruns: {', '.join(f'{len(ids):,} {verdict}' for verdict, ids in reran.items() if ids)}."
     if unexplained := investigation.get("not_isolated"):
         yield Sentence("No edit was isolated for ", named(*unexplained["ids"]), f". {unexplained['why']}")
+    if rises := investigation.get("rises_not_isolated"):
+        yield f"No edit was isolated for the rise in {' or '.join(rises)}."
+    if baseline := investigation.get("baseline"):
+        unseen = "settings and environment" if baseline["known_clean"] else "settings, environment and uncommitted edits"
+        yield Sentence(
+            f"The old version's first pass took {counted(baseline['results'], 'result')} from ",
+            named(baseline["name"]),
+            f". That run's {unseen} could not be checked.",
+        )
     stages = {"first_pass": "in the first pass", "confirming": "to confirm", "bisecting": "to find the edit"}
     spent = [(investigation.get("spend", {}).get(stage), words) for stage, words in stages.items()]
     if parts := [f"{_runs_and_tokens(its)} {words}" for its, words in spent if its and its["runs"]]:

@@ -1,6 +1,7 @@
 """Finding out what a run's header says."""
 
 import functools
+import os
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
@@ -28,7 +29,7 @@ def set_fields(evalset: EvalSet, fingerprints: Mapping[str, str], scorers: dict[
 
 
 def surroundings() -> dict[str, Any]:
-    return {"versions": dict(_versions()), "commit": _git_commit()}
+    return {"versions": dict(_versions()), **checkout_state(Path())}
 
 
 @functools.cache
@@ -40,8 +41,14 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _git_commit() -> str | None:
+def checkout_state(folder: Path) -> dict[str, Any]:
+    """The header's `commit` and `uncommitted`."""
     try:
-        return git(Path(), "rev-parse", "HEAD").decode().strip()
+        status = git(folder, "status", "--porcelain=v2", "--branch", "-z", "--untracked-files=no", "--no-renames")
     except EvalError:
-        return None
+        return {"commit": None}
+    first, *entries = os.fsdecode(status).split("\0")
+    commit = first.removeprefix("# branch.oid ")
+    # A path follows 8 fields, or 10 where a merge left a conflict.
+    edited = [entry.split(" ", 8 if entry[0] == "1" else 10)[-1] for entry in entries if entry[:1] in ("1", "u")]
+    return {"commit": None} if commit == "(initial)" else {"commit": commit, "uncommitted": edited}

@@ -18,6 +18,7 @@ from caseflip._model.run_data import RunData
 
 Resume = bool | Literal["errors"]
 
+_MADE_BY = ("commit", "uncommitted", "code", "versions", "replayed", "replayed_tools")
 # The first release stored no digests of the code, so its commit stands for them.
 _COMMIT = "the commit"
 
@@ -37,7 +38,7 @@ def reuse(
     else:
         # Nothing runs, so the run is still wholly that of the earlier code.
         edited = sorted(_edits(_code_of(old), header))
-        made_by = {name: getattr(old, name) for name in ("commit", "code", "versions", "replayed", "replayed_tools")}
+        made_by = {name: getattr(old, name) for name in _MADE_BY}
         header = replace(header, **made_by, reused=len(kept), edited_since=edited or None)
     _tell(RunData(header, kept), source, missing)
     return header, kept

@@ -1,17 +1,19 @@
 """Bisection on real versions: each is written into the workspace, loaded in a process, and run on a few cases."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import chain
 
 from caseflip._base.errors import listing
 from caseflip._base.jsonform import JsonObject, digest
 from caseflip._compare.aspects import Aspect
 from caseflip._compare.comparison_data import ComparisonData
-from caseflip._investigate.bisect.bisection import Bisection, Outcome
+from caseflip._investigate.bisect.bisection import Bisection, Cure, Outcome
 from caseflip._investigate.bisect.probes import PassCount, Prober, Undone
-from caseflip._investigate.edits import ChangedFile, patch_of, span_of
+from caseflip._investigate.bisect.rises import Ceiling
+from caseflip._investigate.edits import ChangedFile, Edit, patch_of, span_of
 from caseflip._investigate.samples import Samples, Supplier
 from caseflip._investigate.versions.from_git import FromGit
 from caseflip._investigate.versions.processes import ChildVersion, VersionFailed
@@ -22,32 +24,62 @@ from caseflip._replay import Cassette
 # Above the repeats of any rerun, since a setup may seed its world by the repeat.
 _FIRST_REPEAT = 100
 
+# For each case, what must hold of it again.
+Goals = Mapping[str, Aspect | Ceiling]
+
 
 @dataclass(frozen=True)
 class Blame:
-    """In the form that a run's header stores."""
+    """`record` is in the form that a run's header stores. `undone` is every edit that it names."""
 
-    culprits: list[JsonObject]
-    not_isolated: JsonObject | None
+    record: JsonObject
+    undone: Undone
     versions: int
 
 
-def blame(
-    comparison: ComparisonData,
-    versions: FromGit,
-    files: Sequence[ChangedFile],
-    samples: Samples,
-    replayed: Cassette | None,
-) -> Blame:
-    aspects = comparison.regressions
-    seen = {}
-    for pair in (pair for pair in comparison.shared if pair.id in aspects):
-        sides = ([*pair.old, *pair.old_reruns], [*pair.new, *pair.new_reruns])
-        seen[pair.id] = (_tally(aspects[pair.id], sides[0]), _tally(aspects[pair.id], sides[1]))
-    with ExitStack() as stack:
-        prober = Prober(_Trials(versions, files, samples, aspects, replayed, stack), seen, steady=replayed is not None)
-        outcome = Bisection(files, prober).run(aspects)
-    return Blame(_culprits(outcome), _not_isolated(outcome), len(prober.loads))
+class Search:
+    """For the edits behind the regressions, and then for those behind each cost that is over its limit."""
+
+    def __init__(
+        self, versions: FromGit, files: Sequence[ChangedFile], samples: Samples, replayed: Cassette | None
+    ) -> None:
+        self._versions, self._files, self._samples, self._replayed = versions, files, samples, replayed
+        self._named: set[Edit] = set()
+        self._loads: set[Undone] = set()
+
+    def blame(self, comparison: ComparisonData, rises: Mapping[str, Mapping[str, Ceiling]]) -> Blame:
+        outcome = self._bisect(comparison, comparison.regressions)
+        culprits, unexplained_rises = self._culprits(outcome.findings), []
+        for counter, ceilings in rises.items():
+            cures = self._bisect(comparison, ceilings).findings
+            unexplained_rises += [counter] * (not cures)
+            fresh = [cure for cure in cures if not self._named.issuperset(chain(*cure.hunks))]
+            culprits += [culprit | {"counter": counter} for culprit in self._culprits(fresh)]
+        record: JsonObject = {"culprits": culprits, "not_isolated": _not_isolated(outcome)}
+        record |= {"rises_not_isolated": unexplained_rises} if unexplained_rises else {}
+        return Blame(record, frozenset(self._named), len(self._loads))
+
+    def _bisect(self, comparison: ComparisonData, goals: Goals) -> Outcome:
+        seen = {}
+        for pair in (pair for pair in comparison.shared if pair.id in goals):
+            sides = ([*pair.old, *pair.old_reruns], [*pair.new, *pair.new_reruns])
+            seen[pair.id] = (_tally(goals[pair.id], sides[0]), _tally(goals[pair.id], sides[1]))
+        with ExitStack() as stack:
+            trials = _Trials(self._versions, self._files, self._samples, goals, self._replayed, stack)
+            prober = Prober(trials, seen, steady=self._replayed is not None)
+            outcome = Bisection(self._files, prober).run(goals)
+        self._loads.update(prober.loads)
+        return outcome
+
+    def _culprits(self, cures: Iterable[Cure]) -> list[JsonObject]:
+        """The edits that explain the most cases are first."""
+        cures = sorted(cures, key=lambda cure: (-len(cure.ids), min(cure.ids)))
+        self._named.update(edit for cure in cures for hunk in cure.hunks for edit in hunk)
+        return [
+            {"file": hunk[0].file, "lines": list(span_of(hunk)), "patch": patch_of(hunk), "ids": sorted(cure.ids)}
+            for cure in cures
+            for hunk in cure.hunks
+        ]
 
 
 class _Trials:
@@ -58,12 +90,12 @@ class _Trials:
         versions: FromGit,
         files: Sequence[ChangedFile],
         samples: Samples,
-        aspects: dict[str, Aspect],
+        goals: Goals,
         replayed: Cassette | None,
         stack: ExitStack,
     ) -> None:
         self._versions, self._files, self._samples = versions, files, samples
-        self._aspects, self._replayed, self._stack = aspects, replayed, stack
+        self._goals, self._replayed, self._stack = goals, replayed, stack
         self._loaded: dict[Undone, ChildVersion] = {}
         self._taken: Counter[tuple[Undone, str]] = Counter()
 
@@ -77,7 +109,7 @@ class _Trials:
         except VersionFailed:
             self._unload()
             return None
-        return [_holds(self._aspects[result.id], result) for result in results]
+        return [_holds(self._goals[result.id], result) for result in results]
 
     def _next_repeat(self, undone: Undone, id: str) -> int:
         self._taken[undone, id] += 1
@@ -97,28 +129,18 @@ class _Trials:
 
 
 def _name(undone: Undone) -> str:
-    return digest(sorted(repr((edit.file, edit.line, edit.old, edit.new)) for edit in undone))
+    return digest(sorted(repr((edit.file, edit.line, edit.old, edit.new, edit.remark)) for edit in undone))
 
 
-def _holds(aspect: Aspect, result: ResultData) -> bool | None:
-    return None if result.unmeasured else aspect.holds(result)
+def _holds(goal: Aspect | Ceiling, result: ResultData) -> bool | None:
+    return None if result.unmeasured else goal.holds(result)
 
 
-def _tally(aspect: Aspect, results: Iterable[ResultData]) -> PassCount:
+def _tally(goal: Aspect | Ceiling, results: Iterable[ResultData]) -> PassCount:
     tally = PassCount()
     for result in results:
-        tally.add(_holds(aspect, result))
+        tally.add(_holds(goal, result))
     return tally
-
-
-def _culprits(outcome: Outcome) -> list[JsonObject]:
-    """The finding that explains the most cases is first."""
-    findings = sorted(outcome.findings, key=lambda finding: (-len(finding.ids), min(finding.ids)))
-    return [
-        {"file": hunk[0].file, "lines": list(span_of(hunk)), "patch": patch_of(hunk), "ids": sorted(finding.ids)}
-        for finding in findings
-        for hunk in finding.hunks
-    ]
 
 
 def _not_isolated(outcome: Outcome) -> JsonObject | None:
