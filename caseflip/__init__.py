@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from caseflip._model.run import Run
     from caseflip._model.score import Score
     from caseflip._replay import Cassette
+    from caseflip._review.accepting import accept
     from caseflip._run.evaluate import aevaluate, evaluate
     from caseflip._run.rescore import rescore
     from caseflip._sets.evalset import EvalSet
@@ -34,6 +35,7 @@ __all__ = [
     "ScriptedModel",
     "Target",
     "Verdict",
+    "accept",
     "aevaluate",
     "compare",
     "evaluate",
@@ -60,6 +62,7 @@ _HOMES = {
     "ScriptedModel": "_llm.scripted",
     "Target": "_graph.target",
     "Verdict": "_compare.verdict.verdict",
+    "accept": "_review.accepting",
     "aevaluate": "_run.evaluate",
     "compare": "_compare.comparison",
     "evaluate": "_run.evaluate",

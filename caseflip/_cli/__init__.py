@@ -24,6 +24,7 @@ _COMMANDS = {
     "run": "run a graph on an eval set and store the run",
     "compare": "compare two runs by name and give a verdict",
     "investigate": "tell real regressions from noise against a git revision, and find the edit at fault",
+    "accept": "make what a run did the new snapshot of the turns that changed",
     "show": "show one case of a run, or of two runs side by side",
     "rescore": "apply today's expectations and scorers to a stored run",
     "convert": "turn a table into a versioned JSON set",

@@ -24,6 +24,7 @@ def add_verdict_arguments(parser: argparse.ArgumentParser) -> None:
     gate = parser.add_argument_group("the verdict")
     gate.add_argument("--allow-broken", metavar="ID", help="accept that these cases got worse", **several)
     gate.add_argument("--max-drop", type=float, metavar="FRACTION", help="judge by the interval, such as 0.02")
+    gate.add_argument("--min-accuracy", type=float, metavar="X", help="fail a new run below this, such as 0.9")
     gate.add_argument("--max-score-drop", metavar="NAME=X", help="how far a scorer's mean may fall", **several)
     gate.add_argument("--protect", metavar="LABEL", help="fail if a case with this tag or label did worse", **several)
     gate.add_argument("--max-cost-increase", metavar="COUNTER=FRACTION", help="such as money=0.1", **several)
@@ -45,7 +46,8 @@ def limits_of(options: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `Comparison.verdict`, checked before any work is done."""
     from caseflip._compare.verdict.gate import Gate
 
-    limits = {name: getattr(options, name) for name in ("allow_broken", "max_drop", "protect", "same_paths")}
+    as_given = ("allow_broken", "max_drop", "min_accuracy", "protect", "same_paths")
+    limits = {name: getattr(options, name) for name in as_given}
     limits["max_cost_increase"] = _numbers(
         options.max_cost_increase, "--max-cost-increase takes COUNTER=FRACTION, such as tokens=0.1"
     )

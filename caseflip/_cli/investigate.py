@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-runs", type=int, metavar="N", help="the most reruns (default: as many as the first pass, at least 200)"
     )
     parser.add_argument("--no-bisect", action="store_true", help="do not look for the edit at fault")
+    parser.add_argument("--baseline", metavar="RUN", help="a stored run of the old version, in place of its first pass")
     _add_remedies(parser)
     add_target_options(parser)
     add_scoring_options(parser)
@@ -57,6 +58,7 @@ def _add_remedies(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> int:
+    from caseflip._compare.verdict.gate import Gate
     from caseflip._investigate.investigation import Investigation, Options
     from caseflip._investigate.versions.remedies import Remedies
 
@@ -70,7 +72,14 @@ def main(options: argparse.Namespace) -> int:
     remedies = Remedies.of(options.prepare, options.python, options.old_target, options.assume_same)
     cassette = load_cassette(options)
     given = Options(
-        options.out, options.max_runs, not options.no_bisect, options.concurrency, options.timeout, cassette
+        options.out,
+        options.max_runs,
+        not options.no_bisect,
+        options.concurrency,
+        options.timeout,
+        cassette,
+        options.baseline,
+        Gate.of(**limits),
     )
     evalset = load_set(options.set, options)
     say_fields(evalset)

@@ -90,15 +90,24 @@ class Comparison:
         max_cost_increase: Mapping[str, float] | None = None,
         same_paths: bool = False,
         max_score_drop: Mapping[str, float] | None = None,
+        min_accuracy: float | None = None,
     ) -> Verdict:
         """`pass`, `fail` or `undecided`, with the reasons.
 
         By default any newly broken or worsened case outside `allow_broken` fails. With `max_drop`, a fraction, the
         interval judges instead. A case with a tag or an expected label in `protect` fails whenever it did worse.
         `max_cost_increase` maps a counter, or `money`, to the fraction that it may grow by. `max_score_drop` maps a
-        scorer to how far its mean may fall, in the score's own unit.
+        scorer to how far its mean may fall, in the score's own unit. `min_accuracy` fails a new run that is below it.
         """
-        gate = Gate.of(allow_broken, max_drop, protect, max_cost_increase, same_paths, max_score_drop)
+        gate = Gate.of(
+            allow_broken=allow_broken,
+            max_drop=max_drop,
+            protect=protect,
+            max_cost_increase=max_cost_increase,
+            same_paths=same_paths,
+            max_score_drop=max_score_drop,
+            min_accuracy=min_accuracy,
+        )
         with collector_paused():
             return decide(self._data, gate)
 
@@ -111,6 +120,7 @@ class Comparison:
         max_cost_increase: Mapping[str, float] | None = None,
         same_paths: bool = False,
         max_score_drop: Mapping[str, float] | None = None,
+        min_accuracy: float | None = None,
     ) -> None:
         """Raise an AssertionError that names the cases, unless the verdict is `pass`."""
         __tracebackhide__ = True
@@ -121,6 +131,7 @@ class Comparison:
             max_cost_increase=max_cost_increase,
             same_paths=same_paths,
             max_score_drop=max_score_drop,
+            min_accuracy=min_accuracy,
         )
         if verdict.status != "pass":
             raise AssertionError(self._summary(verdict))

@@ -10,7 +10,7 @@ from caseflip._compare import stats
 from caseflip._compare.answers import AnswerChange, answer_change
 from caseflip._compare.aspects import Aspect
 from caseflip._compare.causes.causes import CountedCause, find_causes
-from caseflip._compare.confirming import Flip, confirm
+from caseflip._compare.confirming import Flip, Strictness, confirm
 from caseflip._compare.movement import settle
 from caseflip._compare.pairs import (
     COUNTERS,
@@ -48,12 +48,16 @@ class Worsened:
 
 @dataclass(frozen=True)
 class Culprit:
-    """An edit without which the cases in `ids` pass again. `lines` are its first and last in the working tree."""
+    """An edit without which the cases in `ids` pass again. `lines` are its first and last in the working tree.
+
+    With a `counter`, the edit raised that cost in those cases, and need not have broken them.
+    """
 
     file: str
     lines: tuple[int, int]
     patch: str
     ids: list[str]
+    counter: str | None = None
 
 
 def check_comparable(old: RunData, new: RunData) -> None:
@@ -73,15 +77,15 @@ class ComparisonData:
         self.new = new
         self.investigation = _investigation_of(old, new)
         self.confirming = self.investigation is not None and self.investigation.get("confirm", True)
+        self.strictness = Strictness(**(self.investigation or {}).get("strictness", {}))
         self.flips: list[Flip] = []
         with collector_paused():
-            self.pairs = pair_up(old, new)
-            self.shared = [pair for pair in self.pairs if not pair.outcome]
-            settle(self.shared)
+            self.pairs = settle(pair_up(old, new))
+            self.shared = [pair for pair in self.pairs if pair.outcome in SHARED]
         self.turns = recorded_turns(self.shared, new)
         if self.confirming:
             _add_reruns(self.shared, old, new)
-            self.flips = confirm(self.shared, self.turns)
+            self.flips = confirm(self.shared, self.turns, self.strictness)
         self.by_outcome: dict[str, list[Pair]] = {outcome: [] for outcome in SHARED + UNSHARED}
         for pair in self.pairs:
             self.by_outcome[pair.outcome].append(pair)
@@ -146,8 +150,8 @@ class ComparisonData:
         """The edits at fault. Empty unless an investigation found them."""
         found = (self.investigation or {}).get("culprits", ())
         # After rescoring, a case may no longer be broken.
-        still = ((one, [id for id in one["ids"] if id in self.regressions]) for one in found)
-        return [Culprit(one["file"], tuple(one["lines"]), one["patch"], ids) for one, ids in still if ids]
+        still = ((one, [id for id in one["ids"] if id in self.regressions or "counter" in one]) for one in found)
+        return [Culprit(**one | {"lines": tuple(one["lines"]), "ids": ids}) for one, ids in still if ids]
 
     @property
     def untested(self) -> list[str]:

@@ -5,7 +5,7 @@ The first flip chose the case, so only the reruns are evidence. All here is a fu
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from caseflip._compare import stats
 from caseflip._compare.aspects import PASSING, Aspect, Counts
@@ -18,7 +18,7 @@ _LEAST_BUDGET = 200
 _MOST_ROUNDS = 20
 # After this many rounds that were no evidence, as in an outage, more would be wasted.
 _MOST_LOST_ROUNDS = 3
-# The Bayes factor that confirms a flip: this much, and as much again for each flip that noise is expected to make.
+# The Bayes factor that confirms a flip where no noise is seen.
 _CONFIRMS = 35
 # The Bayes factor that dismisses one. Where little noise is expected, a flip gets a longer look.
 _DISMISSES, _DISMISSES_AT_MOST = 0.08, 0.4
@@ -26,6 +26,18 @@ _DISMISSES, _DISMISSES_AT_MOST = 0.08, 0.4
 _DISMISSES_A_FIX = 1.0
 # A recorded turn is no evidence once the old version has missed it in this many reruns, and in none met it.
 _KEEPS_MISSING = 3
+
+
+class Strictness(NamedTuple):
+    """An investigation stores it, since its reruns stopped where this was met. The defaults are those of 0.2."""
+
+    # How much more a flip needs for each one that noise is expected to make.
+    per_noisy_flip: float = _CONFIRMS
+    # One-sided: the p below which a drop that is spread over many cases fails.
+    pooled_below: float = 0.02
+
+
+STRICTNESS = Strictness(per_noisy_flip=150, pooled_below=0.01)
 
 
 @dataclass(frozen=True)
@@ -67,16 +79,17 @@ def _is_worth_a_round(flip: Flip) -> bool:
     return pair.outcome != "newly_broken" and lost_rounds < _MOST_LOST_ROUNDS
 
 
-def confirm(shared: list[Pair], turns: Mapping[str, RecordedTurn]) -> list[Flip]:
+def confirm(shared: list[Pair], turns: Mapping[str, RecordedTurn], strictness: Strictness) -> list[Flip]:
     """Correct each pair's `outcome`, `lost` and `open`, which tell of the first pass, by its reruns."""
     noise = _expected_noise(shared)
+    confirms = _CONFIRMS + noise * strictness.per_noisy_flip
     flips: list[Flip] = []
     for pair in shared:
         turn = turns.get(pair.id)
         suspected = (PASSING, *pair.lost) if turn and turn.missed_differently else pair.lost
-        own = [_weigh(pair, aspect, False, noise, is_turn=bool(turn)) for aspect in suspected]
+        own = [_weigh(pair, aspect, False, noise, confirms, is_turn=bool(turn)) for aspect in suspected]
         if pair.outcome == "newly_fixed":
-            own.append(_weigh(pair, PASSING, True, noise))
+            own.append(_weigh(pair, PASSING, True, noise, confirms))
         if own:
             _correct(pair, own)
             flips += own
@@ -109,9 +122,8 @@ def _correct(pair: Pair, flips: list[Flip]) -> None:
     pair.open = not pair.lost and any(flip.status == "open" for flip in flips)
 
 
-def _weigh(pair: Pair, aspect: Aspect, is_fix: bool, noise: int, is_turn: bool = False) -> Flip:
+def _weigh(pair: Pair, aspect: Aspect, is_fix: bool, noise: int, confirms: float, is_turn: bool = False) -> Flip:
     """The first round that settles a flip stands, whatever later rounds were run for another aspect."""
-    confirms = _CONFIRMS * (1 + noise)
     dismisses = _DISMISSES_A_FIX if is_fix and noise else min(_DISMISSES * (1 + noise), _DISMISSES_AT_MOST)
     counts = Counts(0, 0, 0, 0)
     for counts in _running_counts(pair, aspect, is_fix):

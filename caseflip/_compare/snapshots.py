@@ -6,7 +6,7 @@ from typing import NamedTuple
 from caseflip._compare.pairs import Pair
 from caseflip._model.result_data import ResultData
 from caseflip._model.run_data import RunData
-from caseflip._scorers.snapshot import SNAPSHOT
+from caseflip._scorers.snapshot import snapshot_scorers
 
 
 class RecordedTurn(NamedTuple):
@@ -36,7 +36,5 @@ class RecordedTurn(NamedTuple):
 
 
 def recorded_turns(shared: list[Pair], run: RunData) -> dict[str, RecordedTurn]:
-    """By id. The scorer may be within another, such as `when`."""
-    kinds = {name: (it.get("builtin"), it.get("inner", {}).get("builtin")) for name, it in run.header.scorers.items()}
-    names = [name for name in kinds if SNAPSHOT in kinds[name] and "each_turn" not in kinds[name]]
+    names = snapshot_scorers(run.header.scorers)
     return {pair.id: RecordedTurn(pair, name) for name in names for pair in shared if name in pair.new[0].scores}

@@ -11,15 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from caseflip._base.errors import EvalError, counted, listing
-from caseflip._base.files import StrPath
+from caseflip._base.files import StrPath, replacing
 from caseflip._base.fingerprint import Fingerprint, file_digest
 from caseflip._base.jsonform import JsonObject
 from caseflip._base.text import visible
 from caseflip._compare.comparison import Comparison, compare
 from caseflip._compare.comparison_data import ComparisonData, check_comparable
-from caseflip._compare.confirming import default_budget, next_round
+from caseflip._compare.confirming import STRICTNESS, default_budget, next_round
+from caseflip._compare.verdict.gate import Gate
 from caseflip._graph.tracing import tracing_allowed
-from caseflip._investigate.bisect.blaming import Blame, blame
+from caseflip._investigate.baseline import Baseline
+from caseflip._investigate.bisect.blaming import Blame, Search
+from caseflip._investigate.bisect.rises import rises
+from caseflip._investigate.bisect.undo_patch import UNDO_PATCH, undo_patch
 from caseflip._investigate.samples import Samples, Supplier
 from caseflip._investigate.saved_results import SAVED_RESULTS, SavedResults
 from caseflip._investigate.versions.from_git import FromGit
@@ -30,7 +34,7 @@ from caseflip._investigate.versions.version import Conditions, Deliver, Version,
 from caseflip._model.case import Case, case_digest, stored_case
 from caseflip._model.header import Header
 from caseflip._model.result_data import ResultData
-from caseflip._model.run import public_run
+from caseflip._model.run import Run, public_run
 from caseflip._model.run_data import RunData
 from caseflip._replay import Cassette
 from caseflip._report import REPORTS, check_folder, remove_reports
@@ -61,6 +65,7 @@ def investigate(
     python: StrPath | None = None,
     old_target: str | None = None,
     assume_same: StrPath | Iterable[StrPath] = (),
+    baseline: Run | StrPath | None = None,
 ) -> Comparison:
     """Run two versions, rerun the cases that flipped until it is clear which are real, and find the edit at fault.
 
@@ -70,12 +75,13 @@ def investigate(
 
     The rest need a revision. `prepare` is a shell command that builds what git ignores, such as an index, in each
     version's copy. `python` runs the old version in another environment. `old_target` is the graph's name in the old
-    version. `assume_same` names files or folders whose change makes no difference.
+    version. `assume_same` names files or folders whose change makes no difference. `baseline` is a stored run
+    of that revision, which takes the place of its first pass.
     """
-    options = Options(out, max_runs, bisect, concurrency, timeout, cassette)
+    options = Options(out, max_runs, bisect, concurrency, timeout, cassette, baseline)
     remedies = Remedies.of(prepare, python, old_target, assume_same)
     if not isinstance(against, str):
-        remedies.refuse_without_revision()
+        remedies.refuse_without_revision(baseline=baseline)
         comparison = Investigation(evalset, options).of_graphs(target, against, scorers)
     else:
         investigation = Investigation(evalset, options)
@@ -93,6 +99,9 @@ class Options:
     concurrency: int
     timeout: float | None
     cassette: Cassette | None
+    baseline: Run | StrPath | None = None
+    # The command line knows the limits beforehand, so it can look for the edit behind a rise in cost.
+    gate: Gate | None = None
 
     def __post_init__(self) -> None:
         if self.max_runs is not None and not (isinstance(self.max_runs, Integral) and self.max_runs >= 0):
@@ -125,7 +134,9 @@ class Investigation:
         self._replayed: dict[str, Cassette | None] = {}
         self._results: dict[str, list[ResultData]] = {}
         self._reruns: dict[str, list[ResultData]] = {side: [] for side in _SIDES}
+        self._baseline = None if options.baseline is None else Baseline.of(options.baseline)
         self._record: JsonObject = {"id": uuid.uuid4().hex, "confirm": not self._replays}
+        self._record["strictness"] = STRICTNESS._asdict()
 
     def of_graphs(
         self, target: Any, against: Any, scorers: Scorers, kind: Callable[..., InMemory] = InMemory
@@ -149,9 +160,13 @@ class Investigation:
                 recipe, revision, remedies, self._evalset, self._conditions, self._outputs(), self._stack
             )
             self._record |= versions.record()
+            if self._baseline:
+                self._baseline.check_revision(self._record, versions.is_no_part_of_the_agent)
             self._open()
             self._prepare(scorers(versions.today))
             versions.go_on_from(self._saved.reads, self._saved.add_reads)
+            if self._baseline:
+                self._borrow(self._baseline, versions)
             if not self._record["changed"]:
                 _say(f'The working tree has the same files as "{revision}", so only noise can differ.')
             comparison = self._confirmed()
@@ -168,10 +183,10 @@ class Investigation:
         self._stack.enter_context(tracing_allowed(False))
 
     def _outputs(self) -> list[Path]:
-        names = [*(f"{side}.jsonl" for side in _SIDES), *REPORTS]
-        return ([self._out / name for name in names] if self._out else []) + (
-            [self._cassette.path] if self._cassette else []
-        )
+        """And the stored files that it reads: none of them is part of the change."""
+        names = [*(f"{side}.jsonl" for side in _SIDES), *REPORTS, UNDO_PATCH]
+        given = [self._cassette and self._cassette.path, self._baseline and self._baseline.path]
+        return [*(self._out / name for name in names if self._out), *filter(None, given)]
 
     def _open(self) -> None:
         """Both must load before either is paid for."""
@@ -194,6 +209,8 @@ class Investigation:
         self._headers = {side: replace(self._opened[side].header, name=names[side], **today) for side in _SIDES}
         # This refuses two Targets with different users.
         check_comparable(*(RunData(self._headers[side], []) for side in _SIDES))
+        if self._baseline:
+            self._baseline.check_alike(self._headers["old"])
         if edited := self._saved.start({side: self._fingerprint(side) for side in _SIDES}, stored):
             _say(f"Some earlier results are made again, since they were made before a change to {listing(edited, 5)}.")
         if self._saved.entries:
@@ -201,9 +218,16 @@ class Investigation:
         if self._out:
             # An interrupted investigation must not leave an earlier one's verdict to be read as its own.
             remove_reports(self._out)
-            for side in _SIDES:
-                (self._out / f"{side}.jsonl").unlink(missing_ok=True)
+            for path in (self._out / name for name in ("old.jsonl", "new.jsonl", UNDO_PATCH)):
+                if not (self._baseline and path == self._baseline.path):
+                    path.unlink(missing_ok=True)
         self._samples = Samples(self._saved, self._conditions, named, today["scorers"])
+
+    def _borrow(self, baseline: Baseline, versions: FromGit) -> None:
+        cases = {case.id: stored_case(case) for case in self._conditions.cases}
+        self._samples.borrow(self._source("old"), baseline.first_pass(cases, self._headers["old"]))
+        versions.take_old_reads(baseline.run.header.investigation)
+        self._record["baseline"] = baseline.record(len(self._samples.borrowed))
 
     def _fingerprint(self, side: str) -> Fingerprint:
         own, header, cassette = (
@@ -255,10 +279,16 @@ class Investigation:
         return Supplier(side, self._opened[side].run, self._versions.scores, self._replayed[side])
 
     def _blame(self, comparison: ComparisonData, versions: FromGit) -> Blame | None:
-        if not (self._options.bisect and comparison.regressions):
+        risen = dict(rises(comparison, self._options.gate)) if self._options.gate else {}
+        if not (self._options.bisect and (comparison.regressions or risen)):
             return None
+        files = versions.workspace.changed_files()
         with self._samples.stage("bisecting", "looking for the edit", 1), open_cassette(self._replayed["old"]):
-            return blame(comparison, versions, versions.workspace.changed_files(), self._samples, self._replayed["old"])
+            found = Search(versions, files, self._samples, self._replayed["old"]).blame(comparison, risen)
+        if self._out and (patch := undo_patch(files, found.undone)):
+            with replacing(self._out / UNDO_PATCH) as file:
+                file.write(patch)
+        return found
 
     def _comparison(self) -> ComparisonData:
         return ComparisonData(*self._runs())
@@ -271,7 +301,10 @@ class Investigation:
         spend = {stage: self._samples.spent(stage) for stage in ("first_pass", "confirming", "bisecting")}
         spend["bisecting"]["versions"] = found.versions if found else 0
         self._record |= {"spend": spend, "reused": self._samples.reused}
-        self._record |= {"culprits": found.culprits, "not_isolated": found.not_isolated} if found else {}
+        self._record |= found.record if found else {}
+        # For `accept`, which is given only the new run.
+        unsettled = {flip.pair.id for flip in confirmed.flips if flip.pair.open and not flip.is_fix}
+        self._record |= {"confirmed": list(confirmed.regressions), "open": sorted(unsettled)}
         runs = self._runs()
         if self._out:
             for side, run in zip(_SIDES, runs, strict=True):

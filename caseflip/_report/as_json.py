@@ -81,8 +81,9 @@ def _regressions(overview: Overview) -> dict[str, Any]:
     return {
         "worsened": list(map(asdict, comparison.worsened)),
         "scores": comparison.scores,
-        "culprits": list(map(asdict, comparison.culprits)),
+        "culprits": [{key: it for key, it in asdict(one).items() if it is not None} for one in comparison.culprits],
         "untested": comparison.untested,
+        "answer_changes": list(map(asdict, comparison.answer_changes)),
         "investigation": _investigation(comparison),
         "pass_counts": {pair.id: _counts(pair) for pair in comparison.shared if _is_uneven(pair)},
         "endings": {pair.id: endings for pair in comparison.pairs if any((endings := _endings(pair)).values())},
@@ -119,7 +120,7 @@ def _investigation(comparison: ComparisonData) -> dict[str, Any] | None:
     found = {name.replace(" ", "_"): reran.get(name, []) for name in ("confirmed", "dismissed", "left open")}
     return found | {
         key: stored.get(key)
-        for key in ("against", "max_runs", "spend", "reused", "not_isolated", "set_edits", "assume_same")
+        for key in ("against", "max_runs", "spend", "reused", "not_isolated", "set_edits", "assume_same", "baseline")
     }
 
 

@@ -77,7 +77,9 @@ def investigation_sentences(comparison: ComparisonData) -> Iterator[str]:
     if rises := investigation.get("rises_not_isolated"):
         yield f"No edit was isolated for the rise in {' or '.join(rises)}."
     if baseline := investigation.get("baseline"):
-        unseen = "settings and environment" if baseline["known_clean"] else "settings, environment and uncommitted edits"
+        unseen = (
+            "settings and environment" if baseline["known_clean"] else "settings, environment and uncommitted edits"
+        )
         yield Sentence(
             f"The old version's first pass took {counted(baseline['results'], 'result')} from ",
             named(baseline["name"]),

@@ -51,7 +51,9 @@ def accept(run: Run, evalset: EvalSet, *, ids: Iterable[str] | None = None, reas
     if found.altered:
         accepted.version = _next_version(evalset.version)
         note = f"Accepted in version {accepted.version}: {reason.strip()}"
-        cases = {id: with_fields(case, reason=f"{case.reason} {note}".strip()) for id, (case, _) in found.altered.items()}
+        cases = {
+            id: with_fields(case, reason=f"{case.reason} {note}".strip()) for id, (case, _) in found.altered.items()
+        }
         accepted.cases = tuple(cases.get(case.id, case) for case in evalset)
     for line in _account(found, accepted.version):
         print(visible(line))

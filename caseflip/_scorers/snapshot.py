@@ -9,6 +9,7 @@ from caseflip._base.jsonform import Json, JsonObject, exact_json_form
 from caseflip._base.text import excerpts, one_line
 from caseflip._base.wrapping import inner
 from caseflip._model.case import Case, with_fields
+from caseflip._model.header import Identity
 from caseflip._model.result import Result
 from caseflip._model.score import Score
 from caseflip._model.snapshot import call_groups
@@ -56,6 +57,12 @@ def snapshot(answer: Scorer | None = None) -> Builtin:
 def has_snapshot(case: Case) -> bool:
     found = case.expected.get(SNAPSHOT) if isinstance(case.expected, Mapping) else None
     return isinstance(found, Mapping) and "tools" in found
+
+
+def snapshot_scorers(identities: Mapping[str, Identity]) -> list[str]:
+    """The names of those that hold a whole case against its snapshot. One may be within another, such as `when`."""
+    kinds = {name: (it.get("builtin"), it.get("inner", {}).get("builtin")) for name, it in identities.items()}
+    return [name for name in kinds if SNAPSHOT in kinds[name] and "each_turn" not in kinds[name]]
 
 
 def _lacks(case: Case) -> str | None:

@@ -49,7 +49,9 @@ def traces(name, path, turns):
             for key in ('"trace_id": "', '"traceId":"', '"traceId": "'):
                 own = own.replace(key, f"{key}{number}-")
             for thread in ("t1", "t2", "t3"):
-                own = own.replace(f'"{thread}"', f'"{thread}-{number}"').replace(f'"{thread}\\"', f'"{thread}-{number}\\"')
+                own = own.replace(f'"{thread}"', f'"{thread}-{number}"').replace(
+                    f'"{thread}\\"', f'"{thread}-{number}\\"'
+                )
             file.write(own)
 
 

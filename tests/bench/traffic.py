@@ -74,7 +74,9 @@ class Playback(socketserver.TCPServer):
         if self.chance.random() < STRAYS:
             call, answer = self.chance.choice([None, self.chance.choice(self.calls)]), self.chance.choice(self.answers)
         if call is None:
-            return {"content": self.chance.choice(OPENINGS) + reworded(answer, self.chance) + self.chance.choice(CLOSINGS)}
+            return {
+                "content": self.chance.choice(OPENINGS) + reworded(answer, self.chance) + self.chance.choice(CLOSINGS)
+            }
         arguments = dict(call["arguments"])
         for name, value in call["arguments"].items():
             if name in FREE_TEXT:

@@ -8,7 +8,7 @@ from small_graphs import cases_of, run_passing
 
 import caseflip as cf
 from caseflip._base.wrapping import inner
-from caseflip._compare.confirming import default_budget, next_round
+from caseflip._compare.confirming import STRICTNESS, default_budget, next_round
 
 # Of the 50 tasks of tau-airline, how many passed 0, 1, 2, 3 and 4 of their four trials.
 AIRLINE_TASKS = (14, 12, 10, 4, 10)
@@ -46,9 +46,9 @@ class Chance:
 def confirmed(old, new, rerun, max_runs=None):
     """The comparison that confirming ends with. `rerun(id)` gives a fresh result of each version."""
     budget = default_budget(inner(old), inner(new)) if max_runs is None else max_runs
-    rounds = []
+    rounds, record = [], {"id": "1", "strictness": STRICTNESS._asdict()}
     while True:
-        runs = [with_reruns(run, [both[side] for both in rounds], {"id": "1"}) for side, run in enumerate((old, new))]
+        runs = [with_reruns(run, [both[side] for both in rounds], record) for side, run in enumerate((old, new))]
         found = cf.compare(*runs)
         if not (ids := next_round(inner(found).flips, budget - 2 * len(rounds))):
             return found

@@ -45,8 +45,22 @@ def test_a_rise_and_a_break_each_get_their_edit_and_the_patch_undoes_both(tmp_pa
     assert not (out / "undo.patch").exists()
 
 
-OLD = {"crlf.txt": b"a\r\nb\r\n", "no end": b"a\nb", "사진.bin": b"\0old", "gone/file": b"x\n", "was.txt": b"a\n", "run": b""}
-NEW = {"crlf.txt": b"a\r\nc\r\n", "no end": b"a\nc", "사진.bin": b"\0new", "added": b"y\n", "is.txt": b"b\n", "run": b""}
+OLD = {
+    "crlf.txt": b"a\r\nb\r\n",
+    "no end": b"a\nb",
+    "사진.bin": b"\0old",
+    "gone/file": b"x\n",
+    "was.txt": b"a\n",
+    "run": b"",
+}
+NEW = {
+    "crlf.txt": b"a\r\nc\r\n",
+    "no end": b"a\nc",
+    "사진.bin": b"\0new",
+    "added": b"y\n",
+    "is.txt": b"b\n",
+    "run": b"",
+}
 
 
 def changed_files(tmp_path, old, new, renamed=None):

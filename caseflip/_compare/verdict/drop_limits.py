@@ -17,8 +17,6 @@ from caseflip._model.run_data import RunData
 _LARGEST_SET = 10_000_000
 # Two-sided, as the interval is.
 _SIGNIFICANT = 0.05
-# One-sided. The confirmed cases take the rest of the 5% of false alarms that an investigation may have.
-_POOLED_BELOW = 0.02
 
 
 def by_accuracy(comparison: ComparisonData, gate: Gate) -> Iterator[Finding]:
@@ -30,7 +28,8 @@ def by_accuracy(comparison: ComparisonData, gate: Gate) -> Iterator[Finding]:
     if gate.max_drop is not None:
         yield _against_max_drop(comparison, gate.max_drop, [pair.id for pair in judged if pair.lost])
     elif comparison.confirming:
-        yield from _pooled_drop([pair for pair in judged if pair.outcome not in ("newly_broken", "newly_fixed")])
+        unconfirmed = [pair for pair in judged if pair.outcome not in ("newly_broken", "newly_fixed")]
+        yield from _pooled_drop(unconfirmed, comparison.strictness.pooled_below)
     elif comparison.repeated and judged:
         yield from _spread_drop(judged, "" if len(judged) == len(comparison.shared) else " outside allow_broken")
 
@@ -79,9 +78,9 @@ def _spread_drop(pairs: list[Pair], where: str) -> Iterator[Finding]:
         yield finding("fail", f"Accuracy{where} fell by {-mean * 100:.1f} points, which is more than chance explains.")
 
 
-def _pooled_drop(unconfirmed: list[Pair]) -> Iterator[Finding]:
+def _pooled_drop(unconfirmed: list[Pair], below: float) -> Iterator[Finding]:
     down, up, p_value = pooled_flips(unconfirmed)
-    if p_value < _POOLED_BELOW:
+    if p_value < below:
         yield finding(
             "fail",
             f"A drop is spread over many cases. Leaving out the confirmed ones, a pass became a failure {down:,} "

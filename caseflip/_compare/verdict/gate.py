@@ -26,13 +26,14 @@ class Gate:
     @classmethod
     def of(
         cls,
+        *,
         allow_broken: Any,
         max_drop: Any,
         protect: Any,
         max_cost_increase: Any,
         same_paths: Any,
         max_score_drop: Any,
-        min_accuracy: Any = None,
+        min_accuracy: Any,
     ) -> "Gate":
         if max_drop is not None and not (_is_amount(max_drop) and max_drop < 1):
             raise EvalError(f"max_drop is a fraction from 0 to below 1, such as 0.02 for two points; got {max_drop!r}.")

@@ -22,8 +22,10 @@ from caseflip._investigate.versions.processes import ChildVersion, Launcher, Pro
 from caseflip._investigate.versions.reads import AGENT, HARNESS, PREPARE, SOMEONE, Fact, Reads
 from caseflip._investigate.versions.recipe import SETTINGS, Recipe, file_in, packed
 from caseflip._investigate.versions.remedies import Remedies
+from caseflip._investigate.versions.roles import is_housekeeping
 from caseflip._investigate.versions.set_edits import set_edits
 from caseflip._investigate.versions.snapshot import Snapshot
+from caseflip._investigate.versions.tree import covers
 from caseflip._investigate.versions.version import Conditions, VersionFailed, settings_digests
 from caseflip._investigate.versions.watching import Sighting
 from caseflip._investigate.versions.workspace import Workspace
@@ -69,7 +71,7 @@ class FromGit:
         if remedies.python:
             self._launchers["old"] = Launcher(processes, remedies.python, stack)
 
-        written = set(filter(None, map(repository.name_of, [*outputs, processes.scratch])))
+        self._written = written = set(filter(None, map(repository.name_of, [*outputs, processes.scratch])))
         self._snapshot = kept = Snapshot(repository, self.commit, processes.scratch / "kept", written, self.assumed)
         self.workspace = Workspace(repository.root, kept, processes.scratch, written, remedies.prepare, self._prepare)
         self.reads = Reads(repository, self.commit, self.workspace.copies, processes.scratch)
@@ -142,6 +144,11 @@ class FromGit:
         spots = BlindSpots(self.workspace, self.reads, self.assumed, set(filter(None, own)))
         found = spots.record(self._bumps, bool(self._remedies.python)) | self._fixtures.record(self.assumed)
         return found | {"old_reads": sorted(self.reads.names(AGENT, HARNESS, PREPARE, SOMEONE, side="old"))}
+
+    def is_no_part_of_the_agent(self, name: str) -> bool:
+        """As far as its name or the user says."""
+        is_for_people = is_housekeeping(name) and name.endswith((".md", ".rst"))
+        return is_for_people or name == self._set_file or name in self._written or covers(self.assumed, name)
 
     def take_old_reads(self, record: Mapping[str, Any] | None) -> None:
         """Of an earlier investigation, whose old run stands for the old version's first pass."""

@@ -28,8 +28,8 @@ class Remedies:
         paths = tuple(_text("assume_same", path) for path in ([assume_same] if is_one else assume_same))
         return cls(prepare, None if python is None else _interpreter(_text("python", python)), old_target, paths)
 
-    def refuse_without_revision(self) -> None:
-        if given := [name for name, value in vars(self).items() if value]:
+    def refuse_without_revision(self, **others: Any) -> None:
+        if given := [name for name, value in (vars(self) | others).items() if value]:
             raise EvalError(f'{given[0]} needs a git revision, such as against="main". Two graphs have no files.')
 
     def assumed_in(self, repository: Repository, commit: str) -> list[str]:

@@ -57,6 +57,10 @@ def is_of_tests(name: str) -> bool:
     return bool(_OF_TESTS.search(name))
 
 
+def is_housekeeping(name: str) -> bool:
+    return bool(_HOUSEKEEPING.search(name))
+
+
 def is_lock_file(name: str) -> bool:
     return bool(_LOCK.search(name))
 
