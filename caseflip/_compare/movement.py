@@ -18,7 +18,7 @@ FLIP = 0.7
 
 
 def settle(pairs: list[Pair]) -> list[Pair]:
-    """The pairs, each with its `outcome` and `lost`. The repeats that an outage spared can show a loss, never a pass."""
+    """The pairs, each with its `outcome` and `lost`. Repeats that an outage spared can show a loss, never a pass."""
     _settle_shared([pair.without_outages or pair for pair in pairs if pair.without_outages or not pair.outcome])
     return [pair.without_outages if pair.without_outages and pair.without_outages.lost else pair for pair in pairs]
 

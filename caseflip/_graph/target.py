@@ -58,8 +58,11 @@ class Target:
         _check_function("setup", self.setup, "(case, repeat)")
 
 
+@dataclass(frozen=True)
 class ServedTarget(Target):
     """A graph from a langgraph.json. It counts on the server for its checkpointer, its store and its context."""
+
+    graph_id: str = field(default="", kw_only=True)
 
 
 def _names(given: Any) -> tuple[str, ...]:

@@ -185,8 +185,8 @@ class Investigation:
     def _outputs(self) -> list[Path]:
         """And the stored files that it reads: none of them is part of the change."""
         names = [*(f"{side}.jsonl" for side in _SIDES), *REPORTS, UNDO_PATCH]
-        given = [self._cassette and self._cassette.path, self._baseline and self._baseline.path]
-        return [*(self._out / name for name in names if self._out), *filter(None, given)]
+        given = [one.path for one in (self._cassette, self._baseline) if one and one.path]
+        return [*(self._out / name for name in names if self._out), *given]
 
     def _open(self) -> None:
         """Both must load before either is paid for."""

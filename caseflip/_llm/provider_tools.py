@@ -49,9 +49,9 @@ def _run_in(block: JsonObject, later: list[JsonObject]) -> ProviderRun | None:
         return ProviderRun(name, arguments, block.get("error") or block.get(output), failed)
     if code := dict_at(block, "executableCode").get("code") or block.get("executable_code"):
         result = later[0] if later else {}
-        output = dict_at(result, "codeExecutionResult").get("output") or result.get("code_execution_result")
+        printed = dict_at(result, "codeExecutionResult").get("output") or result.get("code_execution_result")
         outcome = (dict_at(result, "codeExecutionResult") or result).get("outcome")
-        return ProviderRun("code_execution", {"code": code}, output, outcome not in (None, 1, "OUTCOME_OK"))
+        return ProviderRun("code_execution", {"code": code}, printed, outcome not in (None, 1, "OUTCOME_OK"))
     return None
 
 

@@ -97,7 +97,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Retry-After-Ms", "1")
         self.end_headers()
         if not isinstance(reply, list):
-            return self.wfile.write(json.dumps(reply or {"error": {"message": "no"}}).encode())
+            self.wfile.write(json.dumps(reply or {"error": {"message": "no"}}).encode())
+            return
         for place, event in enumerate(reply):
             if place == 3:
                 assert server.go_on.wait(60)

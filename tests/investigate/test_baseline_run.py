@@ -74,8 +74,10 @@ def echo():
 
     from langgraph.graph import StateGraph
 
-    state = TypedDict("State", {"text": str})
-    graph = StateGraph(state).add_node("echo", lambda state: state).set_entry_point("echo").compile()
+    class State(TypedDict):
+        text: str
+
+    graph = StateGraph(State).add_node("echo", lambda state: state).set_entry_point("echo").compile()
     return cf.Target(graph, input="text", answer="text")
 
 

@@ -16,8 +16,8 @@ from caseflip._investigate.bisect.rises import Ceiling
 from caseflip._investigate.edits import ChangedFile, Edit, patch_of, span_of
 from caseflip._investigate.samples import Samples, Supplier
 from caseflip._investigate.versions.from_git import FromGit
-from caseflip._investigate.versions.processes import ChildVersion, VersionFailed
-from caseflip._investigate.versions.version import Deliver, Wanted
+from caseflip._investigate.versions.processes import ChildVersion
+from caseflip._investigate.versions.version import Deliver, VersionFailed, Wanted
 from caseflip._model.result_data import ResultData
 from caseflip._replay import Cassette
 

@@ -30,8 +30,8 @@ def undo_patch(files: Sequence[ChangedFile], undone: Set[Edit]) -> bytes:
             tree.show({})
             for file in shown:
                 if (content := file.without(edits)) is not None:
-                    is_text = isinstance(content, bytes)
-                    entry = Text(content, file.is_executable_without(edits)) if is_text else entry_of(content)
+                    is_executable = file.is_executable_without(edits)
+                    entry = Text(content, is_executable) if isinstance(content, bytes) else entry_of(content)
                     tree.put(file.name_without(edits), entry)
         try:
             git(Path(scratch), *_DIFF)

@@ -42,7 +42,7 @@ class BlindSpots:
         return sorted(name for name in names if read.isdisjoint([name, kept.renamed.get(name)]))
 
     def _ignored(self) -> JsonObject | None:
-        """The ignored files that both versions were given and one read, and the changed files they may be built from."""
+        """The ignored files that both versions got and one read, and the changed files they may be built from."""
         read = self._reads.names(*_IN_A_CASE, OUTSIDE)
         given = {name for name in read if self._workspace.is_given(name) and may_be_a_product(name)}
         products = sorted(name for name in given if not covers(self._assumed, name))

@@ -31,6 +31,7 @@ from caseflip._investigate.versions.watching import Sighting
 from caseflip._investigate.versions.workspace import Workspace
 from caseflip._replay import Cassette
 from caseflip._replay.store import storage
+from caseflip._run.header import checkout_state
 from caseflip._sets.evalset import EvalSet
 from caseflip._usercode.loading import loaded_files
 
@@ -62,7 +63,7 @@ class FromGit:
         self._repository = repository = Repository.around(entry if entry.is_dir() else entry.parent)
         self.commit = repository.starting_point(revision)
         self.names = {"old": revision, "new": "working tree"}
-        self._checkout = {"commit": repository.commit("HEAD")}
+        self._checkout = checkout_state(repository.root)
         self._recipe = recipe = recipe.with_hash_seed(int(self.commit[:7], 16))
         self._remedies = remedies
         self.assumed = remedies.assumed_in(repository, self.commit)
@@ -205,7 +206,7 @@ class FromGit:
                     if not self._fixtures.give_up_modules():
                         raise EvalError(f"{name} does not load. {self._as_from_root(str(error))}\n{_REMEDY}") from None
             self._fixtures.shared |= set(version.harness.shared)
-            version.header = replace(version.header, commit=self.commit, user=self.today.header.user)
+            version.header = replace(version.header, commit=self.commit, uncommitted=[], user=self.today.header.user)
             version.explain = lambda error: EvalError(f"{name} cannot be run. {self._as_from_root(str(error))}")
             yield version
 

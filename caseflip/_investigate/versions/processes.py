@@ -57,7 +57,7 @@ class Processes:
 
     def start(self, command: str | list[str], **options: Any) -> "subprocess.Popen[bytes]":
         """In a session of its own: a signal from the terminal is this process's to handle."""
-        options = {"env": self._environment, "stdin": subprocess.DEVNULL} | options
+        options = {"env": self._environment, "stdin": subprocess.DEVNULL, **options}
         self._started.append(process := subprocess.Popen(command, start_new_session=True, **options))
         assert self._janitor.stdin
         with suppress(OSError):

@@ -44,7 +44,7 @@ def agents_names(
     others = [one for one in statements if (defined(one) - imported).isdisjoint(apart)]
     if graphs and not importers:
         # Nothing can use the rest of this file, such as its scorers, unless it runs or registers itself.
-        others = [one for one in others if not defined(one) - imported or getattr(one, "decorator_list", ())]
+        others = [one for one in others if not defined(one) - imported or getattr(one, "decorator_list", None)]
     elsewhere = {word for text in importers for word in re.findall(r"\w+", text)} - roots
     return reached(statements, graphs.union(elsewhere, *map(mentioned, others))) & namespace.keys()
 

@@ -60,7 +60,7 @@ class Workspace:
         return {name: file_digest(self.root / name) for name in self.snapshot.ignored if is_settings(name)}
 
     def adopt(self, names: set[str], renamed: set[str]) -> None:
-        """Give the old version today's form of these files and no others, and today's name for the `renamed` modules."""
+        """Give the old version today's form of just these files, and today's name for the `renamed` modules."""
         kept, copy = self.snapshot, self.copies["old"]
         for name in self.adopted - names - kept.old.keys():
             copy.remove(name)

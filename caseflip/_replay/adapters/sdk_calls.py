@@ -45,12 +45,12 @@ def answer_request(request: Outgoing) -> None:
 
 
 def _lead(caller: Caller, request: Outgoing) -> None:
-    if request.api and request.readable and isinstance(request.json, dict):
-        if request.kind == "embedding":
-            return _embed(caller, request)
-        if isinstance(caller, Player):
-            return _ask(caller, request)
-    if not (caller.rules.pending or request.is_local):
+    is_readable = request.api and request.readable and isinstance(request.json, dict)
+    if is_readable and request.kind == "embedding":
+        _embed(caller, request)
+    elif is_readable and isinstance(caller, Player):
+        _ask(caller, request)
+    elif not (caller.rules.pending or request.is_local):
         caller.warnings.add(
             f"This replay let requests go out to {request.host}. A cassette answers only the calls to models that it "
             "can read, and the tools that it names."
@@ -61,7 +61,8 @@ def _ask(player: Player, request: Outgoing) -> None:
     # An SDK's retry is the same call: it gets the same recording, or takes the place of the attempt before it.
     earlier = request.notes.get("cassette")
     if isinstance(earlier, Call):
-        return _play(player, earlier, request)
+        _play(player, earlier, request)
+        return
     secrets, site = _secrets(request), player.sites.here()
     if isinstance(earlier, _LiveRequest):
         player.live_calls.remove(earlier)
@@ -71,10 +72,11 @@ def _ask(player: Player, request: Outgoing) -> None:
         tools, part = described.pop("tools", None), player.requests.part
         asked = player.asking(site, Request(part(described), tools and part(tools), tuple(map(part, _messages(told)))))
         if not player.holds(asked) and _goes_out_as_before(player, request):
-            return None
+            return
         if recorded := player.find(asked, streaming=True):
             request.notes["cassette"] = recorded
-            return _play(player, recorded, request)
+            _play(player, recorded, request)
+            return
     live = request.notes["cassette"] = _LiveRequest(player, site, asked, secrets)
     live.leave = request.leave
     request.on_end.append(lambda answer: live.finish(partial(_outcome, request, answer, secrets)))
