@@ -26,6 +26,7 @@ _COMMANDS = {
     "investigate": "tell real regressions from noise against a git revision, and find the edit at fault",
     "accept": "make what a run did the new snapshot of the turns that changed",
     "show": "show one case of a run, or of two runs side by side",
+    "history": "say since when each case has failed, from a folder of runs",
     "rescore": "apply today's expectations and scorers to a stored run",
     "convert": "turn a table into a versioned JSON set",
     "lint": "check a set against the three rules",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from caseflip._cli.compare import add_verdict_arguments, limits_of, show
 from caseflip._cli.run_options import add_scoring_options, load_cassette, load_scorers
 from caseflip._cli.set_options import add_set_options, load_set, say_fields
-from caseflip._cli.target_options import add_target_options, load_user, target_settings
+from caseflip._cli.target_options import add_target_options, command_of, load_user, target_settings
 
 if TYPE_CHECKING:
     from caseflip._investigate.versions.processes import ChildVersion
@@ -61,6 +61,7 @@ def main(options: argparse.Namespace) -> int:
     from caseflip._compare.verdict.gate import Gate
     from caseflip._investigate.investigation import Investigation, Options
     from caseflip._investigate.versions.remedies import Remedies
+    from caseflip._run.header import made_by
 
     def scorers_beside(today: "ChildVersion") -> Any:
         # As under `caseflip run`, where loading the graph has found the project's packages and its keys.
@@ -84,7 +85,7 @@ def main(options: argparse.Namespace) -> int:
     evalset = load_set(options.set, options)
     say_fields(evalset)
     # What a scorer prints is no result.
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), made_by(command_of(options)):
         comparison = Investigation(evalset, given).of_revision(recipe, options.against, remedies, scorers_beside)
     return show(comparison, limits, as_json=options.json, out=options.out)
 

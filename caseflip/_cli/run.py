@@ -9,7 +9,7 @@ from caseflip._base.errors import EvalError
 from caseflip._base.wrapping import inner
 from caseflip._cli.run_options import add_run_options, load_cassette, load_scorers, report
 from caseflip._cli.set_options import add_set_options, load_set, say_fields
-from caseflip._cli.target_options import add_target_options, load_target
+from caseflip._cli.target_options import add_target_options, command_of, load_target
 from caseflip._run.parallel.pools import LocalPool, dask_executor
 
 
@@ -34,6 +34,7 @@ def main(options: argparse.Namespace) -> int:
     from caseflip._graph.tracing import tracing_allowed
     from caseflip._run.arguments import open_cassette
     from caseflip._run.evaluate import evaluate
+    from caseflip._run.header import made_by
 
     if options.retry_errors and not options.resume:
         raise EvalError("--retry-errors needs --resume.")
@@ -46,6 +47,7 @@ def main(options: argparse.Namespace) -> int:
         tracing_allowed(options.tracing),
         _executor(options) as executor,
         open_cassette(cassette),
+        made_by(command_of(options)),
     ):
         run = evaluate(
             load_target(options),

@@ -8,6 +8,14 @@ from caseflip._base.errors import EvalError
 
 if TYPE_CHECKING:
     from caseflip._graph.target import Target
+    from caseflip._model.header import Command
+
+_REPEATED = (
+    *("input", "answer", "user", "setup", "replies", "live_tools", "scorers", "prepare"),
+    *("input_field", "expected_field", "id_field", "columns", "encoding", "context", "config"),
+)
+# Each may hold a key, so a word stands for its value.
+_NOT_STORED = {"context": "JSON", "config": "JSON", "replies": "JSON", "prepare": "COMMAND"}
 
 
 def add_target_options(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +43,15 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
         action="extend",
         help="in a recorded turn, run these tools for real, and let nodes write to these hosts",
     )
+
+
+def command_of(options: argparse.Namespace) -> "Command":
+    flags: list[str] = []
+    for name in _REPEATED:
+        if value := getattr(options, name, None):
+            values = [value] if isinstance(value, str) else value if name == "live_tools" else [",".join(value)]
+            flags += [f"--{name.replace('_', '-')}", *([_NOT_STORED[name]] if name in _NOT_STORED else values)]
+    return {"graph": options.graph, "set": options.set, "out": options.out, "flags": flags}
 
 
 def target_settings(options: argparse.Namespace) -> dict[str, Any]:

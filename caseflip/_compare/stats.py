@@ -37,8 +37,8 @@ def newcombe_interval(both: float, broken: float, fixed: float, neither: float) 
     """95% interval for new accuracy minus old: Newcombe (1998), method 10."""
     cases = both + broken + fixed + neither
     old, new = (both + broken) / cases, (both + fixed) / cases
-    old_low, old_high = _wilson(old, cases)
-    new_low, new_high = _wilson(new, cases)
+    old_low, old_high = wilson_interval(old, cases)
+    new_low, new_high = wilson_interval(new, cases)
     margins = (both + broken) * (fixed + neither) * (both + fixed) * (broken + neither)
     agreement = both * neither - broken * fixed
     corrected = max(agreement - cases / 2, 0) if agreement > 0 else agreement
@@ -54,7 +54,7 @@ def newcombe_interval(both: float, broken: float, fixed: float, neither: float) 
     )
 
 
-def _wilson(share: float, cases: float) -> Interval:
+def wilson_interval(share: float, cases: float) -> Interval:
     z = _z()
     centre = share + z**2 / (2 * cases)
     spread = z * math.sqrt(share * (1 - share) / cases + z**2 / (4 * cases**2))
@@ -147,6 +147,6 @@ def mean_change_interval(changes: Sequence[float], cases: int, scale: float) -> 
         return mean - scale, mean + scale
     variance = math.fsum((change - mean) ** 2 for change in changes) / (len(changes) - 1)
     alike = max(Counter(round(change, 12) for change in changes).values()) / len(changes)
-    least = scale * alike * _wilson(0, cases)[1]
+    least = scale * alike * wilson_interval(0, cases)[1]
     reach = max(float(stdtrit(cases - 1, _UPPER_TAIL)) * math.sqrt(variance / cases), least)
     return mean - reach, mean + reach

@@ -39,7 +39,7 @@ from caseflip._model.run_data import RunData
 from caseflip._replay import Cassette
 from caseflip._report import REPORTS, check_folder, remove_reports
 from caseflip._run.arguments import active_cases, open_cassette, say_what_is_not_watched
-from caseflip._run.header import set_fields
+from caseflip._run.header import occasion, set_fields
 from caseflip._run.identity import ignore_state_changes
 from caseflip._run.journal import check_replaceable
 from caseflip._run.progress import EarlyWarning
@@ -206,7 +206,10 @@ class Investigation:
         today = set_fields(self._evalset, {id: case_digest(case) for id, case in stored.items()}, named)
         self._stack.callback(ignore_state_changes, named, today["scorers"])
         names = self._versions.names
-        self._headers = {side: replace(self._opened[side].header, name=names[side], **today) for side in _SIDES}
+        # The old version is dated first, as a history should show it.
+        self._headers = {
+            side: replace(self._opened[side].header, name=names[side], **today, **occasion()) for side in _SIDES
+        }
         # This refuses two Targets with different users.
         check_comparable(*(RunData(self._headers[side], []) for side in _SIDES))
         if self._baseline:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, TypedDict
 
 from caseflip._base.jsonform import Json
 
@@ -40,6 +41,16 @@ class GraphShape:
     edges: list[Edge]
 
 
+class Command(TypedDict):
+    """What was typed to make a run, so that a report can print the next command whole."""
+
+    graph: str
+    set: str
+    out: str | None
+    # Those that say how to read the set and run the graph. A value that may hold a secret is left out.
+    flags: list[str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Header:
     name: str
@@ -60,6 +71,9 @@ class Header:
     code: dict[str, str] | None = field(default=None, compare=False)
     # The tracked files that differed from `commit`. Before 0.3, and outside a repository, it is unknown.
     uncommitted: list[str] | None = field(default=None, compare=False)
+    # When it was begun, in ISO 8601 and UTC. Releases before 0.3 stored none.
+    created: str | None = field(default=None, compare=False)
+    command: Command | None = field(default=None, compare=False)
     # What tells the Target's user from another. None also where it has none.
     user: Identity | None = None
     # `own`, or `added` where the graph had none and a conversation needed one.
@@ -78,6 +92,10 @@ class Header:
     def reads_extra(self) -> bool:
         """Whether a scorer reads the cases' other fields, and so may keep its expectation there."""
         return any("reads_extra" in identity for identity in self.scorers.values())
+
+    @property
+    def date(self) -> datetime | None:
+        return datetime.fromisoformat(self.created).astimezone(UTC) if self.created else None
 
     def stored(self) -> dict[str, Json]:
         graph = {"nodes": self.graph.nodes, "edges": [list(edge) for edge in self.graph.edges]}

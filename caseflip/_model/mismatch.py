@@ -34,6 +34,12 @@ def scorer_differences(old: Header, new: Header) -> list[str]:
     return differences
 
 
+def same_scorers(old: Header, new: Header) -> set[str]:
+    """The names of those that both runs have, unchanged."""
+    before, now = _known_to_both(old.scorers, new.scorers), _known_to_both(new.scorers, old.scorers)
+    return {name for name in before.keys() & now.keys() if before[name] == now[name]}
+
+
 def _known_to_both(identity: Any, other: Any) -> Any:
     if not (isinstance(identity, dict) and isinstance(other, dict)):
         return identity

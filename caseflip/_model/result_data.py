@@ -230,6 +230,16 @@ class ResultData:
         return list(map(Outline, self.stored["steps"], self.stored["microseconds"]))
 
     @property
+    def seconds(self) -> float:
+        """In its nodes. Of those that ran side by side, the slowest counts."""
+        slowest: dict[tuple[int, int], int] = {}
+        for step in self.outlines:
+            if not step.depth:
+                moment = step.turn, step.superstep
+                slowest[moment] = max(slowest.get(moment, 0), step.microseconds)
+        return sum(slowest.values()) / 1e6
+
+    @property
     def path_with_supersteps(self) -> tuple[tuple[str, int], ...]:
         """The path with supersteps, so that the same nodes in sequence differ from the same nodes in parallel."""
         return tuple([(step["node"], step["superstep"]) for step in self.stored["steps"] if is_call(step["node"])])
@@ -246,11 +256,11 @@ class ResultData:
             return len([step for step in stored["steps"] if is_call(step["node"])])
         if counter == "tool_calls":
             return len(stored.get("tools", ()))
-        if "model_calls" not in stored:
-            return 0
+        if counter == "model_calls":
+            return stored.get("model_calls", 0)
         if counter == "tokens":
-            return total([stored["input_tokens"], stored["output_tokens"]])
-        return stored["model_calls"]
+            return total([stored["input_tokens"], stored["output_tokens"]]) if "model_calls" in stored else 0
+        raise KeyError(counter)
 
     def copy(self) -> "ResultData":
         """For a user's code, which may sort or pop what it is given."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from caseflip._base.files import StrPath
@@ -50,6 +51,16 @@ class Run:
     def accuracy(self) -> float:
         """The share of results that passed."""
         return inner(self).accuracy
+
+    @property
+    def created(self) -> datetime | None:
+        """When it was begun, in UTC. None for a run from before 0.3."""
+        return self._rest.header.date
+
+    @property
+    def commit(self) -> str | None:
+        """The git commit that was checked out. None outside a repository."""
+        return self._rest.header.commit
 
     def case(self, id: str, *, repeat: int | None = None) -> Any:
         """What happened in one case, step by step. It shows itself in a notebook, and prints as text."""

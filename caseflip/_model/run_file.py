@@ -107,7 +107,7 @@ def _parse(text: bytes) -> Any:
 
 
 def read(file: BinaryIO, path: Path) -> Contents:
-    header = _read_header(file, path)
+    header = read_header(file, path)
     if os.fstat(file.fileno()).st_size > MAX_BYTES:
         raise EvalError(
             f"{path} is larger than {MAX_BYTES // 10**9} GB, the limit for a run. "
@@ -169,7 +169,7 @@ class _Body:
         return None
 
 
-def _read_header(file: BinaryIO, path: Path) -> Header:
+def read_header(file: BinaryIO, path: Path) -> Header:
     line = file.readline(_MAX_HEADER_BYTES)
     for start, cause in _TELLING_STARTS.items():
         if line.startswith(start):

@@ -31,7 +31,11 @@ def json_of(overview: Overview) -> str:
     with collector_paused():
         report = _evalkit_keys(overview.comparison) | _further_keys(overview.comparison, overview.verdict)
         report |= _regressions(overview) | _spending(overview.costs)
-        text = json.dumps(report, ensure_ascii=False, indent=2)
+        return printable_json(report)
+
+
+def printable_json(report: dict[str, Any]) -> str:
+    text = json.dumps(report, ensure_ascii=False, indent=2)
     # JSON leaves some unprintable characters raw, and a terminal would act on them.
     return UNPRINTABLE.sub(_escape, text) + "\n"
 

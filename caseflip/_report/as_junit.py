@@ -7,7 +7,6 @@ from xml.etree import ElementTree
 from caseflip._base.text import as_text, visible
 from caseflip._base.wrapping import inner
 from caseflip._compare.pairs import Pair
-from caseflip._model.result_data import ResultData
 from caseflip._report.notes import passes
 from caseflip._report.overview import Overview
 from caseflip._summary.picks import shown_results, why_retired
@@ -33,7 +32,7 @@ def junit_xml(overview: Overview) -> str:
     for key, values in told.items():
         for value in values:
             ElementTree.SubElement(properties, "property", name=key, value=visible(value))
-    times = [fmean(map(_seconds, pair.new)) if pair.new else 0.0 for pair in comparison.pairs]
+    times = [fmean(result.seconds for result in pair.new) if pair.new else 0.0 for pair in comparison.pairs]
     kinds: Counter[str] = Counter()
     for pair, time in zip(comparison.pairs, times, strict=True):
         test = ElementTree.SubElement(suite, "testcase", classname=name, name=visible(pair.id), time=f"{time:.6f}")
@@ -44,16 +43,6 @@ def junit_xml(overview: Overview) -> str:
     suite.set("time", f"{sum(times):.6f}")
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
-
-
-def _seconds(result: ResultData) -> float:
-    """In its nodes. Of those that ran side by side, the slowest counts."""
-    slowest: dict[tuple[int, int], int] = {}
-    for step in result.outlines:
-        if not step.depth:
-            moment = step.turn, step.superstep
-            slowest[moment] = max(slowest.get(moment, 0), step.microseconds)
-    return sum(slowest.values()) / 1e6
 
 
 def _add_finding(test: ElementTree.Element, overview: Overview, pair: Pair) -> str:

@@ -3,8 +3,10 @@
 import functools
 import os
 import platform
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,10 +14,12 @@ from typing import Any
 from caseflip._base.errors import EvalError
 from caseflip._base.git import git
 from caseflip._base.jsonform import digest
-from caseflip._model.header import SetInfo
+from caseflip._model.header import Command, SetInfo
 from caseflip._run.identity import identify
 from caseflip._scorers.builtin import Scorer
 from caseflip._sets.evalset import EvalSet, pin_hashes
+
+_command: ContextVar[Command | None] = ContextVar("command", default=None)
 
 
 def set_fields(evalset: EvalSet, fingerprints: Mapping[str, str], scorers: dict[str, Scorer]) -> dict[str, Any]:
@@ -29,7 +33,22 @@ def set_fields(evalset: EvalSet, fingerprints: Mapping[str, str], scorers: dict[
 
 
 def surroundings() -> dict[str, Any]:
-    return {"versions": dict(_versions()), **checkout_state(Path())}
+    return {"versions": dict(_versions()), **checkout_state(Path()), **occasion()}
+
+
+def occasion() -> dict[str, Any]:
+    """The header's `created` and `command`."""
+    return {"created": datetime.now(UTC).isoformat(timespec="microseconds"), "command": _command.get()}
+
+
+@contextmanager
+def made_by(command: Command) -> Iterator[None]:
+    """Runs that are made inside store this command."""
+    token = _command.set(command)
+    try:
+        yield
+    finally:
+        _command.reset(token)
 
 
 @functools.cache

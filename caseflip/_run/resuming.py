@@ -18,7 +18,7 @@ from caseflip._model.run_data import RunData
 
 Resume = bool | Literal["errors"]
 
-_MADE_BY = ("commit", "uncommitted", "code", "versions", "replayed", "replayed_tools")
+_MADE_BY = ("created", "commit", "uncommitted", "code", "versions", "replayed", "replayed_tools")
 # The first release stored no digests of the code, so its commit stands for them.
 _COMMIT = "the commit"
 

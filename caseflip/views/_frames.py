@@ -1,6 +1,6 @@
 """What all the views share: checking their arguments, and making DataFrames that keep values as they are."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 import pandas as pd
@@ -33,6 +33,16 @@ def require(given: Source, *kinds: type) -> SourceData:
             "compare(old, new) makes a comparison, and a comparison's runs are .old and .new."
         )
     return given.__inner__()
+
+
+def require_runs(runs: Iterable[Run], view: str) -> Iterator[RunData]:
+    """One at a time, so that a generator can load them as they are needed."""
+    is_empty = True
+    for run in runs if isinstance(runs, Iterable) and not isinstance(runs, str) else ():
+        is_empty = False
+        yield require(run, Run)
+    if is_empty:
+        raise EvalError(f"{view} takes a list of Runs, with the oldest first. Run.load(path) reads one.")
 
 
 def require_choice(name: str, given: object, choices: Collection[str]) -> None:

@@ -7,7 +7,9 @@ from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.verdict.verdict import Verdict
 from caseflip._model.run_data import RunData
 from caseflip._report.case.view import CaseView
+from caseflip._report.history import HistoryReport
 from caseflip._report.html.explore import explore_data
+from caseflip._report.html.figures import history_chart
 from caseflip._report.html.of_comparison import ComparisonPage
 from caseflip._report.html.of_run import RunPage
 from caseflip._report.html.rendering import render
@@ -33,6 +35,10 @@ def comparison_html(comparison: ComparisonData, verdict: Verdict) -> str:
 def run_html(run: RunData) -> str:
     with collector_paused():
         return render("run.html", page=RunPage(run), room=NOTEBOOK)
+
+
+def history_html(report: HistoryReport) -> str:
+    return render("history.html", report=report, chart=history_chart(report.history))
 
 
 def case_html(case: CaseView) -> str:

@@ -1,10 +1,12 @@
 """The pieces that a run's display and a comparison's both have."""
 
 import base64
+import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from caseflip._compare.comparison_data import ComparisonData
+from caseflip._compare.history import History
 from caseflip._model.run_data import RunData
 from caseflip._report.costs import Costs
 
@@ -41,3 +43,11 @@ def drawing(source: RunData | ComparisonData) -> Drawing | None:
     if len(picture.nodes) > _MOST_NODES or len(picture.flows) > _MOST_EDGES:
         return None
     return Drawing(base64.b64encode(picture.svg()).decode(), picture.width > _PHONE_WIDTH)
+
+
+def history_chart(history: History) -> str:
+    """An SVG, in base 64."""
+    from caseflip.views._history import history_figure
+
+    history_figure(history).savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
+    return base64.b64encode(svg.getvalue()).decode()
