@@ -6,6 +6,7 @@ from caseflip._base.errors import counted
 from caseflip._base.jsonform import Json
 from caseflip._base.text import Quoted, Sentence, as_text, excerpts
 from caseflip._compare.causes.causes import CountedCause
+from caseflip._compare.causes.difference import LOOP_ERROR
 from caseflip._compare.pairs import Count, Pair
 from caseflip._compare.verdict.findings import named
 from caseflip._model.result_data import ResultData
@@ -100,12 +101,18 @@ def _side_that_ran(cause: CountedCause) -> str:
 def _at_tool(cause: CountedCause) -> str:
     if cause.kind == "error":
         return " failed" if cause.new else " no longer failed"
-    return " was called with other arguments" if "arguments" in cause.keys else " gave another result for the same call"
+    if "arguments" in cause.keys:
+        return " was called with other arguments"
+    if cause.old["output"] is None:
+        return " gave a result unlike those in the old run"
+    return " gave another result for the same call"
 
 
 def _at_node(cause: CountedCause) -> str:
     if cause.kind == "ran":
         return f" ran only in the {_side_that_ran(cause)} version"
+    if cause.kind == "error" and str(cause.new).startswith(LOOP_ERROR):
+        return f" kept the graph going until its recursion limit ({LOOP_ERROR})"
     if cause.kind == "error":
         return " raised an error" if cause.new else " no longer raised an error"
     if cause.kind == "stopped":
@@ -125,14 +132,13 @@ def rates_sentence(cause: CountedCause) -> str:
         return "Look at the answer function, the scorers, a static pause or the recursion limit."
     if cause.kind == "unclear":
         return "The versions differ in wording, or as they do in passing cases. Open a case to see it step by step."
-    (shown, reached), (passing_shown, passing_reached) = cause.broken_count, cause.passing_count
-    verb, verbs = ("call", "calls") if cause.tool else ("reach", "reaches")
-    control = f"{passing_shown:,} of {passing_reached:,} still-passing ({cause.passing_rate or 0:.0%})"
-    among = "Of all cases" if cause.tool and cause.kind == "ran" else f"Of the cases that {verb} it"
-    sentence = f"{among}, {shown:,} of {reached:,} broken ({cause.broken_rate:.0%}) show this"
-    sentence += f", and {control}." if passing_reached else f"; no still-passing case {verbs} it."
-    elsewhere = shown - len(cause.ids)
-    return f"{sentence} Other groups hold {elsewhere:,} of the {shown:,}." if elsewhere > 0 else sentence
+    shown, reached = cause.passing_count
+    where = "" if cause.tool and cause.kind == "ran" else " with this tool" if cause.tool else " through this node"
+    if not reached:
+        return f"There is no passing case{where} to compare with."
+    if not shown:
+        return f"It happens in no passing case{where} ({reached:,} checked)."
+    return f"It also happens in {shown:,} of the {counted(reached, 'passing case')}{where}."
 
 
 def cause_values(cause: CountedCause) -> tuple[Json, Json]:
@@ -143,7 +149,8 @@ def cause_values(cause: CountedCause) -> tuple[Json, Json]:
     if cause.kind in ("error", "timeout", "paused"):
         return cause.old or "no error", cause.new or "no error"
     if cause.kind == "wrote" and cause.tool:
-        return cause.old[cause.keys[0]], cause.new[cause.keys[0]]
+        old, new = cause.old[cause.keys[0]], cause.new[cause.keys[0]]
+        return "(no such call)" if old is None else old, new
     return cause.old, cause.new
 
 

@@ -1,8 +1,8 @@
 """The seeded measurements behind the figures in docs/causes.md.
 
-python tests/bench/causes.py [graphs] [airline]
+python tests/bench/causes.py [graphs] [airline] [mistakes]
 
-`airline` reads tau-airline from the folder that CASEFLIP_DATA names.
+The last two read tau-airline from the folder that CASEFLIP_DATA names.
 """
 
 import sys
@@ -14,7 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 
 from planted_faults import plant
-from planted_tools import Trials, alters, raises, refuses
+from planted_tools import MISTAKES, Trials, alters, leads_of_mistake, raises, refuses
 
 import caseflip as cf
 
@@ -44,7 +44,20 @@ def airline():
         )
 
 
+def mistakes():
+    agent = Trials()
+    tools = ["get_user_details", "get_reservation_details", "search_direct_flight", "cancel_reservation"]
+    tools += ["update_reservation_flights", "book_reservation"]
+    pairs = {"the same trial": [(0, 0), (1, 1)], "another trial": [(old, new) for old, new in TRIALS if new < 2]}
+    for name, against in product(MISTAKES, pairs):
+        leads = Counter(
+            lead for tool in tools for pair in pairs[against] for lead in leads_of_mistake(agent, *pair, tool, name)
+        )
+        right, unclear = leads.pop("right", 0), leads.pop("unclear", 0)
+        print(f"{name}, against {against}: {right} right, {unclear} unclear, {leads.total()} false. {dict(leads)}")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for name in sys.argv[1:] or ["graphs", "airline"]:
-        {"graphs": graphs, "airline": airline}[name]()
+    for name in sys.argv[1:] or ["graphs", "airline", "mistakes"]:
+        {"graphs": graphs, "airline": airline, "mistakes": mistakes}[name]()

@@ -4,6 +4,7 @@ The conversations are recorded, so the model does not react to the fault. Instea
 tool may count as failed, and any other keeps its recorded reward.
 """
 
+import json
 import re
 import runpy
 import zlib
@@ -49,6 +50,7 @@ class Trials:
     def __init__(self, tasks=slice(None)):
         self.cases = airline.cases().cases[tasks]
         self.tools = sorted({name for record in airline.records().values() for name in called(record)})
+        self.misled = {}
         self.play, self._with_fault = cache(self._play), cache(self._with_fault)
 
     def lead(self, old_trial, new_trial, tool, fault, harm=1):
@@ -59,7 +61,7 @@ class Trials:
 
     def _with_fault(self, trial, tool, fault, harm):
         """Only the conversations that call the tool are played again."""
-        healthy, struck = self.play(trial), self._calling(trial, tool)
+        healthy, struck = self.play(trial), self.calling(trial, tool)
         harmed = {case.id for case in struck if zlib.crc32(f"{tool}{case.id}".encode()) % 100 < 100 * harm}
         if not harmed:
             return healthy, harmed
@@ -71,7 +73,7 @@ class Trials:
         results = {result.id: result for run in (healthy, faulty) for result in run.results}
         return cf.Run(inner(healthy).header, results.values()), harmed
 
-    def _calling(self, trial, tool):
+    def calling(self, trial, tool):
         return [case for case in self.cases if tool in called(airline.records()[case.id, trial])]
 
     def _play(self, trial, tool=None, fault=None):
@@ -83,5 +85,80 @@ class Trials:
                 "observe": lambda: {"reward": playback.reward},
             }
 
-        cases = self._calling(trial, tool) if tool else self.cases
+        cases = self.calling(trial, tool) if tool else self.cases
         return cf.evaluate(cf.Target(airline.agent, setup=setup), cases, [airline.rewarded])
+
+
+class Misled(airline.Playback):
+    """The model errs at each call of one tool, which itself is unchanged. `mistake` rewrites the call and its result."""
+
+    def __init__(self, record, tool, mistake):
+        traj, lines = [], iter(record["traj"])
+        for line in lines:
+            is_hit = any(call["function"]["name"] == tool for call in line.get("tool_calls") or ())
+            traj += mistake(line, next(lines)) if is_hit else [line]
+        super().__init__(record | {"traj": traj, "reward": 0})
+
+
+def _with_call(line, **function):
+    return line | {"tool_calls": [call | {"function": call["function"] | function} for call in line["tool_calls"]]}
+
+
+def _wrong_argument(reply):
+    def mistake(line, result):
+        arguments = json.loads(line["tool_calls"][0]["function"]["arguments"])
+        name = min(arguments)
+        return [_with_call(line, arguments=json.dumps(arguments | {name: f"#{arguments[name]}"})), result | reply]
+
+    return mistake
+
+
+def _wrong_tool(line, result):
+    return [_with_call(line, name="list_all_airports"), result | {"content": "Error: unexpected arguments"}]
+
+
+def _loops(line, result):
+    again = [line | {"tool_calls": [line["tool_calls"][0] | {"id": f"again{number}"}]} for number in range(LIMIT)]
+    return [message for call in again for message in (call, result)]
+
+
+LIMIT = 60
+# Each with the true lead's node, kind and keys.
+MISTAKES = {
+    "A wrong argument finds nothing": (
+        _wrong_argument({"content": '{"found": false}'}),
+        "model",
+        "wrote",
+        ["arguments"],
+    ),
+    "A wrong argument is refused": (_wrong_argument({"content": "Error: bad value"}), "model", "wrote", ["arguments"]),
+    "The wrong tool is called": (_wrong_tool, "model", "ran", []),
+    "The tool is skipped": (lambda line, result: [], "model", "ran", []),
+    "The model loops": (_loops, "model", "error", []),
+    "The tool node lacks the tool": (lambda line, result: [line], "tools", "error", []),
+}
+
+
+def leads_of_mistake(trials, old_trial, new_trial, tool, name):
+    """For each case that the mistake broke: `right`, `unclear`, or the false lead."""
+    mistake, node, kind, keys = MISTAKES[name]
+
+    def setup(case, repeat):
+        playback = Misled(airline.records()[case.id, new_trial], tool, mistake)
+        config = {"configurable": {"playback": playback}, "recursion_limit": LIMIT}
+        return {"config": config, "user": playback.customer, "observe": lambda: {"reward": 0}}
+
+    def agent():
+        tools = [one for one in trials.tools if one != tool or node == "model"]
+        return airline.create_agent(airline.RecordedModel(), list(map(airline.recorded_tool, tools)))
+
+    healthy, struck = trials.play(new_trial), trials.calling(new_trial, tool)
+    if (new_trial, tool, name) not in trials.misled:
+        runs = [cf.evaluate(cf.Target(agent, setup=setup), struck, [airline.rewarded])] if struck else []
+        trials.misled[new_trial, tool, name] = {result.id: result for run in (healthy, *runs) for result in run.results}
+    new = cf.Run(inner(healthy).header, trials.misled[new_trial, tool, name].values())
+    tools = {"error": [tool if node == "tools" else None], "ran": [tool, "list_all_airports"]}.get(kind, [tool])
+    for cause in cf.compare(trials.play(old_trial), new).causes:
+        is_right = (cause.node, cause.kind, cause.keys) == (node, kind, keys) and cause.tool in tools
+        judged = "right" if is_right else "unclear" if cause.kind == "unclear" else (cause.node, cause.kind, cause.tool)
+        yield from [judged] * len({case.id for case in struck}.intersection(cause.ids))

@@ -18,7 +18,8 @@ class Cause:
     `kind` is `wrote` (other values for `keys`), `route`, `error`, `timeout`, `paused`, `ran` (in one run only),
     `retrieved` (other documents for the same query) or `stopped` (a reply was cut off, filtered or refused).
     It is `outside` when no node differs, and `unclear` when no difference stands out; then `node` is empty.
-    With a `tool`, the keys of `wrote` are "output" or "arguments".
+    With a `tool`, the keys of `wrote` are "output" or "arguments", and `node` is the one that acted differently:
+    the model's where it chose another call.
 
     `old`, `new` and `turn` are those of the case `example`; `turn` counts from 0, and is None with no user. The
     rates are the shares of broken and of still-passing cases that show this difference, among those that reach the
@@ -85,14 +86,15 @@ def _place(member: _Member) -> _Place:
     node, kind, path, tool = member.lead[0].signature
     if kind != "wrote":
         return _Place(node, kind, tool=tool, detail=path)
-    return _Place(node, kind, tuple(dict.fromkeys(one.signature.path[0] for one in member.lead)), tool)
+    keys = tuple(dict.fromkeys(one.signature.path[0] for one in member.lead))
+    # Only a case that made the same call in both runs may be told that it did.
+    return _Place(node, kind, keys, tool, ("no same call",) if tool and not _has_old_value(member) else ())
 
 
 def _cause(place: _Place, members: list[_Member], evidence: Evidence) -> CountedCause:
     shown = list(map(_old_and_new, members))
     texts = list(map(repr, shown))
     counts = Counter(texts)
-    # A case that made the same call in both runs has both values to show.
     usual = max(range(len(members)), key=lambda at: (_has_old_value(members[at]), counts[texts[at]]))
     example = members[usual]
     if signatures := list({one.signature for member in members for one in member.lead}):

@@ -14,6 +14,8 @@ Kind = Literal["error", "timeout", "paused", "wrote", "route", "ran", "retrieved
 # tool or argument. `wording`: free text in other words.
 Nature = Literal["failure", "result", "text", "value", "choice", "wording"]
 
+LOOP_ERROR = "GraphRecursionError"
+
 # How far into a value its parts are told apart, so that a reworded note does not hide the label beside it.
 _PART_DEPTH = 3
 # Two words, or a run of a script that is written without spaces.

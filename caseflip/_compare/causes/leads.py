@@ -11,14 +11,15 @@ from enum import IntEnum
 from functools import cache
 
 from caseflip._base.jsonform import digest
-from caseflip._compare.causes.difference import Difference, Signature
+from caseflip._compare.causes.difference import LOOP_ERROR, Difference, Signature, error_type
 from caseflip._compare.causes.document_diff import document_differences
 from caseflip._compare.causes.step_diff import TOOL_CALLS, first_other_input, step_differences
 from caseflip._compare.causes.stop_diff import stop_differences
 from caseflip._compare.causes.tool_behaviour import ToolBehaviour, behaviour_of
-from caseflip._compare.causes.tool_diff import tool_differences
+from caseflip._compare.causes.tool_diff import ToolDiff
 from caseflip._compare.pairs import Pair
 from caseflip._compare.stats import fisher_exact
+from caseflip._model.result_data import ResultData
 
 # A difference marks the broken cases if they show it this many times as often as the control does,
 _TIMES_AS_OFTEN = 4
@@ -59,12 +60,15 @@ class DifferenceCounts:
         found = step_differences(old, new)
         steps = (*old.outlines, *new.outlines)
         reached: set[tuple[str, str | None]] = {("node", step.node) for step in steps}
+        looping = _loop(old, new, found)
         reached.update(("key", key) for step in steps for key in step.keys)
         if old.is_logged and new.is_logged:
             reached.update([("case", None), *(("tool", use.name) for use in new.tool_log or ())])
-            found = _with_tools(found, tool_differences(old, new, pair.old, behaviour), first_other_input(old, new))
+            tools = ToolDiff(old, new, pair.old, behaviour)
+            found = [one for one in found if not (one.nature == "failure" and one.signature.node in tools.misled)]
+            found = _with_tools(found, tools.differences, first_other_input(old, new))
         # First, since they explain an error, a tool's other result and a node's other write.
-        found = [*stop_differences(old, new), *document_differences(old, new, pair.old), *found]
+        found = [*stop_differences(old, new), *document_differences(old, new, pair.old), *looping, *found]
         self._reach.update(reached)
         self._showing_key.update({key for difference in found if (key := _key(difference.signature))})
         for difference in found:
@@ -83,6 +87,17 @@ class DifferenceCounts:
             # No case comes this way, but the same key may have changed wherever they do write it.
             return self._showing_key[key], self._reach["key", key]
         return shown, reached
+
+
+def _loop(old: ResultData, new: ResultData, of_steps: list[Difference]) -> list[Difference]:
+    """No node raises this error. It is put at the last node that went on where the old version went elsewhere."""
+    if error_type(new.error or "") != LOOP_ERROR or error_type(old.error or "") == LOOP_ERROR or not new.outlines:
+        return []
+    last = new.outlines[-1]
+    routes = [one.signature.node for one in of_steps if one.signature.kind == "route" and one.turn == last.turn]
+    choosers = [step.node for step in new.outlines if step.models]
+    node = (routes or choosers or [last.node])[-1]
+    return [Difference(Signature(node, "error", (LOOP_ERROR,)), "failure", old.error, new.error, last.turn, -1)]
 
 
 def _key(signature: Signature) -> str | None:

@@ -131,6 +131,10 @@ def _said(messages: list[dict[str, Json]]) -> tuple[list[str], list[Json]]:
     return list(map(text_of, messages)), calls
 
 
+def tools_asked_for(step: Step) -> set[str]:
+    return {call.get("name") for value in step.wrote.values() for call in _said(_messages(value))[1]}
+
+
 def _moves(node: str, before: Step | None, now: Step | None) -> Iterator[_Found]:
     if before and now:
         if before.route != now.route:

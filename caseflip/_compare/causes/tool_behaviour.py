@@ -32,7 +32,7 @@ class ToolBehaviour:
         return _wording(use) in self._errors
 
     def unlike(self, use: LoggedToolUse) -> LoggedToolUse | None:
-        """An old call to show beside `use`, if every old call gave one result, or one shape, and `use` did not."""
+        """A usual old call, if every old call gave one result, or one shape, and `use` did not."""
         if len(self._old_by_arguments) < _CALLS_FOR_A_HABIT:
             return None
         usual = self._worked[0]
@@ -43,11 +43,32 @@ class ToolBehaviour:
     @cached_property
     def changed_parts(self) -> Parts:
         """The parts that differ for most of the arguments that both runs used, in whichever cases."""
-        firsts = {canonical(use.arguments): use for use in reversed(self.new) if _worked(use)}
-        shared = [(self._old_by_arguments[key], use) for key, use in firsts.items() if key in self._old_by_arguments]
+        shared = [(old, use) for old, use in self._equal_calls if _worked(use)]
         changes = [output_parts(old[0], use) for old, use in shared if all(one.output != use.output for one in old)]
         counts = Counter(part for parts in changes for part in parts.items())
         return dict(part for part, count in sorted(counts.items()) if 2 * count > len(shared))
+
+    @cached_property
+    def has_changed(self) -> bool:
+        """Whether equal arguments were seen to give a new error, or mostly other results."""
+        now_fails = any(failed(use) and not self.has_failed_like(use) for _, use in self._equal_calls)
+        return now_fails or bool(self.changed_parts)
+
+    @cached_property
+    def has_stayed(self) -> bool:
+        """Whether equal arguments were seen to give the same."""
+        return bool(self._equal_calls) and not self.has_changed
+
+    @property
+    def node(self) -> str:
+        """Where it worked in the old run, if it did."""
+        return self._worked[0].node if self._worked else ""
+
+    @cached_property
+    def _equal_calls(self) -> list[tuple[list[LoggedToolUse], LoggedToolUse]]:
+        """For the arguments that both runs used: the old calls that worked, and the first new one."""
+        firsts = {canonical(use.arguments): use for use in reversed(self.new)}
+        return [(self._old_by_arguments[key], use) for key, use in firsts.items() if key in self._old_by_arguments]
 
     @cached_property
     def _errors(self) -> set[tuple[str, ...]]:
