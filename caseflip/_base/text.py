@@ -27,6 +27,11 @@ def parts_of(text: str) -> tuple[str, ...]:
     return text.parts if isinstance(text, Sentence) else (text,)
 
 
+def code_spans(words: str) -> list[tuple[str, bool]]:
+    """Our own words in stretches, each with whether it stood between backticks."""
+    return [(part, at % 2 == 1) for at, part in enumerate(re.split(r"`([\w .=-]+)`", words)) if part]
+
+
 def visible(text: str, keep: str = "") -> str:
     """`text` with each unprintable character spelled as its escape, except those in `keep`."""
     return UNPRINTABLE.sub(

@@ -39,7 +39,7 @@ def main(options: argparse.Namespace) -> int:
     limits = limits_of(options)
     with collector_paused():
         comparison = compare(load_run(options.old), load_run(options.new))
-        return show(comparison, limits, as_json=options.json, out=options.out)
+        return show(comparison, limits, [options.old, options.new], as_json=options.json, out=options.out)
 
 
 def limits_of(options: argparse.Namespace) -> dict[str, Any]:
@@ -67,8 +67,8 @@ def _numbers(texts: list[str], usage: str) -> dict[str, float]:
     return numbers
 
 
-def show(comparison: "Comparison", limits: dict[str, Any], *, as_json: bool, out: str | None = None) -> int:
-    """Print the verdict, write the reports into `out`, and give the exit code."""
+def show(comparison: "Comparison", limits: dict[str, Any], runs: list[str], *, as_json: bool, out: str | None) -> int:
+    """Print the verdict, write the reports into `out`, and give the exit code. `runs` are the runs' files, if any."""
     from caseflip._compare.verdict.verdict import EXIT_CODES
     from caseflip._report.as_text import summary
 
@@ -80,5 +80,5 @@ def show(comparison: "Comparison", limits: dict[str, Any], *, as_json: bool, out
 
         print(report_json(inner(comparison), verdict), end="")
     else:
-        print(summary(inner(comparison), verdict))
+        print(summary(inner(comparison), verdict, runs))
     return EXIT_CODES[verdict.status]

@@ -87,7 +87,8 @@ def main(options: argparse.Namespace) -> int:
     # What a scorer prints is no result.
     with redirect_stdout(sys.stderr), made_by(command_of(options)):
         comparison = Investigation(evalset, given).of_revision(recipe, options.against, remedies, scorers_beside)
-    return show(comparison, limits, as_json=options.json, out=options.out)
+    runs = [os.path.join(options.out, f"{side}.jsonl") for side in ("old", "new")] if options.out else []
+    return show(comparison, limits, runs, as_json=options.json, out=options.out)
 
 
 def _recipe(options: argparse.Namespace) -> "Recipe":

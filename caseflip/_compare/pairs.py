@@ -52,14 +52,15 @@ class Pair:
         rounds = zip(self.old_reruns, self.new_reruns, strict=False)
         return [both for both in rounds if not any(result.unmeasured or result.cache_hits for result in both)]
 
-    def _with_rounds(self) -> tuple[list[ResultData], list[ResultData]]:
+    def with_rounds(self) -> tuple[list[ResultData], list[ResultData]]:
+        """All the evidence on each version."""
         rounds = self.rounds
         return self.old + [old for old, _ in rounds], self.new + [new for _, new in rounds]
 
     @property
     def counts(self) -> Counts:
         """Its passes, reruns included."""
-        return PASSING.counts(*self._with_rounds())
+        return PASSING.counts(*self.with_rounds())
 
     @property
     def repeated(self) -> bool:
@@ -68,7 +69,7 @@ class Pair:
     @property
     def how(self) -> str:
         """How it got worse without being newly broken, or nothing."""
-        return describe(self.lost, *self._with_rounds()) if self.lost and self.outcome != "newly_broken" else ""
+        return describe(self.lost, *self.with_rounds()) if self.lost and self.outcome != "newly_broken" else ""
 
     @property
     def case(self) -> Case | None:

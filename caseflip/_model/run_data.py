@@ -25,6 +25,8 @@ class RunData:
     reruns: list[ResultData] = field(default_factory=list)
     # The file of a later, unfinished run, where one lay beside the file that this was loaded from.
     newer_partial: str | None = field(default=None, compare=False)
+    # A notebook's `two_runs` gave it, so advice can name that notebook's parameters.
+    has_parameter_cell: bool = field(default=False, compare=False)
 
     @property
     def name(self) -> str:

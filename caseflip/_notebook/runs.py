@@ -52,6 +52,7 @@ def two_runs(
     with for_the_parameter_cell(), interruptible():
         _clear_reports(out, parameters["SET"])
         runs = _two_runs(parameters, out, options)
+    inner(runs[1]).has_parameter_cell = True
     # A Run that the user made is theirs, and may be saved nowhere.
     forget_on_failure(runs, out, but=(old, new))
     return runs

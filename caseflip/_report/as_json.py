@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -14,6 +15,7 @@ from caseflip._compare.money import Spend
 from caseflip._compare.pairs import SHARED, UNSHARED, Pair, tidy
 from caseflip._compare.prices import price_date
 from caseflip._compare.verdict.verdict import Verdict
+from caseflip._model.result_data import ResultData
 from caseflip._model.run_data import RunData
 from caseflip._report.costs import Costs
 from caseflip._report.endings import ending_totals
@@ -30,7 +32,9 @@ def report_json(comparison: ComparisonData, verdict: Verdict) -> str:
 def json_of(overview: Overview) -> str:
     with collector_paused():
         report = _evalkit_keys(overview.comparison) | _further_keys(overview.comparison, overview.verdict)
-        report |= _regressions(overview) | _spending(overview.costs)
+        report |= (
+            _regressions(overview) | _spending(overview.costs) | {"notes": [*overview.sentences, *overview.method]}
+        )
         return printable_json(report)
 
 
@@ -90,7 +94,8 @@ def _regressions(overview: Overview) -> dict[str, Any]:
         "answer_changes": list(map(asdict, comparison.answer_changes)),
         "investigation": _investigation(comparison),
         "pass_counts": {pair.id: _counts(pair) for pair in comparison.shared if _is_uneven(pair)},
-        "endings": {pair.id: endings for pair in comparison.pairs if any((endings := _endings(pair)).values())},
+        "endings": {pair.id: its for pair in comparison.pairs if (its := _endings(pair.old, pair.new))},
+        "rerun_endings": {p.id: its for p in comparison.shared if (its := _endings(p.old_reruns, p.new_reruns))},
         "setup_changes": list(map(asdict, overview.setup_changes)),
         "path_turns": {change.id: change.turn for change in comparison.path_changes if change.turn is not None},
     }
@@ -109,11 +114,13 @@ def _is_uneven(pair: Pair) -> bool:
     return pair.repeated and pair.outcome not in ("still_passing", "still_failing")
 
 
-def _endings(pair: Pair) -> dict[str, list[dict[str, Any]]]:
-    return {
+def _endings(old: Sequence[ResultData], new: Sequence[ResultData]) -> dict[str, list[dict[str, Any]]]:
+    """Empty where all ended well."""
+    found = {
         side: [{"ending": ending, "message": message, "count": n} for (ending, message), n in bad_endings(its).items()]
-        for side, its in (("old", pair.old), ("new", pair.new))
+        for side, its in (("old", old), ("new", new))
     }
+    return found if any(found.values()) else {}
 
 
 def _investigation(comparison: ComparisonData) -> dict[str, Any] | None:
@@ -156,7 +163,9 @@ def _about(run: RunData) -> dict[str, Any]:
         "repeats": header.repeats,
         "finished": run.finished,
         "results": len(run.results),
-        "endings": ending_totals(run),
+        "endings": ending_totals(run.results),
+        "reruns": len(run.reruns),
+        "rerun_endings": ending_totals(run.reruns),
         "mean_turns": mean_turns(run),
         "reused": header.reused or 0,
         "replayed_tools": run.replayed_tools(),

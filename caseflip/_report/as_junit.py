@@ -7,11 +7,17 @@ from xml.etree import ElementTree
 from caseflip._base.text import as_text, visible
 from caseflip._base.wrapping import inner
 from caseflip._compare.pairs import Pair
-from caseflip._report.notes import passes
+from caseflip._report.notes import outcome_words, passes
 from caseflip._report.overview import Overview
 from caseflip._summary.picks import shown_results, why_retired
 from caseflip._summary.routes import route_of, route_text
-from caseflip._summary.sentences import answer_or_ending, cause_sentence, endings_in_words, why_it_failed
+from caseflip._summary.sentences import (
+    accuracy_sentence,
+    answer_or_ending,
+    cause_sentence,
+    endings_in_words,
+    why_it_failed,
+)
 
 _UNJUDGED = {
     "unmeasured": "could not be measured",
@@ -27,7 +33,12 @@ def junit_xml(overview: Overview) -> str:
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name=name)
     properties = ElementTree.SubElement(suite, "properties")
-    notes = [*overview.sentences, *(overview.costs.sentences() if comparison.shared else ())]
+    notes = [
+        accuracy_sentence(comparison),
+        *overview.sentences,
+        *overview.method,
+        *(overview.costs.sentences() if comparison.shared else ()),
+    ]
     told: dict[str, list[str]] = {"verdict": [verdict.status], "reason": verdict.reasons, "note": notes}
     for key, values in told.items():
         for value in values:
@@ -61,7 +72,7 @@ def _add_finding(test: ElementTree.Element, overview: Overview, pair: Pair) -> s
 
 def _finding(overview: Overview, pair: Pair) -> tuple[str, str]:
     """The element that goes in the test, if any, and its message."""
-    outcome = f"worsened: {pair.how}" if pair.how else pair.outcome.replace("_", " ")
+    outcome = f"worsened: {pair.how}" if pair.how else outcome_words(overview.comparison, pair.outcome).lower()
     if pair.outcome == "flaky" and (counts := passes(pair)):
         outcome += f", {counts}"
     if pair.id in inner(overview.verdict).blamed:

@@ -4,18 +4,23 @@ import re
 from collections.abc import Iterator
 
 from caseflip._base.errors import counted
-from caseflip._base.text import Quoted, one_line, parts_of
+from caseflip._base.text import Quoted, code_spans, one_line, parts_of
+from caseflip._compare.answers import AnswerChange
+from caseflip._compare.causes.causes import CountedCause
 from caseflip._compare.pairs import Pair
 from caseflip._compare.verdict.findings import named
-from caseflip._report.edits import ShownCulprit, ShownEdit
+from caseflip._report.edits import ShownEdit
+from caseflip._report.next_steps import next_steps
 from caseflip._report.notes import passes
-from caseflip._report.overview import LEADING, CaseList, Overview
+from caseflip._report.overview import LEADING, CaseList, Overview, Proof
 from caseflip._summary.groups import Group
 from caseflip._summary.picks import shown_results, why_retired
 from caseflip._summary.routes import Route, route_text
 from caseflip._summary.sentences import (
+    ANSWERS_HEADING,
     CAUSES_HEADING,
-    answer_or_ending,
+    accuracy_sentence,
+    both_answers,
     cause_sentence,
     cause_values,
     endings_in_words,
@@ -25,8 +30,11 @@ from caseflip._summary.sentences import (
     why_it_failed,
 )
 
-_MOST_CASES, _MOST_GROUPS = 10, 5
+_MOST_CASES, _MOST_GROUPS, _MOST_ANSWERS = 10, 5, 3
 _NAME, _VALUE, _SENTENCE = 100, 200, 600
+# GitHub takes a comment of 65,536 characters. Bytes are never fewer, and a workflow may add a line of its own.
+_MOST_BYTES = 64_000
+_LEFT_OUT = "Some parts are left out, so that this fits in a comment. `eval_report.html` has them all."
 
 
 def report_markdown(overview: Overview) -> str:
@@ -34,23 +42,49 @@ def report_markdown(overview: Overview) -> str:
     old, new = map(_code, overview.names)
     blocks = [
         f"## {verdict.status.upper()}: {old} → {new}",
-        "\n".join(f"- {_prose(reason)}" for reason in verdict.reasons),
-        *map(_blame, overview.blames[:_MOST_GROUPS]),
-        *map(_prose, [overview.set, *overview.sentences]),
-        *(map(_prose, overview.costs.sentences()) if comparison.shared else ()),
-        _causes(overview),
-        *(f"{_prose(edit.title)}:\n\n{_patch(edit)}" for edit in overview.edits[:_MOST_GROUPS]),
+        "\n".join(f"- {_prose(line)}" for line in (*verdict.reasons, overview.answers_sentence) if line),
+        *(block for proof in overview.proofs[:_MOST_GROUPS] for block in _proof(proof)),
+        _leads(overview.leads),
+        *(f"{_prose(edit.title)}:\n\n{_patch(edit)}" for edit in overview.suspect_edits[:_MOST_GROUPS]),
         *(_cases(overview, cases) for cases in overview.lists(*LEADING, "retired", "added")),
+        _answers(overview.other_answers),
         _troubles(overview),
+        *map(_prose, [accuracy_sentence(comparison), *overview.sentences]),
+        *(map(_prose, overview.costs.changes()) if comparison.shared else ()),
+        *(f"{step.purpose}: {_code(step.command, _SENTENCE)}" for step in next_steps(overview)),
+        "`explore.html` opens each case step by step.",
+        _details_block(overview),
+    ]
+    return "\n\n".join(_fitted(list(filter(None, blocks)))) + "\n"
+
+
+def _details_block(overview: Overview) -> str:
+    comparison = overview.comparison
+    blocks = [
+        "<details><summary>Method, cost and paths</summary>",
+        *map(_prose, overview.method),
+        *(map(_prose, overview.costs.sentences()) if comparison.shared else ()),
+        f"Not listed: {len(comparison.still_passing):,} still passing and {len(comparison.still_failing):,} "
+        "still failing. A text that ends in … is cut.",
         _worst("Worst labels", overview.labels),
         _worst("Worst tags", overview.tags),
         _nodes(overview),
         _paths(overview),
-        f"Not listed: {len(comparison.still_passing):,} still passing and {len(comparison.still_failing):,} "
-        "still failing. A text that ends in … is cut. `explore.html` opens each case step by step, and "
-        "`eval_report.html` has the tables and the graph.",
+        "</details>",
     ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return "\n\n".join(filter(None, blocks))
+
+
+def _fitted(blocks: list[str]) -> list[str]:
+    """The largest blocks go, whole, so that no fence is left open. The first is the verdict, and stays."""
+
+    def size(block: str) -> int:
+        return len(block.encode()) + 2
+
+    kept = list(blocks)
+    while sum(map(size, kept)) > _MOST_BYTES:
+        kept.remove(max(kept[1:], key=size))
+    return kept + [_LEFT_OUT] * (len(kept) < len(blocks))
 
 
 def _fence(text: str, least: int) -> str:
@@ -71,6 +105,11 @@ def _prose(sentence: str) -> str:
 
 
 def _escaped(words: str) -> str:
+    """Our own words, in which backticks mark code."""
+    return "".join(f"`{part}`" if is_code else _plain(part) for part, is_code in code_spans(words))
+
+
+def _plain(words: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|~$&#!@]", r"\\\g<0>", one_line(words, _SENTENCE))
 
 
@@ -84,25 +123,37 @@ def _patch(edit: ShownEdit) -> str:
     return f"{_fence(lines, 3)}diff\n{lines}\n{_fence(lines, 3)}"
 
 
-def _blame(blame: ShownCulprit) -> str:
-    edits = (f"{_code(edit.title, _VALUE)}\n\n{_patch(edit)}" for edit in blame.edits[:_MOST_GROUPS])
-    return "\n\n".join([f"### {blame.sentence}", *edits, f"In {_prose(named(*blame.ids))}."])
+def _proof(proof: Proof) -> Iterator[str]:
+    yield f"### {_prose(proof.blame.sentence)}"
+    yield from (f"{_code(edit.title, _VALUE)}\n\n{_patch(edit)}" for edit in proof.blame.edits[:_MOST_GROUPS])
+    yield f"In {_prose(named(*proof.blame.ids))}."
+    for cause in proof.effects[:_MOST_GROUPS]:
+        yield f"With it, {_prose(cause_sentence(cause))}. {_example(cause)}"
 
 
-def _causes(overview: Overview) -> str:
-    causes = overview.comparison.causes
+def _leads(causes: list[CountedCause]) -> str:
     items = [
         f"**{counted(len(cause.ids), 'case')}**: {_prose(cause_sentence(cause))}. {rates_sentence(cause)}\n"
-        f"  In {_code(cause.example)}{in_turn(cause)}: {_code(where_they_differ(*cause_values(cause)), _VALUE)}"
+        f"  {_example(cause)}"
         for cause in causes[:_MOST_GROUPS]
     ]
     return _section(CAUSES_HEADING, items, len(causes))
 
 
+def _example(cause: CountedCause) -> str:
+    return f"In {_code(cause.example)}{in_turn(cause)}: {_code(where_they_differ(*cause_values(cause)), _VALUE)}"
+
+
+def _answers(changes: list[AnswerChange]) -> str:
+    items = [f"{_code(it.id)}: {_code(where_they_differ(it.old, it.new), _VALUE)}" for it in changes[:_MOST_ANSWERS]]
+    return _section(f"{ANSWERS_HEADING} ({len(changes):,})", items, len(changes))
+
+
 def _troubles(overview: Overview) -> str:
     items = [
-        f"{_code(run)}, {counted(results, 'time')}: {ending}: {_code(message, _VALUE)} in {_prose(named(*ids))}"
-        for run, ending, message, results, ids in overview.troubles[:_MOST_GROUPS]
+        f"{_code(it.run)}{', in reruns' * it.in_reruns}, {counted(it.results, 'time')}: "
+        f"{it.ending}: {_code(it.message, _VALUE)} in {_prose(named(*it.ids))}"
+        for it in overview.troubles[:_MOST_GROUPS]
     ]
     return _section("Errors and timeouts", items, len(overview.troubles))
 
@@ -158,7 +209,7 @@ def _details(overview: Overview, pair: Pair, outcome: str) -> Iterator[str]:
         yield _prose(pair.why_changed)
     elif outcome not in ("retired", "missing"):
         yield _prose(pair.how) if outcome == "worsened" else passes(pair)
-        if outcome in ("newly_broken", "newly_fixed"):
-            yield _code(where_they_differ(*map(answer_or_ending, results)), _VALUE)
+        if outcome in ("newly_broken", "newly_fixed") and (answers := both_answers(*results)):
+            yield _code(answers, _VALUE)
         if why := endings_in_words(pair.new) or (why_it_failed(results[-1]) if outcome != "flaky" else ""):
             yield _code(why, _VALUE)

@@ -1,24 +1,29 @@
-"""A comparison as plain text, for the terminal and for pytest: the verdict and why, then the names."""
+"""A comparison as plain text, for the terminal and for pytest: the verdict, the edit, the cases, the next step."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from caseflip._base.errors import counted, listing
 from caseflip._base.jsonform import canonical
 from caseflip._base.text import one_line, visible
+from caseflip._compare.answers import AnswerChange
+from caseflip._compare.causes.causes import CountedCause
 from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.pairs import Pair
 from caseflip._compare.verdict.verdict import Verdict
 from caseflip._report.edits import ShownEdit
+from caseflip._report.next_steps import next_steps, opening_step
 from caseflip._report.notes import passes
-from caseflip._report.overview import LEADING, CaseList, Overview
+from caseflip._report.overview import LEADING, CaseList, Overview, Proof
 from caseflip._report.terminal import printable
 from caseflip._summary.node_counts import bad_endings
 from caseflip._summary.picks import why_retired
 from caseflip._summary.sentences import (
+    ANSWERS_HEADING,
     CAUSES_HEADING,
+    accuracy_sentence,
     amount,
-    answer_or_ending,
+    both_answers,
     cause_sentence,
     cause_values,
     endings_in_words,
@@ -30,20 +35,25 @@ from caseflip._summary.sentences import (
 
 _MOST_CASES = 20
 _MOST_GROUPS = 5
+_MOST_ANSWERS = 3
 _MOST_NODES = 6
 _MESSAGE_WIDTH = 300
 
 
-def summary(comparison: ComparisonData, verdict: Verdict) -> str:
+def summary(comparison: ComparisonData, verdict: Verdict, runs: Sequence[str] | None = None) -> str:
+    """`runs` is given on the command line alone: the two runs' files, or none where they were not kept."""
     overview = Overview(comparison, verdict)
+    steps = [*opening_step(overview, runs), *next_steps(overview, in_python=runs is None)]
     sections: list[Iterable[str]] = [
-        [overview.title, *(f"  {reason}" for reason in verdict.reasons)],
-        *([f"{blame.sentence}:", *_patches(blame.edits, "  ")] for blame in overview.blames),
-        _causes(comparison),
-        _patches(overview.edits[:_MOST_GROUPS], ""),
+        [overview.title, *(f"  {line}" for line in (*verdict.reasons, overview.answers_sentence) if line)],
+        *map(_proof, overview.proofs),
+        _leads(overview.leads),
+        _patches(overview.suspect_edits[:_MOST_GROUPS], ""),
         *(_cases(overview, cases) for cases in overview.lists(*LEADING, "retired", "added")),
+        _answers(overview.other_answers),
         _troubles(overview),
         _figures(overview),
+        [f"{step.purpose}: {step.command}" for step in steps],
     ]
     texts = ("\n".join(visible(line, keep="\t") for line in lines) for lines in sections)
     return printable("\n\n".join(filter(None, texts)))
@@ -55,15 +65,37 @@ def _patches(edits: list[ShownEdit], indent: str) -> Iterator[str]:
         yield from (f"{indent}  {line}" for line in edit.lines)
 
 
-def _causes(comparison: ComparisonData) -> Iterator[str]:
-    if comparison.causes:
+def _proof(proof: Proof) -> Iterator[str]:
+    yield f"{proof.blame.sentence}:"
+    yield from _patches(proof.blame.edits, "  ")
+    for cause in proof.effects[:_MOST_GROUPS]:
+        yield f"  With it, {cause_sentence(cause)}."
+        yield _example(cause)
+
+
+def _leads(causes: list[CountedCause]) -> Iterator[str]:
+    if causes:
         yield CAUSES_HEADING
-    for cause in comparison.causes[:_MOST_GROUPS]:
+    for cause in causes[:_MOST_GROUPS]:
         yield f"  {counted(len(cause.ids), 'case')}: {cause_sentence(cause)}"
         yield f"    {rates_sentence(cause)}"
-        yield f'    In "{cause.example}"{in_turn(cause)}: {where_they_differ(*cause_values(cause))}'
-    if rest := comparison.causes[_MOST_GROUPS:]:
+        yield _example(cause)
+    if rest := causes[_MOST_GROUPS:]:
         yield f"  and {counted(sum(len(cause.ids) for cause in rest), 'case')} in {counted(len(rest), 'smaller group')}"
+
+
+def _example(cause: CountedCause) -> str:
+    return f'    In "{cause.example}"{in_turn(cause)}: {where_they_differ(*cause_values(cause))}'
+
+
+def _answers(changes: list[AnswerChange]) -> Iterator[str]:
+    if changes:
+        yield f"{ANSWERS_HEADING} ({len(changes):,})"
+    for change in changes[:_MOST_ANSWERS]:
+        yield f"  {change.id}"
+        yield f"    {where_they_differ(change.old, change.new)}"
+    if len(changes) > _MOST_ANSWERS:
+        yield f"  and {len(changes) - _MOST_ANSWERS:,} more; --json and --out list them all"
 
 
 def _cases(overview: Overview, cases: CaseList) -> Iterator[str]:
@@ -90,7 +122,7 @@ def _details(overview: Overview, pair: Pair) -> Iterator[str]:
     elif pair.outcome != "missing":
         yield passes(pair)
         if pair.outcome != "flaky":
-            yield where_they_differ(*map(answer_or_ending, pair.shown_repeats()))
+            yield both_answers(*pair.shown_repeats())
         yield from _endings(overview, pair)
 
 
@@ -118,27 +150,25 @@ def _edited_fields(pair: Pair) -> Iterator[str]:
 def _troubles(overview: Overview) -> Iterator[str]:
     """Only what the lists above leave out: they give the endings of their own cases."""
     listed = {pair.id for cases in overview.lists(*LEADING, "added") for pair in cases.pairs[:_MOST_CASES]}
-    unlisted = [trouble for trouble in overview.troubles if not listed.issuperset(trouble.ids)]
+    unlisted = [trouble for trouble in overview.troubles if trouble.in_reruns or not listed.issuperset(trouble.ids)]
     if unlisted:
         yield "Errors and timeouts"
-    for run, ending, message, results, ids in unlisted[:_MOST_GROUPS]:
-        yield f"  {run}, {counted(results, 'time')}: {ending}: {one_line(message, _MESSAGE_WIDTH)}"
-        yield f"    In {listing(ids, _MOST_GROUPS)}"
+    for it in unlisted[:_MOST_GROUPS]:
+        yield f"  {it.where}, {counted(it.results, 'time')}: {it.ending}: {one_line(it.message, _MESSAGE_WIDTH)}"
+        yield f"    In {listing(it.ids, _MOST_GROUPS)}"
     if rest := unlisted[_MOST_GROUPS:]:
         yield f"  and {counted(len(rest), 'other message')}; --json and --out list them all"
 
 
 def _figures(overview: Overview) -> Iterator[str]:
     comparison = overview.comparison
-    yield overview.set
+    yield accuracy_sentence(comparison)
     yield from overview.sentences
     if not comparison.shared:
         return
-    yield (
-        f"Still passing {len(comparison.still_passing):,}, still failing {len(comparison.still_failing):,}. "
-        f"{counted(len(comparison.path_changes), 'case')} took a different path."
-    )
-    yield from overview.costs.sentences()
+    if comparison.path_changes:
+        yield f"{counted(len(comparison.path_changes), 'case')} took a different path."
+    yield from overview.costs.changes()
     if moved := _calls_moved(comparison):
         shown = [f"{node} {amount(by, signed=True)}" for node, by in moved[:_MOST_NODES]]
         rest = f", and {len(moved) - _MOST_NODES:,} more" if len(moved) > _MOST_NODES else ""

@@ -41,6 +41,11 @@ class Figure(NamedTuple):
         return "" if old is None or new is None or not round(new - old, 9) else self._number(new - old, signed=True)
 
     @property
+    def has_moved(self) -> bool:
+        """Or is known for one run alone."""
+        return bool(self.delta) or self.values.count(None) == 1
+
+    @property
     def growth(self) -> str:
         old, new = self.values[0], self.values[-1]
         return f"{new / old - 1:+.0%}" if old and new is not None else ""
@@ -110,6 +115,14 @@ class Costs:
             parts += [" " * len(parts), "No price is known for ", named(*lacking.values())]
             parts += [". views.money takes your own."]
         return Sentence(*parts) if parts else ""
+
+    def changes(self) -> Iterator[str]:
+        """Only what moved. A model gets a line of its own where the total cannot speak for it."""
+        if moved := [figure for figure in self.totals if figure.has_moved]:
+            yield f"Cost: {', '.join(map(str, moved))}."
+        for name, figures in self.rows[len(self.by_model) == 1 :]:
+            if shown := [figure for figure in figures if figure.has_moved]:
+                yield Sentence(name, f": {', '.join(map(str, shown))}.")
 
     def sentences(self) -> Iterator[str]:
         yield f"Cost: {', '.join(map(str, self.totals))}."

@@ -28,6 +28,7 @@ class ShownCulprit(NamedTuple):
     sentence: str
     edits: list[ShownEdit]
     ids: list[str]
+    is_of_cost: bool = False
 
 
 def edit_of(change: SetupChange) -> ShownEdit:
@@ -44,14 +45,16 @@ def blames(comparison: ComparisonData) -> Iterator[ShownCulprit]:
         undone = "this edit" if len(edits) == 1 else f"these {len(edits):,} edits"
         if counter:
             tried = f"{counted(len(ids), 'case')} where it rose most"
-            yield ShownCulprit(f"{counter} rose. Undoing {undone} takes back most of the rise, in {tried}", edits, ids)
+            told = f"The cost in {counter} rose. Undoing {undone} takes back most of the rise, in the {tried}"
+            yield ShownCulprit(told, edits, ids, is_of_cost=True)
             continue
         cases = "it" if len(ids) == 1 else "both" if len(ids) == 2 else f"all {len(ids):,}"
         # A worsened case may have failed before, too.
-        verbs = ("broke", "pass again") if set(ids) <= set(comparison.newly_broken) else ("got worse", "recover")
-        yield ShownCulprit(
-            f"{counted(len(ids), 'case')} {verbs[0]}. Undoing {undone} makes {cases} {verbs[1]}", edits, ids
-        )
+        noun, did, will = "case", "got worse", "recover"
+        if set(ids) <= set(comparison.newly_broken):
+            is_turn = set(ids) <= comparison.turns.keys()
+            noun, did, will = ("turn", "changed", "go as recorded") if is_turn else ("case", "broke", "pass again")
+        yield ShownCulprit(f"{counted(len(ids), noun)} {did}. Undoing {undone} makes {cases} {will}", edits, ids)
 
 
 def _place(culprit: Culprit) -> str:

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from caseflip._base.errors import counted
 from caseflip._base.text import Sentence
 from caseflip._compare.verdict.findings import named
+from caseflip._model.result_data import ResultData
 from caseflip._model.run_data import RunData
 from caseflip._summary.node_counts import BAD_ENDINGS, bad_endings
 
@@ -13,18 +15,23 @@ _PLURALS = {"error": "errors", "timeout": "timeouts"}
 
 
 class Trouble(NamedTuple):
-    """The results of one run that ended in one way, with one message."""
+    """The results of one run's first pass, or of its reruns, that ended in one way, with one message."""
 
     run: str
     ending: str
     message: str
     results: int
     ids: list[str]
+    in_reruns: bool
+
+    @property
+    def where(self) -> str:
+        return self.run + ", in reruns" * self.in_reruns
 
 
-def ending_totals(run: RunData) -> dict[str, int]:
+def ending_totals(results: Iterable[ResultData]) -> dict[str, int]:
     totals: Counter[str] = Counter()
-    for (ending, _), count in bad_endings(run.results).items():
+    for (ending, _), count in bad_endings(results).items():
         totals[ending] += count
     return {ending: totals[ending] for ending in BAD_ENDINGS}
 
@@ -34,26 +41,33 @@ def counted_endings(ending: str, count: int) -> str:
 
 
 def endings_sentence(runs: Mapping[str, RunData]) -> str:
-    """Nothing where every result ended well."""
-    totals = {name: ending_totals(run) for name, run in runs.items()}
-    if not any(any(its.values()) for its in totals.values()):
-        return ""
+    """Of each run in which some result did not end well."""
     parts: list[str] = []
-    for name, its in totals.items():
-        counts = ", ".join(counted_endings(*total) for total in its.items() if total[1]) or "no error or timeout"
-        parts += [named(name), f" has {counts} in {len(runs[name].results):,} results. "]
-    return Sentence(*parts[:-1], parts[-1].rstrip())
+    for name, run in runs.items():
+        passes = [_in_words(run.results, "result"), _in_words(run.reruns, "rerun")]
+        if any(passes):
+            parts += [" " * bool(parts), named(name), f" has {', and '.join(filter(None, passes))}."]
+    return Sentence(*parts) if parts else ""
+
+
+def _in_words(results: list[ResultData], noun: str) -> str:
+    counts = ", ".join(counted_endings(*total) for total in ending_totals(results).items() if total[1])
+    return counts and f"{counts} in {counted(len(results), noun)}"
 
 
 def troubles(runs: Mapping[str, RunData]) -> list[Trouble]:
-    """The newer run's first, and then the commonest."""
-    return [trouble for name in reversed(list(runs)) for trouble in _of_run(name, runs[name])]
+    """The newer run's first, its first pass before its reruns, and then the commonest."""
+    return [
+        trouble
+        for name, run in reversed(list(runs.items()))
+        for trouble in (*_among(run.results, name, False), *_among(run.reruns, name, True))
+    ]
 
 
-def _of_run(name: str, run: RunData) -> Iterable[Trouble]:
+def _among(results: list[ResultData], name: str, in_reruns: bool) -> list[Trouble]:
     ids: dict[tuple[str, str], list[str]] = {}
-    for result in run.results:
+    for result in results:
         for ending in bad_endings([result]):
             ids.setdefault(ending, []).append(result.id)
-    found = [Trouble(name, *ending, len(its), sorted(set(its))) for ending, its in ids.items()]
+    found = [Trouble(name, *ending, len(its), sorted(set(its)), in_reruns) for ending, its in ids.items()]
     return sorted(found, key=lambda trouble: (-trouble.results, trouble.ending, trouble.message))

@@ -17,10 +17,24 @@ from caseflip._report.edits import blames
 from caseflip._summary.picks import why_retired
 from caseflip._summary.sentences import amount, cause_sentence, pass_counts
 
+_OF_TURNS = {
+    "newly_broken": "Changed",
+    "newly_fixed": "Back as recorded",
+    "still_passing": "As recorded",
+    "still_failing": "Not reproduced",
+    "changed": "Edited",
+}
+
 
 def in_words(name: str) -> str:
     """`newly_broken` as a heading."""
     return name.replace("_", " ").capitalize()
+
+
+def outcome_words(comparison: ComparisonData, outcome: str) -> str:
+    """A snapshot may be wrong, so a turn that leaves it has changed, and need not be broken."""
+    are_turns = comparison.turns and len(comparison.turns) == len(comparison.shared)
+    return _OF_TURNS[outcome] if are_turns and outcome in _OF_TURNS else in_words(outcome)
 
 
 def set_sentence(comparison: ComparisonData) -> Sentence:
@@ -29,6 +43,10 @@ def set_sentence(comparison: ComparisonData) -> Sentence:
     if old == new:
         return Sentence("Set: ", new, f", {cases}.")
     return Sentence("Set: ", new, f", {cases}. The old run had ", old, ".")
+
+
+def is_same_set(comparison: ComparisonData) -> bool:
+    return _set_name(comparison.old) == _set_name(comparison.new)
 
 
 def _set_name(run: RunData) -> Sentence:
@@ -40,8 +58,9 @@ def run_sentences(runs: Mapping[str, RunData]) -> Iterator[str]:
     """How the runs were made, where that bears on what they prove."""
     if any(result.is_conversation for run in runs.values() for result in run.results):
         shared = set.intersection(*({result.id for result in run.results} for run in runs.values()))
-        means = (amount(mean_turns(run, shared)) for run in runs.values())
-        yield f"Turns in a conversation, on average: {' → '.join(means)}."
+        means = [amount(mean_turns(run, shared)) for run in runs.values()]
+        if len(set(means)) == len(means):
+            yield f"Turns in a conversation, on average: {' → '.join(means)}."
     for name, run in runs.items():
         header = run.header
         if header.reused:
@@ -56,6 +75,9 @@ def run_sentences(runs: Mapping[str, RunData]) -> Iterator[str]:
                 named(*replayed),
                 ".",
             )
+
+
+def checkpointer_sentences(runs: Mapping[str, RunData]) -> Iterator[str]:
     if lacking := [name for name, run in runs.items() if run.header.checkpointer == "added"]:
         yield Sentence("The graph had no checkpointer in ", named(*lacking), ", and was given one in memory.")
 
@@ -151,7 +173,9 @@ class CaseNotes:
         if id in self._blamed_places:
             notes.append(f"The edit at fault: {self._blamed_places[id]}.")
         if id in self.causes and self.causes[id].kind != "unclear":
-            notes.append(f"Lead: {cause_sentence(self.causes[id])}.")
+            notes.append(
+                f"{'What it did' if id in self._blamed_places else 'Lead'}: {cause_sentence(self.causes[id])}."
+            )
         if pair.new and pair.new[0].is_conversation and id in self._turns:
             notes.append(f"The path changes in turn {self._turns[id] + 1}.")
         return list(filter(None, notes))

@@ -1,21 +1,33 @@
 """The one view model of a comparison. The text, the Markdown, the JSON and both pages are all made from it."""
 
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
+from caseflip._base.errors import counted
+from caseflip._compare.answers import AnswerChange
+from caseflip._compare.causes.causes import CountedCause
 from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.pairs import COUNTERS, Pair
 from caseflip._compare.verdict.verdict import Verdict
 from caseflip._report.costs import Costs, Figure
 from caseflip._report.edits import ShownCulprit, ShownEdit, blames, edit_of
 from caseflip._report.endings import Trouble, endings_sentence, troubles
-from caseflip._report.notes import CaseNotes, in_words, investigation_sentences, run_sentences, set_sentence
+from caseflip._report.notes import (
+    CaseNotes,
+    checkpointer_sentences,
+    investigation_sentences,
+    is_same_set,
+    outcome_words,
+    run_sentences,
+    set_sentence,
+)
 from caseflip._summary.groups import NO_LABEL, NO_TAG, Group, label_groups, tag_groups
 from caseflip._summary.node_counts import node_changes
 from caseflip._summary.picks import covered_cases
 from caseflip._summary.prompts import SetupChange, setup_changes
 from caseflip._summary.routes import RouteChange, route_changes
-from caseflip._summary.sentences import accuracy_sentence, caveats, repeats_sentence, score_sentences
+from caseflip._summary.sentences import repeats_sentence, score_sentences, size_warning, statistics_sentence
 
 # What a reader looks at first comes first. `worsened` is no outcome: its cases stay in their own lists too.
 LEADING = ("newly_broken", "worsened", "unmeasured", "changed", "missing", "flaky", "newly_fixed")
@@ -33,10 +45,18 @@ _NODE_COUNTERS = {
 class CaseList(NamedTuple):
     outcome: str
     pairs: list[Pair]
+    words: str
 
     @property
     def title(self) -> str:
-        return f"{in_words(self.outcome)} ({len(self.pairs):,})"
+        return f"{self.words} ({len(self.pairs):,})"
+
+
+class Proof(NamedTuple):
+    """An edit that was proved, and the leads of its cases, which say what it did to them."""
+
+    blame: ShownCulprit
+    effects: list[CountedCause]
 
 
 class Overview:
@@ -54,16 +74,36 @@ class Overview:
         return f"{self.verdict.status.upper()}: {' → '.join(self.names)}"
 
     @cached_property
-    def set(self) -> str:
-        return set_sentence(self.comparison)
-
-    @cached_property
     def sentences(self) -> list[str]:
-        """What the runs came to, but for their cost."""
+        """What moved, but for accuracy and cost, and the caveats that bear on this verdict."""
         comparison = self.comparison
-        found = [repeats_sentence(comparison), accuracy_sentence(comparison), *caveats(comparison)]
+        found = ["" if is_same_set(comparison) else set_sentence(comparison), *comparison.warnings]
         found += [*score_sentences(comparison), endings_sentence(self.runs), *run_sentences(self.runs)]
         return list(filter(None, [*found, *investigation_sentences(comparison)]))
+
+    @cached_property
+    def method(self) -> list[str]:
+        """What a hurried reader can do without."""
+        comparison = self.comparison
+        found = [set_sentence(comparison) if is_same_set(comparison) else "", repeats_sentence(comparison)]
+        found += [statistics_sentence(comparison), size_warning(comparison), *checkpointer_sentences(self.runs)]
+        return list(filter(None, found))
+
+    @cached_property
+    def other_answers(self) -> list[AnswerChange]:
+        """The changed answers that no list of cases shows."""
+        listed = {pair.id for cases in self.lists(*LEADING) for pair in cases.pairs}
+        return [change for change in self.comparison.answer_changes if change.id not in listed]
+
+    @property
+    def answers_sentence(self) -> str:
+        """To stand under the verdict."""
+        changed, others = len(self.comparison.answer_changes), len(self.other_answers)
+        if not changed:
+            return ""
+        which = "" if others == changed else f" {others:,} of them"
+        unseen = f",{which} with no change in passing" if others else ""
+        return f"{counted(changed, 'answer')} changed beyond wording{unseen}."
 
     @cached_property
     def costs(self) -> Costs:
@@ -72,8 +112,39 @@ class Overview:
         return Costs(list(covered_cases(self.comparison).values()), counters)
 
     @cached_property
-    def blames(self) -> list[ShownCulprit]:
-        return list(blames(self.comparison))
+    def proofs(self) -> list[Proof]:
+        return [
+            Proof(blame, [] if blame.is_of_cost else [it for it in self._clear_causes if it.example in blame.ids])
+            for blame in blames(self.comparison)
+        ]
+
+    @cached_property
+    def leads(self) -> list[CountedCause]:
+        """Those that are not just the detail of a proved edit."""
+        return [cause for cause in self._clear_causes if not self._proved.issuperset(cause.ids)]
+
+    @cached_property
+    def suspect_edits(self) -> list[ShownEdit]:
+        """Changed prompts, tools and models. Once every loss has its proof, they would only repeat it."""
+        return [] if self._proved and self._proved.issuperset(self.comparison.regressions) else self.edits
+
+    @cached_property
+    def _proved(self) -> set[str]:
+        return {id for culprit in self.comparison.culprits if not culprit.counter for id in culprit.ids}
+
+    @property
+    def _clear_causes(self) -> list[CountedCause]:
+        return [cause for cause in self.comparison.causes if cause.kind != "unclear"]
+
+    @cached_property
+    def first_case(self) -> str | None:
+        """The one to open first. None where nothing needs a look."""
+        if self.verdict.status == "pass":
+            return next((change.id for change in self.other_answers), None)
+        worst = (pair.id for cases in self.lists(*LEADING[:2]) for pair in cases.pairs)
+        crashed = (trouble.ids[0] for trouble in self.troubles if trouble.run == self.names[1])
+        rest = (pair.id for cases in self.lists(*LEADING[2:]) for pair in cases.pairs)
+        return next(chain(worst, crashed, rest), None)
 
     @cached_property
     def setup_changes(self) -> list[SetupChange]:
@@ -115,4 +186,7 @@ class Overview:
     def lists(self, *outcomes: str) -> list[CaseList]:
         """Those that have any case."""
         pairs = self.comparison.by_outcome | {"worsened": self.comparison.worsened_pairs}
-        return [CaseList(outcome, pairs[outcome]) for outcome in outcomes if pairs[outcome]]
+        return [CaseList(outcome, pairs[outcome], self.words(outcome)) for outcome in outcomes if pairs[outcome]]
+
+    def words(self, outcome: str) -> str:
+        return outcome_words(self.comparison, outcome)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from caseflip._base.errors import counted
-from caseflip._base.jsonform import Json
+from caseflip._base.jsonform import Json, canonical
 from caseflip._base.text import Quoted, Sentence, as_text, excerpts
 from caseflip._compare.causes.causes import CountedCause
 from caseflip._compare.causes.difference import LOOP_ERROR
@@ -23,16 +23,38 @@ _WIDE = 0.02
 _VALUE_WIDTH, _LEAD_IN = 60, 20
 
 CAUSES_HEADING = "Where the runs diverge (a lead, not a proof)"
+ANSWERS_HEADING = "Other answers that changed"
 
 
 def accuracy_sentence(comparison: "ComparisonData") -> str:
+    """It says why, where the broken and the fixed cases alone would give other figures."""
     if comparison.old_accuracy is None or comparison.new_accuracy is None:
         return "No shared cases, so no accuracy to compare."
+    old, new = f"{comparison.old_accuracy:.1%}", f"{comparison.new_accuracy:.1%}"
+    told = f"Accuracy {f'stays at {old}' if old == new else f'{old} → {new}'} on {counted(len(comparison.shared), 'case')}."
+    return f"{told} {accuracy_note(comparison)}".rstrip()
+
+
+def accuracy_note(comparison: "ComparisonData") -> str:
+    """Empty where accuracy moved by just the broken and the fixed cases."""
+    whole = {"newly_broken": -1, "newly_fixed": 1}
+    others = [pair for pair in comparison.shared if pair.new_rate - pair.old_rate != whole.get(pair.outcome, 0)]
+    if not others:
+        return ""
+    if comparison.repeated:
+        return "Each case counts by the share of its repeats that passed."
+    if flipped := sum(pair.outcome not in whole for pair in others):
+        return f"That is of the first pass, with {counted(flipped, 'flip')} that reruns did not confirm."
+    return "That is of the first pass, before the reruns."
+
+
+def statistics_sentence(comparison: "ComparisonData") -> str:
+    if comparison.old_accuracy is None or comparison.new_accuracy is None:
+        return ""
     low, high = comparison.interval
     p_value = "p < 0.0001" if comparison.p_value < 0.0001 else f"p = {comparison.p_value:.3g}"
     return (
-        f"Accuracy {comparison.old_accuracy:.1%} → {comparison.new_accuracy:.1%} on "
-        f"{counted(len(comparison.shared), 'shared case')}: "
+        f"The change in accuracy on {counted(len(comparison.shared), 'shared case')} is "
         f"{(comparison.new_accuracy - comparison.old_accuracy) * 100:+z.1f} points, "
         f"between {low * 100:+z.1f} and {high * 100:+z.1f}, {p_value}. Method: {comparison.method}."
     )
@@ -70,13 +92,16 @@ def repeats_sentence(comparison: "ComparisonData") -> str:
 
 
 def caveats(comparison: "ComparisonData") -> list[str]:
-    notes = list(comparison.warnings)
+    return list(filter(None, [*comparison.warnings, size_warning(comparison)]))
+
+
+def size_warning(comparison: "ComparisonData") -> str:
     if comparison.shared and comparison.p_value >= _SIGNIFICANT and max(map(abs, comparison.interval)) > _WIDE:
-        notes.append(
+        return (
             "This set is too small to tell whether accuracy moved, and no evidence of a change is "
             "not evidence of no change. Go by the named cases."
         )
-    return notes
+    return ""
 
 
 def cause_sentence(cause: CountedCause) -> Sentence:
@@ -162,6 +187,12 @@ def where_they_differ(old: Json, new: Json) -> str:
 
 def answer_or_ending(result: ResultData) -> Json:
     return result.answer if result.status == "ok" else f"({result.status})"
+
+
+def both_answers(old: ResultData, new: ResultData) -> str:
+    """Nothing where they are the same, as when only a tool call differs."""
+    answers = answer_or_ending(old), answer_or_ending(new)
+    return "" if canonical(answers[0]) == canonical(answers[1]) else where_they_differ(*answers)
 
 
 def endings_in_words(results: list[ResultData]) -> str:

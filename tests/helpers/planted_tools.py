@@ -90,7 +90,7 @@ class Trials:
 
 
 class Misled(airline.Playback):
-    """The model errs at each call of one tool, which itself is unchanged. `mistake` rewrites the call and its result."""
+    """The model errs at each call of one unchanged tool. `mistake` rewrites the call and its result."""
 
     def __init__(self, record, tool, mistake):
         traj, lines = [], iter(record["traj"])

@@ -2,10 +2,13 @@
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
 from caseflip._base.errors import EvalError, counted, listing, suggestion
+from caseflip._base.text import Quoted, one_line
 from caseflip._compare import stats
+from caseflip._compare.aspects import PASSING
 from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.confirming import pooled_flips
 from caseflip._compare.pairs import Pair
@@ -17,6 +20,7 @@ from caseflip._model.run_data import RunData
 _LARGEST_SET = 10_000_000
 # Two-sided, as the interval is.
 _SIGNIFICANT = 0.05
+_ERROR_WIDTH = 200
 
 
 def by_accuracy(comparison: ComparisonData, gate: Gate) -> Iterator[Finding]:
@@ -25,13 +29,38 @@ def by_accuracy(comparison: ComparisonData, gate: Gate) -> Iterator[Finding]:
     if not comparison.shared:
         return
     judged = [pair for pair in comparison.shared if pair.id not in gate.allow_broken]
+    drops: list[Finding] = []
     if gate.max_drop is not None:
-        yield _against_max_drop(comparison, gate.max_drop, [pair.id for pair in judged if pair.lost])
+        drops = [_against_max_drop(comparison, gate.max_drop, [pair.id for pair in judged if pair.lost])]
     elif comparison.confirming:
         unconfirmed = [pair for pair in judged if pair.outcome not in ("newly_broken", "newly_fixed")]
-        yield from _pooled_drop(unconfirmed, comparison.strictness.pooled_below)
+        drops = [*_pooled_drop(unconfirmed, comparison.strictness.pooled_below)]
     elif comparison.repeated and judged:
-        yield from _spread_drop(judged, "" if len(judged) == len(comparison.shared) else " outside allow_broken")
+        drops = [*_spread_drop(judged, "" if len(judged) == len(comparison.shared) else " outside allow_broken")]
+    if any(drop.status == "fail" for drop in drops):
+        yield from _crashes_behind_a_drop(judged)
+    yield from drops
+
+
+def _crashes_behind_a_drop(pairs: list[Pair]) -> Iterator[Finding]:
+    """Where new errors make up most of what was lost, the error is the news and the drop only follows from it."""
+    old = [result for pair in pairs for result in pair.with_rounds()[0]]
+    new = [result for pair in pairs for result in pair.with_rounds()[1]]
+    before, now = ([result for result in side if result.status in ("error", "timeout")] for side in (old, new))
+    if not now or 2 * (len(now) / len(new) - len(before) / len(old)) < PASSING.counts(old, new).drop:
+        return
+    errors = Counter(result.error or result.status for result in now)
+    commonest = min(errors, key=lambda error: (-errors[error], error))
+    ids = sorted({result.id for result in now if (result.error or result.status) == commonest})
+    yield finding(
+        "fail",
+        f"The new version crashed in {len(now):,} of {counted(len(new), 'run')}, and the old one in {len(before):,}. "
+        f"The {'commonest ' * (len(errors) > 1)}error is ",
+        Quoted(one_line(commonest, _ERROR_WIDTH)),
+        ", in ",
+        named(*ids),
+        ".",
+    )
 
 
 def _against_floor(run: RunData, floor: float) -> Finding:

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 
-from caseflip._base.text import Sentence
-from caseflip._compare.aspects import PASSING, side_aspects
+from caseflip._base.errors import counted
+from caseflip._base.text import Quoted, Sentence
+from caseflip._compare.aspects import PASSING, Counts, side_aspects
 from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.movement import FLIP
 from caseflip._compare.pairs import Pair
@@ -16,6 +17,7 @@ from caseflip._model.run_data import RunData
 _CRASHES = ("error", "timeout")
 # Fewer failures than this, of one tool or at one node, may well be chance.
 _SEVERAL = 3
+_MOST_FALLS = 5
 
 
 def gaps(comparison: ComparisonData, allowed: frozenset[str], protected: set[str]) -> Iterator[Finding]:
@@ -29,8 +31,6 @@ def gaps(comparison: ComparisonData, allowed: frozenset[str], protected: set[str
     yield from _spoiled_reruns(comparison, allowed - protected)
     judged = [pair for pair in comparison.shared if pair.id not in allowed and pair.outcome != "newly_broken"]
     yield from _too_few_repeats(judged)
-    if not comparison.confirming:
-        yield from _large_but_unproven(judged)
     yield from _moved_pauses(judged, comparison.new.header.graph.nodes)
     yield from _dead_models(judged)
     yield from _dead_tools(judged)
@@ -137,16 +137,27 @@ def _too_few_repeats(pairs: list[Pair]) -> Iterator[Finding]:
     yield from about("undecided", fallen, "passed far less often, in too few repeats to rule out chance", advice)
 
 
-def _large_but_unproven(pairs: list[Pair]) -> Iterator[Finding]:
-    """A noisy agent shows such a drop too often for it to block a change, but it must not go unsaid."""
-    fallen = [
-        pair.id
-        for pair in pairs
-        if len(pair.old) == len(pair.new) > 1 and not pair.lost
-        if any(one.counts(pair.old, pair.new).drop >= FLIP for one in (PASSING, *side_aspects(pair.old, pair.new)))
-    ]
-    advice = "`caseflip investigate` reruns such cases to find out."
-    yield from about("pass", fallen, "did far worse, though chance could explain it", advice)
+def large_but_unproven(comparison: ComparisonData, allowed: frozenset[str]) -> Iterator[Sentence]:
+    """A noisy agent shows such a drop too often for it to block a change, but no verdict leaves it unsaid."""
+    fallen = {
+        pair.id: worst
+        for pair in comparison.shared
+        if len(pair.old) == len(pair.new) > 1 and not (pair.lost or pair.id in allowed or pair.new_reruns)
+        if (worst := _largest_fall(pair)).drop >= FLIP
+    }
+    if fallen:
+        shown = ", ".join(f'"{id}" ({counts})' for id, counts in list(fallen.items())[:_MOST_FALLS])
+        rest = f" and {len(fallen) - _MOST_FALLS:,} more" * (len(fallen) > _MOST_FALLS)
+        yield Sentence(
+            f"{counted(len(fallen), 'case')} did far worse, though chance could explain it: ",
+            Quoted(shown),
+            f"{rest}." + " `caseflip investigate` reruns such cases to find out." * (not comparison.confirming),
+        )
+
+
+def _largest_fall(pair: Pair) -> Counts:
+    every = (aspect.counts(pair.old, pair.new) for aspect in (PASSING, *side_aspects(pair.old, pair.new)))
+    return max(every, key=lambda counts: counts.drop)
 
 
 def _moved_pauses(pairs: list[Pair], nodes: Container[str]) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from caseflip._compare.verdict.change import by_change, disclosures, lifted_labe
 from caseflip._compare.verdict.cost_limits import by_cost_and_path
 from caseflip._compare.verdict.drop_limits import by_accuracy, by_score
 from caseflip._compare.verdict.findings import Finding, Status, about, finding
-from caseflip._compare.verdict.gaps import gaps
+from caseflip._compare.verdict.gaps import gaps, large_but_unproven
 from caseflip._compare.verdict.gate import Gate
 from caseflip._compare.verdict.labels import labels_of
 from caseflip._compare.verdict.recorded_turns import by_recorded_turns, untested
@@ -66,7 +66,7 @@ def decide(comparison: ComparisonData, gate: Gate) -> Verdict:
     blamed = frozenset(id for found in findings for id in found.blamed)
     if blamed and gate.max_drop is None and _may_be_noise(comparison):
         reasons.append(_MAY_BE_NOISE)
-    reasons += [*untested(comparison), *disclosures(comparison)]
+    reasons += [*large_but_unproven(comparison, gate.allow_broken), *untested(comparison), *disclosures(comparison)]
     return Verdict(status, reasons, VerdictData(blamed))
 
 

@@ -15,7 +15,7 @@ from caseflip._report.case.entries import Entry
 from caseflip._report.case.facts import about, ending, ending_in_words, facts
 from caseflip._report.case.transcript import transcript
 from caseflip._report.edits import ShownEdit, edit_of
-from caseflip._report.notes import CaseNotes, in_words
+from caseflip._report.notes import CaseNotes, in_words, outcome_words
 from caseflip._summary.node_counts import by_case
 from caseflip._summary.picks import shown_repeat, shown_results
 from caseflip._summary.prompts import setup_changes
@@ -86,7 +86,7 @@ def case_of(comparison: ComparisonData, id: Any, repeat: Any = None) -> CaseView
     found = _side_by_side([transcript(result) for result in shown], renamed_nodes(comparison))
     return CaseView(
         id=pair.id,
-        outcome=in_words(pair.outcome),
+        outcome=outcome_words(comparison, pair.outcome),
         names=[_name(name, results, result) for name, results, result in ran],
         about=about(shown[-1]) if shown else [],
         facts=_side_by_side([list(facts(result)) for result in shown], ()),

@@ -1,5 +1,6 @@
 """Runs, comparisons, cases and DataFrames as HTML that loads nothing. Only explore.html runs a script."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from caseflip._base.memory import collector_paused
@@ -28,8 +29,9 @@ def pages(overview: Overview) -> tuple[str, str]:
 
 
 def comparison_html(comparison: ComparisonData, verdict: Verdict) -> str:
+    room = replace(NOTEBOOK, has_parameter_cell=comparison.new.has_parameter_cell)
     with collector_paused():
-        return render("comparison.html", page=ComparisonPage(Overview(comparison, verdict)), room=NOTEBOOK)
+        return render("comparison.html", page=ComparisonPage(Overview(comparison, verdict)), room=room)
 
 
 def run_html(run: RunData) -> str:

@@ -18,9 +18,10 @@ from caseflip._report.case.entries import Entry, fields_of
 from caseflip._report.case.facts import about, ending_in_words, facts
 from caseflip._report.case.transcript import transcript
 from caseflip._report.case.view import renamed_nodes
-from caseflip._report.notes import in_words
+from caseflip._report.html.grid import Cell, grid_row, is_scored
 from caseflip._report.overview import LEADING, TRAILING, Overview
 from caseflip._summary.groups import NO_LABEL, NO_TAG, labels_of
+from caseflip._summary.node_counts import bad_endings
 from caseflip._summary.picks import shown_results
 from caseflip._summary.sentences import answer_or_ending, cause_sentence
 
@@ -29,6 +30,7 @@ MOST_CHARACTERS = 25_000_000
 _LONGEST_TEXT, _LONGEST_WITHOUT_TRANSCRIPT, _FIELDS_WITHOUT_TRANSCRIPT = 100_000, 300, 8
 _MOST_PAIRINGS = 25
 _PREVIEW = 90
+_TABLES = ("texts", "entries", "lists", "results", "alignments", "rows")
 # About how many characters a number takes in a list.
 _REFERENCE = 6
 
@@ -60,6 +62,8 @@ class _Told(NamedTuple):
     ending: str
     facts: tuple[Entry, ...]
     transcript: tuple[Entry, ...]
+    # The error and the scorers' notes, without our words around them, for the search.
+    remarks: str
 
 
 def explore_data(overview: Overview) -> ExploreData:
@@ -73,29 +77,30 @@ class _Packer:
         self._renamed = renamed_nodes(comparison)
         self._causes = {id: place for place, cause in enumerate(comparison.causes) for id in cause.ids}
         self._moved = {change.id for change in comparison.path_changes}
+        self._other_answer = {change.id for change in comparison.answer_changes}
         self._shared = {pair.id for pair in comparison.shared}
         self._texts: _Table[str] = _Table(lambda text: _cut(visible(text, keep="\n\t"), _LONGEST_TEXT))
         self._entries: _Table[Entry] = _Table(self._entry)
         self._lists: _Table[tuple[Entry, ...]] = _Table(lambda entries: list(map(self._entries.place, entries)))
         self._results: _Table[_Told] = _Table(self._result)
         self._alignments: _Table[tuple[int, int, int | None]] = _Table(self._alignment)
+        self._rows: _Table[tuple[Cell, ...]] = _Table(self._row)
+        self._scorers = list({**comparison.new.header.scorers, **comparison.old.header.scorers})
         self._told: dict[int, _Told] = {}
 
     def packed(self) -> ExploreData:
         lists = self._overview.lists(*LEADING, *TRAILING)
         cases = {}
         left_out: dict[str, int] = {}
-        for outcome, pairs in lists:
+        for outcome, pairs, _ in lists:
             for pair in pairs:
                 if pair.id not in cases:
                     has_room = sum(table.size for table in (self._texts, self._entries, self._lists)) < MOST_CHARACTERS
                     cases[pair.id] = self._case(pair, has_room)
                     if not has_room:
                         left_out[outcome] = left_out.get(outcome, 0) + 1
-        tables = {
-            name: getattr(self, f"_{name}").items for name in ("texts", "entries", "lists", "results", "alignments")
-        }
-        data = self._headings([outcome for outcome, _ in lists]) | tables | {"cases": list(cases.values())}
+        tables = {name: getattr(self, f"_{name}").items for name in _TABLES}
+        data = self._headings([cases.outcome for cases in lists]) | tables | {"cases": list(cases.values())}
         text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
         # With no "<" in it, no text can end the element that holds it.
         return ExploreData(Markup(text.replace("<", "\\u003c")), left_out)
@@ -104,7 +109,8 @@ class _Packer:
         overview = self._overview
         return {
             "names": list(map(visible, overview.names)),
-            "outcomes": {outcome: in_words(outcome) for outcome in [*outcomes, "changed_path"]},
+            "outcomes": {it: overview.words(it) for it in [*outcomes, "changed_path", "changed_answer"]},
+            "scorers": list(map(visible, self._scorers)),
             "causes": [visible(cause_sentence(cause)) for cause in overview.comparison.causes],
             "edits": [
                 {"node": visible(change.node), "title": visible(edit.title), "lines": edit.lines}
@@ -115,18 +121,22 @@ class _Packer:
     def _case(self, pair: Pair, whole: bool) -> dict[str, Any]:
         shown = shown_results(pair)
         latest = shown[1] or shown[0]
-        sides = [[self._place(result, whole) for result in results] for results in (pair.old, pair.new)]
+        previews = [one_line(answer_or_ending(result), _PREVIEW) if result else "" for result in shown]
+        every = [*pair.old, *pair.old_reruns], [*pair.new, *pair.new_reruns]
+        sides = [[self._place(result, whole) for result in results] for results in every]
         chosen = [
             next((at for at, it in enumerate(its) if it is best), 0)
             for its, best in zip((pair.old, pair.new), shown, strict=True)
         ]
         case = {
             "id": visible(pair.id),
-            "preview": self._texts.place(one_line(answer_or_ending(latest), _PREVIEW) if latest else ""),
+            "previews": list(map(self._texts.place, previews)),
+            "row": self._rows.place(grid_row(pair, self._scorers)),
             "notes": self._places(self._overview.notes.of(pair)),
             "about": self._lists.place(_fitted(about(latest) if latest else [], whole)),
             "sides": sides,
-            "repeats": [[result.repeat for result in its] for its in (pair.old, pair.new)] if pair.repeated else None,
+            "repeats": [[result.repeat for result in its] for its in every] if pair.repeated else None,
+            "firstPass": [len(pair.old), len(pair.new)] if pair.new_reruns else None,
             "chosen": chosen if any(chosen) else None,
             "aligned": self._pairings(sides, chosen, self._causes.get(pair.id)),
             "short": None if whole else 1,
@@ -136,16 +146,21 @@ class _Packer:
 
     def _filters(self, pair: Pair) -> dict[str, Iterable[str]]:
         """For each filter, the values that find this case."""
-        case, results, overview = pair.case, pair.old + pair.new, self._overview
+        case, overview = pair.case, self._overview
+        results = [*pair.old, *pair.new, *pair.old_reruns, *pair.new_reruns]
+        latest = [*pair.new, *pair.new_reruns] or pair.old
+        changes = {"worsened": pair.how, "changed_path": pair.id in self._moved}
+        changes["changed_answer"] = pair.id in self._other_answer
         is_shared = pair.id in self._shared
         return {
-            "outcome": [pair.outcome] + ["worsened"] * bool(pair.how) + ["changed_path"] * (pair.id in self._moved),
+            "outcome": [pair.outcome, *(change for change, is_so in changes.items() if is_so)],
             "tag": (case.tags or [NO_TAG] * (is_shared and bool(overview.tags))) if case else [],
             "label": (labels_of(case) or [NO_LABEL]) if case and overview.labels else [],
             "cause": [str(self._causes[pair.id])] if pair.id in self._causes else [],
             "scorer": sorted(
-                {name for it in pair.new or pair.old for name, score in it.scores.items() if not score.passed}
+                {name for it in filter(is_scored, latest) for name, score in it.scores.items() if not score.passed}
             ),
+            "ending": sorted({ending for ending, _ in bad_endings(latest)}),
             "node": sorted({step.node for result in results for step in result.outlines}),
             "tool": sorted({call.name for result in results for call in result.tool_log or result.tools}),
         }
@@ -155,13 +170,19 @@ class _Packer:
 
     def _place(self, result: ResultData, whole: bool) -> int:
         story = transcript(result) if whole else [Entry("user", "Input", fields_of(result.case.input))]
-        told = _Told(ending_in_words(result), _fitted(facts(result), whole), _fitted(story, whole))
+        said = [result.unmeasured or result.error, *(score.note for score in result.scores.values())]
+        remarks = _cut("\n".join(filter(None, said)), _LONGEST_TEXT if whole else _LONGEST_WITHOUT_TRANSCRIPT)
+        told = _Told(ending_in_words(result), _fitted(facts(result), whole), _fitted(story, whole), remarks)
         place = self._results.place(told)
         self._told.setdefault(place, told)
         return place
 
     def _result(self, told: _Told) -> list[int]:
-        return [self._texts.place(told.ending), self._lists.place(told.facts), self._lists.place(told.transcript)]
+        lists = map(self._lists.place, (told.facts, told.transcript))
+        return [self._texts.place(told.ending), *lists, self._texts.place(told.remarks)]
+
+    def _row(self, cells: tuple[Cell, ...]) -> list[Any]:
+        return [[self._texts.place(cell.text), cell.change] for cell in cells]
 
     def _entry(self, entry: Entry) -> list[int]:
         head = [entry.kind, entry.name, entry.heading, entry.node, entry.place]

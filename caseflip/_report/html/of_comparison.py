@@ -5,29 +5,35 @@ from functools import cached_property
 from typing import NamedTuple
 
 from caseflip._base.errors import counted
+from caseflip._compare.answers import AnswerChange
 from caseflip._compare.causes.causes import CountedCause
 from caseflip._compare.pairs import COUNTERS, SHARED, Pair
 from caseflip._report.costs import Figure
 from caseflip._report.html.case_rows import CaseRow, is_named_by, pair_row
 from caseflip._report.html.figures import Drawing, Tile, cost_tiles, drawing
-from caseflip._report.html.room import Excerpt, diverging, excerpt
+from caseflip._report.html.room import Excerpt, Room, diverging, excerpt
 from caseflip._report.html.sheets import Sheet, sheet
-from caseflip._report.notes import in_words
+from caseflip._report.next_steps import NextStep, next_steps, opening_step
 from caseflip._report.overview import LEADING, TRAILING, CaseList, Overview
 from caseflip._summary.coverage import Unreached, edge_traffic, unreached
 from caseflip._summary.groups import Group, Mistake, changed_mistakes
 from caseflip._summary.lookalikes import told_apart
 from caseflip._summary.picks import cheaper_pairs, differently_failing_pairs, rerouted_pairs
-from caseflip._summary.sentences import cause_sentence, cause_values, in_turn, rates_sentence
-
-_MOST_CAUSES = 30
+from caseflip._summary.sentences import (
+    accuracy_note,
+    accuracy_sentence,
+    cause_sentence,
+    cause_values,
+    in_turn,
+    rates_sentence,
+)
 
 
 class CauseCard(NamedTuple):
+    # Its place among the comparison's causes, by which explore.html filters.
+    number: int
     sentence: str
     rates: str
-    # Its part of the cases that have a cause.
-    share: float
     example: str
     turn: str
     values: list[tuple[str, Excerpt]]
@@ -49,27 +55,38 @@ class ComparisonPage:
         tones = {"newly_broken": "worse", "worsened": "worse", "newly_fixed": "better", "flaky": "", "unmeasured": ""}
         for outcome, tone in tones.items():
             if (count := len(getattr(comparison, outcome))) or outcome.startswith("newly"):
-                yield Tile(f"{count:,}", in_words(outcome).lower(), tone if count else "", outcome)
+                yield Tile(f"{count:,}", self.overview.words(outcome).lower(), tone if count else "", outcome)
         yield Tile(f"{comparison.old_accuracy:.1%} → {comparison.new_accuracy:.1%}", "accuracy")
-        yield Tile(f"{len(comparison.path_changes):,}", "changed path", outcome="changed_path")
+        if comparison.path_changes:
+            yield Tile(f"{len(comparison.path_changes):,}", "changed path", outcome="changed_path")
         yield from cost_tiles(self.overview.costs)
 
+    def card(self, cause: CountedCause) -> CauseCard:
+        return CauseCard(
+            self.comparison.causes.index(cause),
+            cause_sentence(cause),
+            rates_sentence(cause),
+            cause.example,
+            in_turn(cause),
+            self._example(cause, self._pairs[cause.example]),
+            [self._pairs[id] for id in cause.ids],
+        )
+
     @cached_property
-    def causes(self) -> list[CauseCard]:
-        pairs = {pair.id: pair for pair in self.comparison.shared} if self.comparison.causes else {}
-        cases = sum(len(cause.ids) for cause in self.comparison.causes)
-        return [
-            CauseCard(
-                cause_sentence(cause),
-                rates_sentence(cause),
-                len(cause.ids) / cases,
-                cause.example,
-                in_turn(cause),
-                self._example(cause, pairs[cause.example]),
-                [pairs[id] for id in cause.ids],
-            )
-            for cause in self.comparison.causes[:_MOST_CAUSES]
-        ]
+    def _pairs(self) -> dict[str, Pair]:
+        return {pair.id: pair for pair in self.comparison.shared}
+
+    def answers(self, change: AnswerChange) -> tuple[Excerpt, Excerpt]:
+        return diverging(*told_apart([change.old, change.new]))
+
+    def next_steps(self, room: Room) -> list[NextStep]:
+        """A page links to its cases, and a notebook must say how to open one."""
+        opening = opening_step(self.overview, None, room.command("caseflip show")) if room.is_notebook else ()
+        return [*opening, *next_steps(self.overview, in_python=room.is_notebook)]
+
+    @property
+    def accuracy_note(self) -> str:
+        return accuracy_note(self.comparison) if self.has_shared_cases else accuracy_sentence(self.comparison)
 
     def _example(self, cause: CountedCause, pair: Pair) -> list[tuple[str, Excerpt]]:
         # The sentence above has already named a lone key.
@@ -92,6 +109,7 @@ class ComparisonPage:
         present = {pair.outcome for route_change in self.overview.route_changes for pair in route_change.pairs}
         return [outcome for outcome in SHARED if outcome in present]
 
+    @cached_property
     def drawing(self) -> Drawing | None:
         return drawing(self.comparison)
 
@@ -117,4 +135,4 @@ class ComparisonPage:
             yield f"Broken, with fewer {counter.replace('_', ' ')}", cheaper_pairs(self.comparison, counter)
         yield "Same answer by a different path", rerouted_pairs(self.comparison)
         yield "Still failing, with a different answer", differently_failing_pairs(self.comparison)
-        yield from ((in_words(outcome), pairs) for outcome, pairs in self.overview.lists(*TRAILING))
+        yield from ((cases.words, cases.pairs) for cases in self.overview.lists(*TRAILING))

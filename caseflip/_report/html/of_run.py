@@ -11,7 +11,7 @@ from caseflip._report.endings import ending_totals, troubles
 from caseflip._report.html.case_rows import run_row
 from caseflip._report.html.figures import Drawing, Tile, cost_tiles, drawing
 from caseflip._report.html.sheets import Sheet, sheet
-from caseflip._report.notes import run_sentences
+from caseflip._report.notes import checkpointer_sentences, run_sentences
 from caseflip._summary.coverage import unreached
 from caseflip._summary.node_counts import LEDGER, NodeCounts, by_case
 from caseflip._summary.picks import mean_score
@@ -28,7 +28,7 @@ class RunPage:
         self.has_repeats = run.header.repeats > 1
         self.passing = [results for results in self._cases if all(result.passed for result in results)]
         self.failing = [results for results in self._cases if not all(result.passed for result in results)]
-        self.sentences = list(run_sentences({run.name: run}))
+        self.sentences = [*run_sentences({run.name: run}), *checkpointer_sentences({run.name: run})]
         self.troubles = troubles({run.name: run})
         spent = {counter: [total([result.count(counter) for result in run.results])] for counter in COUNTERS}
         self.costs = Costs([[[result] for result in run.results]], spent)
@@ -47,7 +47,7 @@ class RunPage:
         yield Tile(f"{run.accuracy:.1%}", f"{sum(r.passed for r in results):,} of {len(results):,} passed")
         if flaky := sum(any(result.passed for result in repeats) for repeats in self.failing):
             yield Tile(f"{flaky:,}", "flaky")
-        yield from (Tile(f"{count:,}", ending, "worse") for ending, count in ending_totals(run).items() if count)
+        yield from (Tile(f"{count:,}", ending, "worse") for ending, count in ending_totals(results).items() if count)
         scorers = list(run.header.scorers)
         for scorer in scorers if scorers != ["exact"] else []:
             if (mean := mean_score(results, scorer)) is not None:

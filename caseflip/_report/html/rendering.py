@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from caseflip._base.errors import counted
-from caseflip._base.text import Quoted, parts_of, visible
+from caseflip._base.text import Quoted, code_spans, parts_of, visible
 from caseflip._report.case.marks import lines_of
 from caseflip._report.html.room import excerpt
 from caseflip._report.notes import in_words
@@ -39,7 +39,9 @@ class _Script(NamedTuple):
 
 @functools.cache
 def _script() -> _Script:
-    source = "\n".join(['"use strict";', *map(_asset, ("explore_case.js", "explore.js"))])
+    source = "\n".join(
+        ['"use strict";', *map(_asset, ("explore_case.js", "explore_search.js", "explore_grid.js", "explore.js"))]
+    )
     return _Script(Markup(source), base64.b64encode(hashlib.sha256(source.encode()).digest()).decode())
 
 
@@ -65,6 +67,6 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(styles=_styles, script=_script, lines_of=lines_of, counted=counted, excerpt=excerpt)
     environment.filters.update(commas="{:,}".format, in_words=in_words, one_line=visible, breakable=_breakable)
-    environment.filters.update(parts=parts_of)
+    environment.filters.update(parts=parts_of, code_spans=code_spans)
     environment.tests.update(quoted=lambda part: isinstance(part, Quoted))
     return environment

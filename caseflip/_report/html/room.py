@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text, excerpt_start, visible
+from caseflip._report.next_steps import in_a_notebook
 
 _UNFOLDED_TEXT, _UNFOLDED_LINES, _LONGEST_TEXT = 240, 5, 10_000
 _LEAD_IN = 60
@@ -22,6 +23,15 @@ class Room:
     all_cases: str
     # The address of explore.html, from this page. None where there is no such file.
     explore: str | None = None
+    # The run's notebook has the parameter cell that advice can name.
+    has_parameter_cell: bool = False
+
+    @property
+    def is_notebook(self) -> bool:
+        return self.explore is None
+
+    def command(self, words: str) -> str:
+        return in_a_notebook(words, self.has_parameter_cell) if self.is_notebook else words
 
     @property
     def background(self) -> "Room":
@@ -48,7 +58,7 @@ class Room:
 # A notebook keeps every display in its file, so it gets less than a page does.
 NOTEBOOK = Room(rows=500, characters=250_000, all_cases="caseflip.views.cases")
 PAGE = Room(rows=5_000, characters=4_000_000, all_cases="explore.html or cases.csv", explore="explore.html")
-EXPLORE = Room(rows=500, characters=250_000, all_cases="the list of cases", explore="")
+EXPLORE = Room(rows=100, characters=250_000, all_cases="the list of cases", explore="")
 
 
 class Excerpt(NamedTuple):

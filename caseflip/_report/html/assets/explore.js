@@ -6,6 +6,7 @@ const FILTERS = {
   tag: "Tag",
   label: "Label",
   scorer: "Failing scorer",
+  ending: "Error or timeout",
   node: "Node",
   tool: "Tool",
 };
@@ -18,7 +19,7 @@ let address = new URLSearchParams();
 let filtering = null;
 let found = [];
 let listed = 0;
-let lowered;
+let inGrid = 0;
 
 function addressWith(changes) {
   const next = new URLSearchParams(address);
@@ -33,33 +34,24 @@ const addressOfCase = (id) => addressWith({ case: id, old: null, new: null });
 
 /** Typing and stepping replace the address, so that the browser's Back leaves them in one go. */
 function go(hash, replace = false) {
-  history[replace ? "replaceState" : "pushState"](null, "", hash);
-  show();
+  try {
+    history[replace ? "replaceState" : "pushState"](null, "", hash);
+  } catch {
+    // JupyterLab shows the page as a blob, which may keep no history. The address then lives in this script alone.
+  }
+  show(hash);
 }
 
-const searchTerms = () => (address.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-
-/** Each text is searched once, however many cases hold it. */
-function holding(term) {
-  lowered ??= texts.map((text) => text.toLowerCase());
-  const inText = lowered.map((text) => text.includes(term));
-  const inEntry = data.entries.map((entry) => entry.some((at, part) => part > 1 && inText[at]));
-  const inList = data.lists.map((list) => list.some((at) => inEntry[at]));
-  const inResult = (at) => inList[data.results[at][1]] || inList[data.results[at][2]];
-  return (item) =>
-    item.id.toLowerCase().includes(term) ||
-    inList[item.about] ||
-    item.notes?.some((at) => inText[at]) ||
-    item.sides.some((results) => results.some(inResult));
-}
+const searchTerms = () => termsOf(address.get("q") ?? "");
+const sortOrder = () => Number(address.get("sort"));
 
 function matchingCases() {
-  const tests = searchTerms().map(holding);
+  const tests = searchTerms().map((term) => finderOf(term).inCase);
   for (const key of Object.keys(FILTERS)) {
     const wanted = address.get(key);
     if (wanted !== null) tests.push((item) => item[key]?.some((at) => texts[at] === wanted));
   }
-  return data.cases.filter((item) => tests.every((test) => test(item)));
+  return sorted(data.cases.filter((item) => tests.every((test) => test(item))), sortOrder());
 }
 
 function optionName(key, value) {
@@ -95,35 +87,46 @@ function showFilters() {
 
 function listUpTo(count) {
   for (const item of found.slice(listed, count)) {
-    const link = element("a", "", element("b", "", item.id), outcomeView(item), element("span", "cf-note", texts[item.preview]));
-    link.href = `#${new URLSearchParams({ case: item.id })}`;
+    const preview = element("span", "cf-note", texts[item.previews[1]] || texts[item.previews[0]]);
+    const link = caseLink(item, element("b", "", item.id), outcomeView(item), preview);
     byId("list").append(element("li", "", link));
     listed++;
   }
   byId("more").hidden = listed === found.length;
 }
 
+function gridUpTo(count) {
+  const rows = found.slice(inGrid, count).map(gridRow);
+  byId("grid").querySelector("tbody").append(...rows);
+  inGrid += rows.length;
+  byId("more-rows").hidden = inGrid === found.length;
+}
+
 function showList() {
-  const asked = JSON.stringify(["q", ...Object.keys(FILTERS)].map((key) => address.get(key)));
+  const filters = ["q", ...Object.keys(FILTERS)].map((key) => address.get(key));
+  const asked = JSON.stringify([filters, sortOrder()]);
   if (asked === filtering) return;
-  [filtering, found, listed] = [asked, matchingCases(), 0];
+  [filtering, found, listed, inGrid] = [asked, matchingCases(), 0, 0];
+  byId("grid").querySelector("tbody").replaceChildren();
+  byId("grid").querySelector("thead tr").replaceChildren(...gridHeadings(sortOrder(), (sort) => go(addressWith({ sort }), true)));
   showFilters();
   byId("list").replaceChildren();
   byId("scroller").scrollTop = 0;
   listUpTo(PAGE);
   const all = counted(data.cases.length, "case");
   byId("count").textContent = found.length === data.cases.length ? `${all}.` : `${commas(found.length)} of ${all}.`;
-  byId("clear").hidden = JSON.parse(asked).every((value) => value === null);
+  byId("clear").hidden = filters.every((value) => value === null);
 }
 
-/** With very many repeats not every two are aligned. Then the old version falls back on its usual one. */
+/** With very many repeats not every two are aligned. Then one version falls back on its usual one. */
 function chosenRepeats(item) {
   const usual = item.chosen ?? [0, 0];
   const chosen = ["old", "new"].map((key, side) => {
     const place = address.has(key) ? (item.repeats?.[side].indexOf(Number(address.get(key))) ?? -1) : -1;
-    return place < 0 ? usual[side] : place;
+    return place < 0 ? bestMatch(item.sides[side], usual[side], searchTerms()) : place;
   });
-  return isAligned(item, chosen) ? chosen : [usual[0], chosen[1]];
+  if (isAligned(item, chosen)) return chosen;
+  return address.has("old") && !address.has("new") ? [chosen[0], usual[1]] : [usual[0], chosen[1]];
 }
 
 const isAligned = (item, chosen) => !item.aligned || chosen.map((at, side) => item.sides[side][at]).join(" ") in item.aligned;
@@ -133,10 +136,6 @@ function chooseRepeat(item, side, repeat) {
   chosen[side] = item.repeats[side].indexOf(Number(repeat));
   const [own, other] = side ? ["new", "old"] : ["old", "new"];
   go(addressWith({ [own]: repeat, ...(isAligned(item, chosen) ? {} : { [other]: null }) }), true);
-}
-
-function button(words, action) {
-  return Object.assign(element("button", "", words), { onclick: action });
 }
 
 function showCase(item) {
@@ -150,16 +149,6 @@ function showCase(item) {
   ];
   view.querySelector(".cf-tools").append(...tools.filter(Boolean));
   for (const term of searchTerms()) showFound(view, term);
-}
-
-function showFound(view, term) {
-  for (const entry of view.querySelectorAll(".cf-entry")) {
-    if (!entry.textContent.toLowerCase().includes(term)) continue;
-    entry.classList.add("cf-found");
-    for (const it of [entry.closest("details"), ...entry.querySelectorAll("details")]) {
-      if (it?.textContent.toLowerCase().includes(term)) it.open = true;
-    }
-  }
 }
 
 function showPosition(item) {
@@ -176,14 +165,16 @@ function showPosition(item) {
   link.scrollIntoView({ block: "nearest" });
 }
 
-function show() {
+function show(hash) {
   const before = address.get("case");
-  address = new URLSearchParams(location.hash.slice(1));
+  address = new URLSearchParams(hash.slice(1));
   const id = address.get("case");
   const item = casesById.get(id);
   showList();
-  byId("summary").hidden = id !== null;
-  byId("case").hidden = id === null;
+  const shown = id !== null ? "case" : address.get("view") === "grid" ? "grid" : "summary";
+  for (const part of ["summary", "grid", "case"]) byId(part).hidden = part !== shown;
+  for (const tab of byId("tabs").children) tab.ariaCurrent = tab.id === `to-${shown}` ? "page" : null;
+  if (shown === "grid") gridUpTo(PAGE);
   if (item) showCase(item);
   else byId("view").replaceChildren(id === null ? "" : `These runs have no case "${id}".`);
   showPosition(item);
@@ -195,14 +186,17 @@ function step(by) {
   if (next) go(addressOfCase(next.id), address.has("case"));
 }
 
-/** A link in the list keeps the filters. One in the summary starts afresh, as it does from eval_report.html. */
+/** A link in the list or the grid keeps the filters. One in the summary starts afresh, as from eval_report.html. */
 function follow(event) {
-  const link = event.target.closest("a[href^='#']");
+  const link = event.target.closest("a[href^='#']") ?? event.target.closest("#grid tbody tr")?.querySelector("a");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  if (link.closest("#list")) return go(addressOfCase(new URLSearchParams(link.hash.slice(1)).get("case")));
-  if (link.id === "back" || link.id === "home") return go(addressOfCase(null));
-  go(link.hash || "#");
+  const hash = link.getAttribute("href");
+  const asked = new URLSearchParams(hash.slice(1));
+  if (link.closest("#list, #grid")) return go(addressOfCase(asked.get("case")));
+  if (link.id === "back") return go(addressOfCase(null));
+  if (link.closest("#tabs, #home")) return go(addressWith({ case: null, old: null, new: null, view: asked.get("view") }));
+  go(link.id === "clear" && address.has("view") ? "#view=grid" : hash);
   // On a narrow screen, the list that has just changed is above the summary.
   if (getComputedStyle(document.querySelector("nav")).position === "static") scrollTo(0, 0);
 }
@@ -222,9 +216,11 @@ function press(event) {
 Object.keys(FILTERS).forEach(addFilter);
 byId("search").oninput = ({ target }) => go(addressWith({ q: target.value || null }), true);
 byId("more").onclick = () => listUpTo(listed + 5 * PAGE);
+byId("more-rows").onclick = () => gridUpTo(inGrid + 5 * PAGE);
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);
 addEventListener("click", follow);
 addEventListener("keydown", press);
-addEventListener("hashchange", show);
-show();
+addEventListener("hashchange", () => show(location.hash));
+byId("no-script").remove();
+show(location.hash);

@@ -12,6 +12,7 @@ function element(tag, classes, ...children) {
 
 const commas = (number) => number.toLocaleString("en-US");
 const counted = (number, noun) => `${commas(number)} ${noun}${number === 1 ? "" : "s"}`;
+const button = (words, action) => Object.assign(element("button", "", words), { onclick: action });
 const fold = (classes, summary, ...content) => element("details", classes, element("summary", "", summary), content);
 
 function entryAt(place) {
@@ -145,9 +146,13 @@ function transcriptView(rows, first) {
   return views;
 }
 
-function outcomeView(item) {
+function outcomeOf(item) {
   const outcomes = item.outcome.map((at) => texts[at]);
-  const outcome = outcomes.includes("worsened") ? "worsened" : outcomes[0];
+  return outcomes.includes("worsened") ? "worsened" : outcomes[0];
+}
+
+function outcomeView(item) {
+  const outcome = outcomeOf(item);
   const view = element("span", "cf-outcome", data.outcomes[outcome]);
   view.dataset.outcome = outcome;
   return view;
@@ -163,7 +168,8 @@ function repeatPicker(item, side, chosen, choose) {
   picker.ariaLabel = `Repeat of ${data.names[side]}`;
   item.sides[side].forEach((result, at) => {
     const repeat = item.repeats[side][at];
-    picker.add(new Option(`repeat ${repeat}: ${texts[data.results[result][0]]}`, repeat, false, at === chosen));
+    const rerun = at >= (item.firstPass?.[side] ?? Infinity) ? ", a rerun" : "";
+    picker.add(new Option(`repeat ${repeat}${rerun}: ${texts[data.results[result][0]]}`, repeat, false, at === chosen));
   });
   picker.onchange = () => choose(side, picker.value);
   return picker;
