@@ -31,8 +31,8 @@ def accuracy_sentence(comparison: "ComparisonData") -> str:
     if comparison.old_accuracy is None or comparison.new_accuracy is None:
         return "No shared cases, so no accuracy to compare."
     old, new = f"{comparison.old_accuracy:.1%}", f"{comparison.new_accuracy:.1%}"
-    told = f"Accuracy {f'stays at {old}' if old == new else f'{old} → {new}'} on {counted(len(comparison.shared), 'case')}."
-    return f"{told} {accuracy_note(comparison)}".rstrip()
+    moved = f"stays at {old}" if old == new else f"{old} → {new}"
+    return f"Accuracy {moved} on {counted(len(comparison.shared), 'case')}. {accuracy_note(comparison)}".rstrip()
 
 
 def accuracy_note(comparison: "ComparisonData") -> str:

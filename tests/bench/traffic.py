@@ -22,6 +22,7 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import caseflip as cf
+from caseflip._base.wrapping import inner
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 from repositories import commit, write
@@ -127,7 +128,7 @@ def trial(seed, turns, playback, prompt):
         "named": blamed == [f"+{line}"],
         "blamed": blamed,
         "accepted": accepted.verdict().status,
-        "reruns": [len(one.new.reruns) * 2 for one in (harmless, planted, accepted)],
+        "reruns": [len(inner(one.new).reruns) * 2 for one in (harmless, planted, accepted)],
     }
 
 
