@@ -33,6 +33,7 @@ class LoadedFiles:
         self._folder = folder
         self._read: dict[Path, str | None] = {}
         self._written: set[Path] = set()
+        self._temporary: list[str] = []
         self._imports_afresh = imports_afresh
         if imports_afresh:
             _forget_own_modules()
@@ -75,18 +76,15 @@ class LoadedFiles:
             if path not in _imported:
                 self._read.pop(path, None)
 
-    def on_remove_folder(self, folder: Any) -> None:
-        """Such as a temporary one, which another process filled for this run."""
-        if path := self._users_file(folder):
-            for files in (self._read, _imported):
-                for file in [file for file in files.copy() if file.is_relative_to(path)]:
-                    files.pop(file, None)
+    def on_temporary_folder(self, folder: Any) -> None:
+        """What it holds is the run's own, whichever process fills it or removes it."""
+        self._temporary += [os.path.join(place(os.fsdecode(folder)), "") for place in (os.path.abspath, os.path.realpath)]
 
     def _users_file(self, file: Any) -> Path | None:
         if isinstance(file, int):
             return None
         name = os.path.abspath(os.fsdecode(file))
-        if name.endswith(_NOT_LOADED) or name.startswith(_NOT_FILES) or is_installed(name):
+        if name.endswith(_NOT_LOADED) or name.startswith((*_NOT_FILES, *self._temporary)) or is_installed(name):
             return None
         path = Path(name)
         # Tools keep their caches and settings in hidden folders.
@@ -101,7 +99,7 @@ def _listen() -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "exec", "os.rename", "os.remove", "shutil.rmtree") or _watching is None:
+    if event not in ("open", "exec", "os.rename", "os.remove", "tempfile.mkdtemp") or _watching is None:
         return
     # An error here would fail the user's own call.
     with suppress(OSError, ValueError, TypeError, AttributeError):
@@ -109,8 +107,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
             _watching.on_import(arguments[0].co_filename)
         elif event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
             _watching.on_read(arguments[0])
-        elif event == "shutil.rmtree":
-            _watching.on_remove_folder(arguments[0])
+        elif event == "tempfile.mkdtemp":
+            _watching.on_temporary_folder(arguments[0])
         # shutil.rmtree removes each file by its bare name, in a folder that it holds open.
         elif event != "os.remove" or arguments[1] == -1:
             for file in arguments[: 2 if event == "os.rename" else 1]:

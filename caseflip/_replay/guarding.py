@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from weakref import WeakKeyDictionary
 
 from caseflip._graph.built import BuiltTarget
+from caseflip._graph.versions import distrust
 from caseflip._llm.transport.watch import watching
 from caseflip._model.active import ActiveCase
 from caseflip._model.draft import Draft
@@ -31,6 +32,8 @@ def guarding(
     active: ActiveCase, built: BuiltTarget, draft: Draft
 ) -> Iterator[Callable[[], AbstractContextManager[None]]]:
     """Around one execution. What it yields goes around each run of the graph."""
+    # Its own check calls a tool outside any case, which a guard under way would stop. It is done only once.
+    distrust()
     _patch_for_good()
     known = _known.get(built) or _known.setdefault(built, KnownTools(built.source_graph))
     with ExitStack() as catches:

@@ -14,11 +14,13 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 SEED = 1
-SLIPS = 0.1
 times_asked: Counter[str] = Counter()
 
 
 class StandIn(BaseChatModel):
+    slips: float = 0.1  # the share of its answers that are wrong
+    thinking: int = 0  # tokens that each call adds to its bill
+
     @property
     def _llm_type(self) -> str:
         return "stand-in"
@@ -27,13 +29,14 @@ class StandIn(BaseChatModel):
         return self
 
     def _generate(self, messages, stop=None, run_manager=None, **options) -> ChatResult:
-        reply = reply_to(messages)
-        read, written = sum(len(message.content.split()) for message in messages), len(reply.content.split())
+        reply = reply_to(messages, self.slips)
+        read = sum(len(message.content.split()) for message in messages)
+        written = len(reply.content.split()) + self.thinking
         reply.usage_metadata = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
-def reply_to(messages: list[BaseMessage]) -> AIMessage:
+def reply_to(messages: list[BaseMessage], slips: float) -> AIMessage:
     rules, last = messages[0].content.partition("\n")[2], messages[-1]
     said = " ".join(message.content for message in messages if message.type == "human")
     times_asked[rules + said] += 1
@@ -46,7 +49,7 @@ def reply_to(messages: list[BaseMessage]) -> AIMessage:
     if last.name == "find_order" and "refund" in said:
         currency = "EUR" if "in euros" in rules else json.loads(last.content)["currency"]
         return calling("refund_quote", order=number[0], currency=currency)
-    if dice.random() < SLIPS:
+    if dice.random() < slips:
         return AIMessage("I am not sure. Please call us.")
     if last.name == "refund_quote":
         return AIMessage(f"{opening} You will get {last.content} back.")
