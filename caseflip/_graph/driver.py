@@ -90,6 +90,7 @@ class Drive:
         is_first = not self._config
         if is_first:
             self._open_thread()
+        self._config = self._built.config_for_turn(self._config)
         given = self._built.io.input_for(turn)
         if is_first:
             given = with_recorded_state(self._case, self.graph, self._config, given, self._built.io.input_keys)

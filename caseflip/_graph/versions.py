@@ -9,7 +9,7 @@ from importlib.metadata import version
 from caseflip._base.errors import warn
 
 # The newest that the tests have passed on. Raise them after `make test` passes on a later one.
-TESTED = {"langgraph": "1.3.6", "langchain-core": "1.9.7"}
+TESTED = {"langgraph": "1.3.6", "langchain-core": "1.9.8"}
 
 _checking = threading.Lock()
 

@@ -78,7 +78,9 @@ class LoadedFiles:
 
     def on_temporary_folder(self, folder: Any) -> None:
         """What it holds is the run's own, whichever process fills it or removes it."""
-        self._temporary += [os.path.join(place(os.fsdecode(folder)), "") for place in (os.path.abspath, os.path.realpath)]
+        self._temporary += [
+            os.path.join(place(os.fsdecode(folder)), "") for place in (os.path.abspath, os.path.realpath)
+        ]
 
     def _users_file(self, file: Any) -> Path | None:
         if isinstance(file, int):

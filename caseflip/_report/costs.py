@@ -119,7 +119,8 @@ class Costs:
     def changes(self) -> Iterator[str]:
         """Only what moved. A model gets a line of its own where the total cannot speak for it."""
         if moved := [figure for figure in self.totals if figure.has_moved]:
-            yield f"Cost: {', '.join(map(str, moved))}."
+            dated = f" Prices are those of {price_date()}." if any(figure.label == "money" for figure in moved) else ""
+            yield f"Cost: {', '.join(map(str, moved))}.{dated}"
         for name, figures in self.rows[len(self.by_model) == 1 :]:
             if shown := [figure for figure in figures if figure.has_moved]:
                 yield Sentence(name, f": {', '.join(map(str, shown))}.")

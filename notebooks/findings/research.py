@@ -45,9 +45,9 @@ def decision(verdict: Verdict, cases: pd.DataFrame, limit: float, set_file: str)
             size=19,
         )
     answer, tone = _ANSWERS[verdict.status]
-    cost = change("Model calls", cases.old_model_calls.sum(), cases.new_model_calls.sum())
-    reasons = [reason for reason in verdict.reasons if not reason.startswith("model_calls went")]
-    is_over = len(reasons) < len(verdict.reasons)
+    old, new = cases.old_model_calls.sum(), cases.new_model_calls.sum()
+    cost, is_over = change("Model calls", old, new), round(new - old - old * limit, 9) > 0
+    reasons = [reason for reason in verdict.reasons if verdict.status != "pass" and "model_calls went" not in reason]
     return finding(
         answer,
         *reasons or ["v2 breaks no case."],

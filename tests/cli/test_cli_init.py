@@ -101,7 +101,7 @@ def test_an_installed_copy_starts_a_project_that_runs(tmp_path, source, package,
     assert copied.keys().isdisjoint(LEFTOVERS)
     if package is as_wheel:  # Both hold the same files, and a kernel is slow to start.
         run_notebook(NOTEBOOK, project, env={"PYTHONPATH": site})
-        assert "BROKEN (1)" in (project / "reports/eval_report.html").read_text("utf-8")
+        assert "Keep v1" in (project / "reports/eval_report.html").read_text("utf-8")
 
 
 def test_it_points_to_the_idea_and_to_the_template(tmp_path, capsys):

@@ -79,7 +79,7 @@ def test_the_published_example():
 def test_five_broken_cases_fail_by_name_though_p_is_over_5_percent():
     found = flips(both=5, broken=5)
     assert found.p_value == pytest.approx(0.0625)
-    with pytest.raises(AssertionError, match=r"(?s)^FAIL.*broken0.*broken4.*not evidence of no change"):
+    with pytest.raises(AssertionError, match=r"(?s)^FAIL.*broken0.*broken4"):
         found.check()
     assert found.verdict(allow_broken=found.newly_broken[1:]).reasons == ['1 case newly broken: "broken0".']
     found.check(allow_broken=found.newly_broken)

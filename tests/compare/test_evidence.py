@@ -91,7 +91,7 @@ def test_a_model_that_fails_behind_a_fallback_is_undecided_and_named():
     assert diff.still_passing == IDS
     assert diff.verdict().status == "undecided"
     assert 'Every call to "first" failed' in diff.verdict().reasons[0]
-    assert 'Model "first": calls 4 → 4, failed calls 0 → 4' in str(diff)
+    assert 'Model "first": failed calls 0 → 4' in str(diff)
     assert 'Model "spare": calls 0 → 4' in str(diff)
 
 

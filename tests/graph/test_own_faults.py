@@ -5,6 +5,7 @@ import time
 
 import langsmith
 import pytest
+import recorded_turns
 from langchain_core.tools import tool
 from langgraph.prebuilt import create_react_agent
 from langgraph.types import Command
@@ -26,6 +27,11 @@ def newer_than_tested(monkeypatch):
     versions._checked.cache_clear()
 
 
+def test_a_recorded_turn_runs_on_a_newer_langgraph(newer_than_tested):
+    result = recorded_turns.result_of(recorded_turns.agent(), recorded_turns.turn([recorded_turns.call("refund", "1")]))
+    assert (result.unmeasured, result.passed) == (None, True)
+
+
 @pytest.mark.slow
 @sync_and_async
 @pytest.mark.parametrize(
@@ -37,7 +43,7 @@ def newer_than_tested(monkeypatch):
         "recorder._note_pairing",
         "returns.destinations",
         "meter._tools_in",
-        "meter._note_usage",
+        "meter.ModelCall.read",
         "meter.was_answered",
         "node_work._own_arguments",
         "tool_log.ToolRun.end",

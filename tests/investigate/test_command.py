@@ -43,7 +43,8 @@ def test_it_names_the_line_of_a_rewritten_prompt_through_noise(shop, tmp_path):
     assert snapshot(shop) == before
 
     stored = caseflip(tmp_path, "compare", "out/old.jsonl", "out/new.jsonl")
-    assert (stored.returncode, stored.stdout) == (1, done.stdout)
+    # The next steps name the runs' files as each command was given them.
+    assert (stored.returncode, stored.stdout.split("To see")[0]) == (1, done.stdout.split("To see")[0])
     commit(shop, {"baseline.jsonl": (tmp_path / "out/old.jsonl").read_bytes()})
     rerun = ["--case", report["newly_broken"][0], "--repeat", "2"]
     assert "main, repeat 2" in caseflip(shop, "show", "HEAD:baseline.jsonl", "../out/new.jsonl", *rerun).stdout

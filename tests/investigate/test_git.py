@@ -8,6 +8,7 @@ from repositories import commit, git, snapshot, write
 import caseflip as cf
 from caseflip._investigate.git import Repository
 from caseflip._investigate.revisions import load_run
+from caseflip._investigate.versions.snapshot import Snapshot
 
 BASELINES = Path(__file__).parents[1] / "release" / "baseline"
 
@@ -69,11 +70,11 @@ def test_a_copy_is_whole_and_leaves_the_repository_as_it_was(tmp_path):
     git(folder, "config", "core.splitIndex", "true")
     before, repository = snapshot(folder), Repository(folder)
 
-    copied = repository.copy_out(old, tmp_path / "copy")
+    kept = Snapshot(repository, old, tmp_path / "copy", set(), ())
 
-    assert [(tmp_path / "copy" / name).read_text() for name in ("질문 1.txt", "vendor/lib.py")] == ["old", "old"]
-    assert set(repository.working_files()) == {*copied, "added.py"}
-    assert repository.ignored() == [".env"]
+    assert [kept.old[name].read_text() for name in ("질문 1.txt", "vendor/lib.py")] == ["old", "old"]
+    assert set(kept.new) == {*kept.old, "added.py"}
+    assert list(kept.ignored) == [".env"]
     assert snapshot(folder) == before
 
 

@@ -49,14 +49,18 @@ def test_as_shipped_on_a_phone(desk, open_page):
 @pytest.mark.parametrize(
     ("added", "said", "unsaid"),
     [
-        ("v2 = v1", ["Ship v2. v2 breaks no case. v2 fixes no case.", "No case changed its path."], "fixes 2"),
+        (
+            "v2 = v1",
+            ["Ship v2. v2 breaks no case. v2 fixes no case. Model calls: ±0", "No case changed its path."],
+            "fixes 2",
+        ),
         ("def _check(state):\n    raise KeyError('gone')", ["Keep v1. 5 cases newly broken", "KeyError"], "ran out"),
         (
             "search_corpus.func = fetch_doc.func = lambda **arguments: ''",
             ["v1 passes 0 of 10 cases, and v2 passes 0."],
             "Ship v2",
         ),
-        ("fetch_doc.func = lambda doc_id: ''", ["v1 passes 0 of 10", "fetch_doc did not return the text"], "Ship v2"),
+        ("fetch_doc.func = lambda doc_id: ''", ["v1 passes 0 of 10", "did not return the text"], "Ship v2"),
         (
             "def _check(state):\n    return {'messages': [HumanMessage('Again.')]}",
             ["a script ran out. The graph asked for more", '"script" in examples/research_assistant/cases.json'],

@@ -57,11 +57,11 @@ def answers(runs):
 
 
 def test_each_version_gets_its_own_modules_and_leaves_none_behind(project):
-    path = list(sys.path)
+    path, modules = list(sys.path), set(sys.modules)
     old, new = two_runs(repeats=2)
     assert answers([old, new]) == ["yes", "nay"] and (old.name, new.name) == ("old", "new")
     assert cf.Run.load("out/runs/new.jsonl") == new and len(new.results) == 2
-    assert sys.path == path and not [name for name in sys.modules if name.startswith("desk_")]
+    assert sys.path == path and not [name for name in sys.modules.keys() - modules if name.startswith("desk_")]
 
 
 @pytest.mark.parametrize("reference", ["after/desk_agent.py:build", "desk_agent:build"])

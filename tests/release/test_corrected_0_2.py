@@ -45,8 +45,8 @@ def test_only_a_case_that_really_broke_is_blamed():
 
 
 def test_last_words_that_were_not_delivered_then_are_no_regression():
-    verdict = cf.compare(cf.Run.load(STORED / "talk.jsonl"), talk()).verdict()
-    assert verdict.status == "undecided" and "last words" in " ".join(verdict.reasons)
+    found = cf.compare(cf.Run.load(STORED / "talk.jsonl"), talk())
+    assert found.verdict().status == "undecided" and "last words" in str(found)
 
 
 def test_a_run_that_kept_no_documents_is_not_judged_as_if_it_found_none():

@@ -38,7 +38,7 @@ def test_an_investigation_opens_whole(tmp_path):
     found = cf.compare(old, new)
     assert (found.newly_broken, found.flaky) == (["refund-dollars", "refund-pounds"], ["has-it-arrived"])
     assert [(culprit.file, culprit.lines) for culprit in found.culprits] == [("prompt.txt", (4, 4))]
-    assert "+ Be warm and brief." in str(found)
+    assert "+ Quote refunds in euros." in str(found) and "+ Be warm and brief." not in str(found)
     new.save(tmp_path / "copy")
     assert cf.Run.load(tmp_path / "copy") == new
 

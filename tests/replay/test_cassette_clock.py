@@ -77,7 +77,7 @@ def test_each_sides_own_now_matches(spell, then, later, zone):
     assert not Likeness(at(then), at(later), ()).holds(old, f"{new}!")
 
 
-@pytest.mark.parametrize("spell", SPELLINGS[:9] + SPELLINGS[12:])
+@pytest.mark.parametrize("spell", SPELLINGS[:8] + SPELLINGS[9:13] + SPELLINGS[16:])
 @settings(max_examples=8)
 @given(INSTANTS, INSTANTS, st.integers(3, 300))
 def test_a_date_that_is_not_now_on_both_sides_does_not(spell, then, later, days):

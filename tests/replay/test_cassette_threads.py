@@ -34,7 +34,7 @@ def test_threads_that_a_node_starts_or_borrows_are_covered(round_trip, server):
         return said
 
     with ThreadPoolExecutor(3) as pool:
-        round_trip(target(raw=in_a_thread, pooled=lambda question: list(pool.map(ask, [question] * 3))))
+        round_trip(target(raw=in_a_thread, pooled=lambda question: sorted(pool.map(ask, [question] * 3))))
         assert pool.submit(ask, "later").result() == "reply number 9 to later"
 
 

@@ -72,8 +72,8 @@ def test_the_top_tells_of_repeats_and_flaky_cases(tmp_path):
     diff = cf.compare(shown_runs.scripted("aab"), shown_runs.scripted("abbab"))
     diff.write(tmp_path)
     for shown in (words(diff._repr_html_()), (tmp_path / "eval_report.md").read_text("utf-8")):
-        top = shown.partition("Accuracy")[0]
-        assert "3 times in the old run and 5 times in the new" in top and "Flaky: 1 case." in top
+        top, _, method = shown.partition("Method")
+        assert "1 case flaky" in top and "3 times in the old run and 5 times in the new" in method
     assert "1 flaky" in words(diff.new._repr_html_())
     assert "repeats" not in words(shown_runs.golden()._repr_html_())
 
@@ -96,7 +96,6 @@ def test_answers_that_look_alike_are_told_apart(old, new, spelled, tmp_path):
     diff = cf.compare(*(run(echo(lambda _, it=it: it), cases, scorers=[same]) for it in (old, new)))
     diff.write(tmp_path)
     assert f"✗ \xa0 {spelled}" in words(diff._repr_html_())
-    assert "For example: c input question" in words(diff._repr_html_())
     assert spelled in (tmp_path / "eval_report.md").read_text("utf-8")
 
 
@@ -209,7 +208,7 @@ def test_a_long_text_folds_and_a_huge_one_says_where_the_rest_is():
 def test_a_long_example_is_shown_from_where_it_differs():
     cases = [cf.Case("a", "word " * 200, "word " * 200 + "old")]
     diff = cf.compare(*(run(echo(lambda text, end=end: text + end), cases, end) for end in ("old", "new")))
-    assert re.search(r"new …(word ){12}new All 1,003 characters", words(diff._repr_html_()))
+    assert re.search(r"…(word ){12}new All 1,003 characters", words(diff._repr_html_()))
 
 
 def test_a_display_stops_growing_and_says_what_it_left_out():

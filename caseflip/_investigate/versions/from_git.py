@@ -243,7 +243,7 @@ class FromGit:
         python = self._remedies.python if side == "old" else None
         environment = preparing_environment(self._recipe, python, self._repository.root, copy.root)
         files = copy.mark_unread()
-        failure = self._processes.failure_of(str(self._remedies.prepare), cwd=copy.root, env=environment)
+        failure = self._processes.failure_of(str(self._remedies.prepare), shell=True, cwd=copy.root, env=environment)
         if side:
             self.reads.watch(side, self.workspace.watched(files))
             self.reads.poll(side, PREPARE)

@@ -60,12 +60,8 @@ class Tree:
 
     def put(self, name: str, entry: Entry) -> Path:
         """Whatever is in the way is removed: a link where a folder must be, or a folder where the file must be."""
-        if not {"", ".", ".."}.isdisjoint(name.replace(os.sep, "/").split("/")):
-            raise EvalError(f'"{name}" is no path inside a repository.')
-        path = self.root / name
         with self._guarded(name):
-            self._make_folders(folders_of(name))
-            remove(path)
+            path = self._cleared(name)
             _create(path, entry)
             self._placed[name] = entry, _signature(path.lstat())
             _mark_unread(path)
@@ -73,9 +69,15 @@ class Tree:
 
     def remove(self, name: str) -> None:
         with self._guarded(name):
-            self._make_folders(folders_of(name))
-            remove(self.root / name)
+            self._cleared(name)
         self._placed.pop(name, None)
+
+    def _cleared(self, name: str) -> Path:
+        if not {"", ".", ".."}.isdisjoint(name.replace(os.sep, "/").split("/")):
+            raise EvalError(f'"{name}" is no path inside a repository.')
+        self._make_folders(folders_of(name))
+        remove(self.root / name)
+        return self.root / name
 
     def touch(self, name: str) -> None:
         """Make a file that was put here count as written now."""

@@ -92,10 +92,13 @@ class Watcher:
             return
         # An error here would be raised in the agent.
         with suppress(Exception):
+            frame = sys._getframe(1)
+            if event != "open" and _is_started_by_caseflip(frame):
+                return
             for kind, path in _named_by(event, arguments):
                 if kind == PROGRAM:
                     self._seen.add((kind, "", ()))
-                elif not is_installed(path) and (callers := self._callers(path, sys._getframe(1))) is not None:  # noqa: SLF001
+                elif not is_installed(path) and (callers := self._callers(path, frame)) is not None:
                     self._seen.add((kind, path, callers))
 
     def _callers(self, path: str, frame: FrameType | None) -> Callers | None:
@@ -111,6 +114,13 @@ class Watcher:
                 callers.append((file, frame.f_lineno))
             frame = frame.f_back
         return tuple(callers)
+
+
+def _is_started_by_caseflip(frame: FrameType) -> bool:
+    """Such as git, for a run's header."""
+    while frame.f_back and frame.f_globals.get("__name__") == "subprocess":
+        frame = frame.f_back
+    return frame.f_code.co_filename.startswith(_OURS)
 
 
 def _named_by(event: str, arguments: tuple[Any, ...]) -> Iterator[tuple[str, str]]:
