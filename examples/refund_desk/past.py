@@ -24,7 +24,7 @@ OPENINGS = [
     "Has my package left your warehouse yet?",
 ]
 # Each made-up model's share of wrong replies, and the tokens that it spends on thinking in each call.
-MODELS = {"small": (0.4, 0), "medium": (0.15, 60), "wordy": (0.3, 180), "large": (0.0, 240)}
+MODELS = {"small": (0.4, 0), "medium": (0.1, 60), "wordy": (0.3, 180), "large": (0.0, 240)}
 
 
 def repository(folder: Path) -> Path:
@@ -49,7 +49,7 @@ def chats(shop: Path, file: Path) -> Path:
     with file.open("w", encoding="utf-8") as log:
         for number, (opening, order) in enumerate(product(OPENINGS, ("11", "12", "13")), 1):
             messages = []
-            for said in (opening, f"It is order {order}."):
+            for said in (opening, f"Order {order}, please."):
                 messages = graph.invoke({"messages": [*messages, ("user", said)]})["messages"]
             print(json.dumps({"id": f"chat-{number}", "messages": convert_to_openai_messages(messages)}), file=log)
     return file

@@ -72,7 +72,7 @@ def test_prepare_writes_through_no_link_to_the_users_files(project, tmp_path, mo
     project.edit({f"data/{number}": "" for number in range(501)} | {"policy.txt": "14\n"})
     monkeypatch.setenv("STORE", str(project.root / "data"))
     before = snapshot(tmp_path)
-    command = "cat data/7 && cp policy.txt $STORE/index && rm data/1 shared/kept"
+    command = "cat data/7 && cp policy.txt $STORE/index && rm -f data/1 shared/kept"
     assert project.investigate(prepare=command, bisect=False).newly_broken == ["days"]
     assert snapshot(tmp_path) == before
 
@@ -101,15 +101,16 @@ def bumped(project, tmp_path, monkeypatch):
 def test_a_bump_of_what_the_agent_imports_asks_for_the_old_environment(bumped):
     found = bumped.investigate()
     assert undecided(found, "terms from 1.0 to 2.0", "--python") and "ruff" not in str(found.verdict())
-    assert undecided(bumped.investigate(python=sys.executable), "terms from 1.0 to 2.0")
 
 
 def test_the_old_environment_shows_what_a_bump_broke(bumped, tmp_path):
     venv.create(old := tmp_path / "old", symlinks=True)
     with pytest.raises(cf.EvalError, match="needs Python 3.*caseflip"):
         bumped.investigate(python=old)
-    install(packages := next(old.glob("lib/*/site-packages")), "terms", "1.0", "DAYS = '30'")
+    packages = next(old.glob("lib/*/site-packages"))
     (packages / "others.pth").write_text("\n".join(place for place in sys.path if place.endswith("site-packages")))
+    assert undecided(bumped.investigate(python=old), "terms from 1.0 to 2.0")
+    install(packages, "terms", "1.0", "DAYS = '30'")
     found = bumped.investigate(python=old)
     assert (found.verdict().status, found.newly_broken, found.culprits) == ("fail", ["days"], [])
 

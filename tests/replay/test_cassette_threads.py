@@ -23,7 +23,7 @@ import caseflip as cf
 pytestmark = [pytest.mark.both_versions, *QUIET]
 
 
-def test_threads_that_a_node_starts_or_borrows_are_covered(round_trip, server):
+def test_threads_that_a_node_starts_or_borrows_are_covered(run, server):
     ask = ways(server.openai())["invoke"]
 
     def in_a_thread(question):
@@ -34,7 +34,13 @@ def test_threads_that_a_node_starts_or_borrows_are_covered(round_trip, server):
         return said
 
     with ThreadPoolExecutor(3) as pool:
-        round_trip(target(raw=in_a_thread, pooled=lambda question: sorted(pool.map(ask, [question] * 3))))
+        graph = target(raw=in_a_thread, pooled=lambda question: sorted(pool.map(ask, [question] * 3)))
+        # The pool's calls end in any order, so the two runs are not equal to the byte.
+        recorded, replayed = (
+            [(one.answer, one.model_calls, one.input_tokens) for one in run(graph, mode).results]
+            for mode in ("record", "replay")
+        )
+        assert recorded == replayed and recorded[0][1:] == (4, 101 + 102 + 103 + 104)
         assert pool.submit(ask, "later").result() == "reply number 9 to later"
 
 

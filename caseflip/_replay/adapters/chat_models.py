@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 from caseflip._base.jsonform import exact_json_form
 from caseflip._llm.secrets import Secrets
-from caseflip._replay.adapters.inner_calls import announce
+from caseflip._replay.adapters.inner_calls import announce, announce_if_unheard
 from caseflip._replay.adapters.live_call import LiveCall
 from caseflip._replay.player import Player
 from caseflip._replay.store.calls import Call
@@ -143,6 +144,7 @@ class Exchange:
             if "error" not in call.outcome:
                 result = as_result(call.outcome, self._options)
                 self._add_headers(result.generations)
+                announce_if_unheard(self._model, lambda: result)
                 return result
         raise self._player.error_of(call, self._model)
 
@@ -151,6 +153,8 @@ class Exchange:
             announce(call.outcome.get("inner_calls", []))
             chunks = as_chunks(call.outcome, self._options)
         self._add_headers(chunks[:1])
+        if chunks:
+            announce_if_unheard(self._model, lambda: generate_from_stream(iter(chunks)))
         yield from chunks
         if "error" in call.outcome:
             raise self._player.error_of(call, self._model)

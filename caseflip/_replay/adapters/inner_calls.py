@@ -1,5 +1,6 @@
 """The calls that a model or a recorded tool makes itself. A replay skips them, yet must count them."""
 
+from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
 from uuid import UUID
@@ -7,15 +8,17 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, SystemMessage
-from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.outputs import ChatGeneration, ChatResult, LLMResult
 from langchain_core.runnables import ensure_config
 
 from caseflip._base.jsonform import JsonObject, canonical, exact_json_form
 from caseflip._graph.meter import ModelCall, first_message
+from caseflip._graph.recorder import recording
 from caseflip._graph.retrievals import Search, Searches
 from caseflip._llm.outages import is_outage
 from caseflip._llm.settings import describe_tools
 from caseflip._llm.transport.as_langchain import SDK_CALL
+from caseflip._llm.transport.threads import case_context
 
 _FAILED = "This call failed when it was recorded."
 
@@ -110,6 +113,16 @@ def announce_model(call: JsonObject, error: BaseException | None = None) -> None
         reply = ChatGeneration(message=AIMessage("", usage_metadata=call.get("usage")))
         result = LLMResult(generations=[[reply]], llm_output={"token_usage": call.get("token_usage")})
         run.on_llm_end(result, reading=call.get("reading"))
+
+
+def announce_if_unheard(model: Any, reply: Callable[[], ChatResult]) -> None:
+    """LangChain tells nobody of a call in a node's own thread. Its request counts instead, but a replay sends none."""
+    if recording.get() or not (recorder := (context := case_context()).get(recording)) or recorder.abandoned:
+        return
+    name = getattr(model, "model_name", None) or getattr(model, "model", None)
+    manager = context.run(CallbackManager.configure, inheritable_metadata={"ls_model_name": name, SDK_CALL: "model"})
+    (run,) = context.run(manager.on_chat_model_start, {}, [[]])
+    run.on_llm_end(LLMResult(generations=[[*reply().generations]]))
 
 
 def _manager_here() -> CallbackManager:

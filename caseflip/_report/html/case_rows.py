@@ -7,7 +7,7 @@ from caseflip._base.jsonform import Json
 from caseflip._base.text import as_text
 from caseflip._compare.pairs import Pair
 from caseflip._model.result_data import ResultData
-from caseflip._report.html.room import Excerpt, excerpt
+from caseflip._report.html.room import Excerpt, diverging, excerpt
 from caseflip._report.notes import passes
 from caseflip._report.overview import Overview
 from caseflip._summary.lookalikes import told_apart
@@ -44,10 +44,11 @@ def pair_row(overview: Overview, pair: Pair) -> CaseRow:
     routes = [route_of(result) if result else () for result in shown]
     differs = len(ran) == 2 and routes[0] != routes[1]
     marks = RouteChange(routes[0], routes[1], []).differing() if differs else (set(), set())
+    answers = diverging(*values[:2]) if len(ran) == 2 else map(excerpt, values)
     sides: list[RowSide | str | None] = [
         _ending(result, answer, results, route, marked) if result else None
         for result, answer, results, route, marked in zip(
-            shown, values, (pair.old, pair.new), routes, marks, strict=False
+            shown, answers, (pair.old, pair.new), routes, marks, strict=False
         )
     ]
     if pair.outcome == "retired":
@@ -59,7 +60,7 @@ def pair_row(overview: Overview, pair: Pair) -> CaseRow:
 def run_row(results: Repeats) -> CaseRow:
     shown = shown_repeat(results)
     expected, answer = told_apart([shown.case.expected, shown.answer])
-    side = _ending(shown, answer, results, route_of(shown), ())
+    side = _ending(shown, excerpt(answer), results, route_of(shown), ())
     return CaseRow(shown.id, _inputs(shown.id, [shown]), [], _distinct([expected]), [side])
 
 
@@ -77,10 +78,10 @@ def _distinct(values: Sequence[Json]) -> list[Excerpt]:
     return list(dict.fromkeys(map(excerpt, values))) if any(value is not None for value in values) else []
 
 
-def _ending(shown: ResultData, answer: Json, results: Repeats, route: Route, marked: Collection[int]) -> RowSide:
+def _ending(shown: ResultData, answer: Excerpt, results: Repeats, route: Route, marked: Collection[int]) -> RowSide:
     notes = [why_it_failed(shown)]
     if len(results) > 1:
         count = f"passed {sum(result.passed for result in results)} of {len(results)}"
         notes = [count, "" if bad_endings([shown]) else notes[0], endings_in_words(results)]
-    said = excerpt(answer if shown.status == "ok" else answer_or_ending(shown))
+    said = answer if shown.status == "ok" else excerpt(answer_or_ending(shown))
     return RowSide(shown, said, [excerpt(note) for note in notes if note], route, marked)
