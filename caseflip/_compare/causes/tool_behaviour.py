@@ -59,6 +59,12 @@ class ToolBehaviour:
         """Whether equal arguments were seen to give the same."""
         return bool(self._equal_calls) and not self.has_changed
 
+    @cached_property
+    def gets_other_arguments(self) -> bool:
+        """Whether some argument now has several values, and none that the old run ever gave it."""
+        before, now = _values(self.old), _values(self.new)
+        return any(len(now[name]) >= _CALLS_FOR_A_HABIT and now[name].isdisjoint(before[name]) for name in now)
+
     @property
     def node(self) -> str:
         """Where it worked in the old run, if it did."""
@@ -110,6 +116,16 @@ def failed(use: LoggedToolUse) -> bool:
 
 def output_parts(old: LoggedToolUse, new: LoggedToolUse) -> Parts:
     return differing_parts(_parsed(old.output), _parsed(new.output), ("output",))
+
+
+def _values(uses: list[LoggedToolUse]) -> dict[str, set[str]]:
+    """Of each argument. Free text is new in every run, and is left out."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for use in uses:
+        for name, value in use.arguments.items() if isinstance(use.arguments, dict) else ():
+            if not (isinstance(value, str) and " " in value):
+                found[name].add(canonical(value))
+    return found
 
 
 def _worked(use: LoggedToolUse) -> bool:

@@ -53,7 +53,8 @@ class ToolDiff:
             return False
         own = [one for one in choices if one.signature.tool == use.name and one.nature == "choice"]
         has_other_arguments = any(one.signature.kind == "wrote" for one in own)
-        return has_other_arguments or (bool(own) and (use.turn < self._user_differs_from or behaviour.has_stayed))
+        is_chosen = use.turn < self._user_differs_from or behaviour.has_stayed or behaviour.gets_other_arguments
+        return has_other_arguments or (bool(own) and is_chosen)
 
     def _outcome(
         self, use: LoggedToolUse, twin: LoggedToolUse | None, is_same_input: bool, place: int
