@@ -38,12 +38,13 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
+# Three workers keep two cores busy, since many tests wait for a process or a kernel.
 test-current: .venv/.dev
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	$(BIN)/python -m pytest -n 3 --dist worksteal
 
 # Only files that use the marker are collected: the others import what this environment lacks.
 test-old: .venv-old/.test
-	$(OLD_BIN)/python -m pytest -n 2 --dist worksteal -m both_versions \
+	$(OLD_BIN)/python -m pytest -n 3 --dist worksteal -m both_versions \
 		$$(grep -rl --include='test_*.py' mark.both_versions tests)
 
 # Not part of `make test`, for the time that its environments take. `make test-on-langgraph-0.5` runs one.

@@ -46,10 +46,20 @@ def page():
 
 
 def commands():
+    """An argument that several commands share has its row under the first."""
     (group,) = (action for action in _parser()._actions if isinstance(action, argparse._SubParsersAction))
+    first_under = {}
     for name, parser in group.choices.items():
-        shown = [action for action in parser._actions if action.dest != "help" and action.help != argparse.SUPPRESS]
-        rows = [f"| `{in_cell(spelling(action))}` | {in_cell(meaning(action))} |" for action in shown]
+        rows, shared = [], {}
+        for action in parser._actions:
+            if action.dest == "help" or action.help == argparse.SUPPRESS:
+                continue
+            row = f"| `{in_cell(spelling(action))}` | {in_cell(meaning(action))} |"
+            if action.option_strings and (earlier := first_under.setdefault(row, name)) != name:
+                shared.setdefault(earlier, []).append(f"`{action.option_strings[-1]}`")
+            else:
+                rows.append(row)
+        rows += [f"| {', '.join(flags)} | As for [{other}](#caseflip-{other}) |" for other, flags in shared.items()]
         yield f"### caseflip {name}"
         yield f"{sentence(parser.description)}."
         yield "\n".join(["| Argument | Means |", "|---|---|", *rows])

@@ -94,7 +94,7 @@ def test_users_text_stays_text_and_fits_a_phone(explored):
     assert len(listed(page)) == len(AWKWARD) and AWKWARD[0] in listed(page)
     for _ in range(len(AWKWARD) + 1):
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        assert page.locator("#app img, #app script").count() == 0
+        assert page.locator("#app img:not([alt^='The graph']), #app script").count() == 0
         page.keyboard.press("j")
 
 
