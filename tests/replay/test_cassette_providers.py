@@ -133,17 +133,19 @@ def trying(model):
 
 @pytest.mark.parametrize(
     ("provider", "among"),
-    zip(
-        PROVIDERS,
-        [
-            {"logit_bias", "verbosity", "n"},
-            {"inference_geo", "output_config", "default_headers"},
-            {"response_mime_type", "cached_content"},
-            {"guardrail_config", "output_config", "performance_config"},
-            {"guardrails", "temperature"},
-            {"mirostat", "repeat_last_n", "reasoning"},
-        ],
-        strict=True,
+    list(
+        zip(
+            PROVIDERS,
+            [
+                {"logit_bias", "verbosity", "n"},
+                {"inference_geo", "output_config", "default_headers"},
+                {"response_mime_type", "cached_content"},
+                {"guardrail_config", "output_config", "performance_config"},
+                {"guardrails", "temperature"},
+                {"mirostat", "repeat_last_n", "reasoning"},
+            ],
+            strict=True,
+        )
     ),
 )
 def test_each_field_that_changes_the_wire_is_a_miss(service, path, provider, among):
