@@ -216,7 +216,7 @@ class Draft:
         self._stored["passed"] = not unmeasured and all(score["passed"] for score in stored.values())
         if not unmeasured and not self._stored["passed"] and "unmet_call" in self._stored:
             unmeasured = (
-                f"A model's provider was out of reach ({self._stored['unmet_call']}). "
+                f"A model's provider had an outage ({self._stored['unmet_call']}). "
                 'Run the case again with resume="errors", or with --resume --retry-errors.'
             )
         if unmeasured:

@@ -23,7 +23,9 @@ def next_steps(overview: Overview, *, in_python: bool = False) -> Iterator[NextS
     if typed and typed["out"] and comparison.culprits:
         patch = PurePath(typed["out"], "undo.patch").as_posix()
         yield NextStep("To undo the edit", shlex.join(["git", "apply", patch]))
-    if typed and comparison.investigation is None and overview.verdict.status == "fail":
+    # Two graphs of different names are no two revisions of one.
+    is_one_graph = typed and (comparison.old.header.command or typed)["graph"] == typed["graph"]
+    if is_one_graph and header.commit and comparison.investigation is None and overview.verdict.status == "fail":
         against = comparison.old.header.commit
         command = investigate_command(header, against if against and against != header.commit else "HEAD")
         yield NextStep("To rerun the cases and find the edit", command)

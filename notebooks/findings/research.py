@@ -69,8 +69,8 @@ def on_cost(calls: pd.DataFrame) -> Shown:
 
 def on_cheapness(means: pd.DataFrame) -> Shown:
     if len(means) < 2:
-        return finding(f"Every case {means.index[0]} in v1, so there is nothing to compare.")
-    passing, failing = means.model_calls["passes"], means.model_calls["fails"]
+        return finding("In v1 every case has the same result, so there is nothing to compare.")
+    passing, failing = means.model_calls["a passing case"], means.model_calls["a failing case"]
     return finding(
         f"In v1, a failing case makes {failing:.1f} model calls on average, and a passing case makes {passing:.1f}.",
         "A score that rewarded low cost would favour the failures." if failing < passing else "",
@@ -78,5 +78,7 @@ def on_cheapness(means: pd.DataFrame) -> Shown:
 
 
 def on_paths(paths: pd.DataFrame) -> Shown:
-    cases = paths.cases.sum()
-    return finding(f"The path changed for {counted(cases, 'case')}." if cases else "No case changed its path.")
+    if not (cases := paths.cases.sum()):
+        return finding("No case changed its path.")
+    flipped = paths.newly_broken.sum() + paths.newly_fixed.sum()
+    return finding(f"The path changed for {counted(cases, 'case')}.", f"The result changed for {flipped} of them.")

@@ -133,7 +133,7 @@ def test_a_case_that_passes_despite_an_outage_is_measured_until_a_rescoring_fail
     run = cf.evaluate(answering(catching(model)), cases_of("q"), [always])
     assert (run.results[0].passed, run.results[0].unmeasured, inner(run.results[0]).outage) == (True, None, False)
     stricter = cf.rescore(run, cases_of("q"), [cf.scorers.exact])
-    assert "out of reach" in stricter.results[0].unmeasured
+    assert "had an outage" in stricter.results[0].unmeasured
     assert cf.rescore(stricter, cases_of("q"), [always]).results[0].unmeasured is None
 
 

@@ -59,7 +59,7 @@ def _flaws(run: RunData, is_judged: bool) -> Iterator[str]:
 def _uncompared(comparison: ComparisonData) -> Iterator[Finding]:
     outage = any(result.outage for pair in comparison.by_outcome["unmeasured"] for result in (*pair.old, *pair.new))
     retry = 'use resume="errors" or --retry-errors' if comparison.investigation is None else "investigate again"
-    advice = f"A provider was out of reach. To retry, {retry}." if outage else ""
+    advice = f"A provider had an outage. To retry, {retry}." if outage else ""
     yield from about("undecided", comparison.unmeasured, "could not be measured", advice)
     advice = "A case that should go is retired, not deleted." if comparison.new.finished else ""
     yield from about("undecided", comparison.missing, "missing from the new run", advice)

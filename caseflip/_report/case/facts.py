@@ -39,7 +39,8 @@ def facts(result: ResultData) -> Iterator[Entry]:
         yield Entry("fact", "Answer", fields_of(result.answer))
     if result.observed is not None:
         yield Entry("fact", "Observed", fields_of(result.observed))
-    for name, score in result.scores.items():
+    # A case that did not end well reached no scorer.
+    for name, score in result.scores.items() if result.status == "ok" else ():
         yield Entry("fact", f"Scorer {visible(name)}", said(_score(score)), failed=not score.passed)
     yield Entry("fact", "Path", said(route_text(route_of(result)) or "no node ran"))
     yield Entry("fact", "Cost", _cost(result))
