@@ -50,6 +50,10 @@ def price_date() -> date:
     return datetime.now(UTC).date()
 
 
+def price_note() -> str:
+    return f"Prices are those of {price_date()}."
+
+
 def check_prices(prices: Any, models: Sequence[str]) -> None:
     form = 'such as {"my-model": (0.15, 0.60)} for a million input and a million output tokens'
     if not isinstance(prices, Mapping):

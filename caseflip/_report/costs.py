@@ -7,7 +7,7 @@ from typing import NamedTuple
 from caseflip._base.text import Sentence
 from caseflip._compare.money import OTHER_SPENDERS, Spend, charges, dollars, spend, spend_by, unpriced
 from caseflip._compare.pairs import Count
-from caseflip._compare.prices import price_date
+from caseflip._compare.prices import price_note
 from caseflip._compare.verdict.findings import named
 from caseflip._summary.node_counts import Repeats
 from caseflip._summary.sentences import amount
@@ -110,7 +110,7 @@ class Costs:
     def price_note(self) -> str:
         """The date of the prices that are shown, and what has none. Empty where there is neither."""
         spent = [one for its in (*self.by_model.values(), *self.others.values()) for one in its]
-        parts = [f"Prices are those of {price_date()}."] if any(one.money for one in spent) else []
+        parts = [price_note()] if any(one.money for one in spent) else []
         if None in self.money and (lacking := unpriced(charge for side in self._charges for charge in side)):
             parts += [" " * len(parts), "No price is known for ", named(*lacking.values())]
             parts += [". views.money takes your own."]
@@ -119,7 +119,7 @@ class Costs:
     def changes(self) -> Iterator[str]:
         """Only what moved. A model gets a line of its own where the total cannot speak for it."""
         if moved := [figure for figure in self.totals if figure.has_moved]:
-            dated = f" Prices are those of {price_date()}." if any(figure.label == "money" for figure in moved) else ""
+            dated = f" {price_note()}" if any(figure.label == "money" for figure in moved) else ""
             yield f"Cost: {', '.join(map(str, moved))}.{dated}"
         for name, figures in self.rows[len(self.by_model) == 1 :]:
             if shown := [figure for figure in figures if figure.has_moved]:

@@ -1,9 +1,7 @@
 """What `compare` and `show` tell the reader must hold for the runs at hand."""
 
-import subprocess
-
 import pytest
-from repositories import GIT_ALONE
+from repositories import GIT_ALONE, commit
 
 from caseflip._cli import main
 
@@ -41,7 +39,7 @@ def run(tmp_path, monkeypatch):
 )
 def test_investigate_is_offered_only_for_one_graph_in_git(run, tmp_path, capsys, in_git, new, is_offered):
     if in_git:
-        subprocess.run("git init -q && git add . && git commit -qm start", shell=True, check=True)
+        commit(tmp_path, {})
     run("graph", "old.jsonl")
     (tmp_path / "label.txt").write_text("no")
     run(new, "new.jsonl")

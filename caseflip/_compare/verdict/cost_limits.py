@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from caseflip._compare.comparison_data import ComparisonData
 from caseflip._compare.money import Charge, charges, dollars, money_by_name, money_of, spend, unpriced
 from caseflip._compare.pairs import Pair, cost_of
-from caseflip._compare.prices import price_date
+from caseflip._compare.prices import price_note
 from caseflip._compare.verdict.findings import Finding, about, finding, named
 from caseflip._compare.verdict.gate import Gate
 
@@ -57,7 +57,7 @@ def _by_cost(pairs: list[Pair], counter: str, limit: float) -> Finding:
     before, now = (dollars(spent) if counter == "money" else f"{round(spent, 1):,}" for spent in (old, new))
     side = "over" if over else "within"
     told = f"{counter} went from {before} to {now}{growth}, {side} the limit of +{limit * 100:g}%."
-    dated = f" Prices are those of {price_date()}." if counter == "money" else ""
+    dated = f" {price_note()}" if counter == "money" else ""
     return finding("fail" if over else "pass", told + dated)
 
 
