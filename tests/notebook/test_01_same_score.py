@@ -2,11 +2,8 @@
 
 import json
 import re
-import secrets
 import shutil
 import subprocess
-import sys
-import time
 from pathlib import Path
 
 import nbformat
@@ -23,12 +20,6 @@ REPORTS = {"eval_report.html", "eval_report.json", "eval_report.md"}
 AWKWARD = "<script>alert(1)</script> 환불 $20, not $100"
 _V2 = '"""Shipping first, then refund, which now takes in returns (반품)."""'
 SOUND_V2 = _V2, '"""Refund first."""\n    if "환불" in text:\n        return "환불"'
-
-
-@pytest.fixture
-def project(tmp_path):
-    subprocess.run([sys.executable, "-m", "caseflip", "init", tmp_path], check=True, capture_output=True)
-    return tmp_path
 
 
 def test_the_page_bears_out_the_prose(run_notebook, open_page):
@@ -221,36 +212,6 @@ def test_what_is_committed_was_executed_and_holds_no_local_path():
         assert not re.search(r"(?<![\w+/])/(home|Users|root|tmp|work)/|site-packages", path.read_text("utf-8"))
 
 
-@pytest.fixture
-def lab(chromium, project, jupyter_env):
-    """The address of the notebook in a JupyterLab that serves `project` on loopback."""
-    token, runtime = secrets.token_hex(), project / ".runtime"
-    options = [
-        "--no-browser",
-        "--allow-root",
-        "--ip=127.0.0.1",
-        "--port=0",
-        f"--IdentityProvider.token={token}",
-        "--LabApp.expose_app_in_browser=True",
-        # These would reach for the network.
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-        "--LabApp.extension_manager=readonly",
-    ]
-    environment = jupyter_env | {"JUPYTER_RUNTIME_DIR": str(runtime)}
-    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=project, env=environment) as server:
-        try:
-            # The server writes this page once its .json twin is whole.
-            for _ in range(1200):
-                if server.poll() is not None or list(runtime.glob("jpserver-*-open.html")):
-                    break
-                time.sleep(0.1)
-            port = json.loads(next(runtime.glob("jpserver-*.json")).read_bytes())["port"]
-            yield f"http://127.0.0.1:{port}/lab/tree/{NOTEBOOK}?token={token}"
-        finally:
-            server.terminate()
-
-
 def test_edits_in_jupyterlab(lab, project, browser):
     def choose(menu, item):
         live.get_by_role("menuitem", name=menu, exact=True).click()
@@ -265,7 +226,7 @@ def test_edits_in_jupyterlab(lab, project, browser):
     # Tall, because JupyterLab draws only the cells in view.
     live = browser.new_page(viewport={"width": 1300, "height": 9000})
     live.set_default_timeout(120_000)
-    live.goto(lab)
+    live.goto(lab(NOTEBOOK))
     live.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'")
     live.locator(".jp-CodeCell .cm-content", has_text="UNSEEN = [").fill(f'UNSEEN = [("{AWKWARD}", "환불")]')
     choose("Run", "Run All Cells")

@@ -52,7 +52,7 @@ def differing_parts(old: Json, new: Json, path: tuple[str, ...]) -> dict[tuple[s
     parts: dict[tuple[str, ...], bool] = {}
     for where, before, now in _leaves(old, new, path):
         part = where[: _PART_DEPTH + 1]
-        parts[part] = parts.get(part, True) and _is_free_text(before) and _is_free_text(now)
+        parts[part] = parts.get(part, True) and is_free_text(before) and is_free_text(now)
     return dict(sorted(parts.items()))
 
 
@@ -72,9 +72,9 @@ def _leaves(old: Json, new: Json, path: tuple[str, ...]) -> Iterator[tuple[tuple
         yield path, old, new
 
 
-def _is_free_text(value: Json) -> bool:
+def is_free_text(value: Json) -> bool:
     if isinstance(value, list):
-        return bool(value) and all(map(_is_free_text, value))
+        return bool(value) and all(map(is_free_text, value))
     return isinstance(value, str) and bool(_FREE_TEXT.search(value))
 
 

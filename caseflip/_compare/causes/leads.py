@@ -94,7 +94,9 @@ def _loop(old: ResultData, new: ResultData, of_steps: list[Difference]) -> list[
     if error_type(new.error or "") != LOOP_ERROR or error_type(old.error or "") == LOOP_ERROR or not new.outlines:
         return []
     last = new.outlines[-1]
-    routes = [one.signature.node for one in of_steps if one.signature.kind == "route" and one.turn == last.turn]
+    # The node at which the limit struck has no route, and chose nothing.
+    moves = [one for one in of_steps if one.signature.kind == "route" and one.new]
+    routes = [one.signature.node for one in moves if one.turn == last.turn]
     choosers = [step.node for step in new.outlines if step.models]
     node = (routes or choosers or [last.node])[-1]
     return [Difference(Signature(node, "error", (LOOP_ERROR,)), "failure", old.error, new.error, last.turn, -1)]

@@ -102,7 +102,9 @@ class _Walk:
         old_messages, new_messages = _messages(old), _messages(new)
         if not (old_messages and new_messages):
             return _natures(old, new, (key,))
-        if self._drifted and not both_ran:
+        by_model = new_messages[-1].get("type", new_messages[-1].get("role")) != "tool"
+        # After a drift, the tools' messages at one place answer different calls.
+        if self._drifted and not (both_ran and by_model):
             return {}
         (old_texts, old_calls), (new_texts, new_calls) = _said(old_messages), _said(new_messages)
         parts: dict[tuple[str, ...], Nature] = {(key, TOOL_CALLS): "choice"} if old_calls != new_calls else {}
@@ -110,7 +112,6 @@ class _Walk:
             for path, nature in _natures(old_text, new_text, (key, "content")).items():
                 # A model may or may not say something beside its tool calls, and its next words follow from its last.
                 in_passing = old_calls or new_calls or self._drifted
-                by_model = new_messages[-1].get("type", new_messages[-1].get("role")) != "tool"
                 parts[path] = nature if nature == "failure" and by_model else "wording" if in_passing else nature
         self._drifted = self._drifted or bool(parts)
         return parts

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from caseflip._base.jsonform import Json, canonical
 from caseflip._base.volatile import steady_text
-from caseflip._compare.causes.difference import differing_parts, reads_as_error
+from caseflip._compare.causes.difference import differing_parts, is_free_text, reads_as_error
 from caseflip._compare.pairs import Pair
 from caseflip._model.events import LoggedToolUse
 
@@ -61,9 +61,9 @@ class ToolBehaviour:
 
     @cached_property
     def gets_other_arguments(self) -> bool:
-        """Whether some argument now has several values, and none that the old run ever gave it."""
+        """Whether some argument was given several times, and never a value that the old run gave it."""
         before, now = _values(self.old), _values(self.new)
-        return any(len(now[name]) >= _CALLS_FOR_A_HABIT and now[name].isdisjoint(before[name]) for name in now)
+        return any(len(now[name]) >= _CALLS_FOR_A_HABIT and set(now[name]).isdisjoint(before[name]) for name in now)
 
     @property
     def node(self) -> str:
@@ -118,13 +118,13 @@ def output_parts(old: LoggedToolUse, new: LoggedToolUse) -> Parts:
     return differing_parts(_parsed(old.output), _parsed(new.output), ("output",))
 
 
-def _values(uses: list[LoggedToolUse]) -> dict[str, set[str]]:
+def _values(uses: list[LoggedToolUse]) -> dict[str, list[str]]:
     """Of each argument. Free text is new in every run, and is left out."""
-    found: dict[str, set[str]] = defaultdict(set)
+    found: dict[str, list[str]] = defaultdict(list)
     for use in uses:
         for name, value in use.arguments.items() if isinstance(use.arguments, dict) else ():
-            if not (isinstance(value, str) and " " in value):
-                found[name].add(canonical(value))
+            if not is_free_text(value):
+                found[name].append(canonical(value))
     return found
 
 
