@@ -56,6 +56,12 @@ def default_budget(old: RunData, new: RunData) -> int:
     return max(len(old.results) + len(new.results), _LEAST_BUDGET)
 
 
+def runs_on_changed_turns(flips: list[Flip], turns: Mapping[str, RecordedTurn]) -> int:
+    """The default budget does not count these: a change can be accepted only once each of its turns is confirmed."""
+    changed = {flip.pair.id: flip.pair for flip in flips if flip.pair.lost and flip.pair.id in turns}
+    return sum(len(pair.old_reruns) + len(pair.new_reruns) for pair in changed.values())
+
+
 def next_round(flips: list[Flip], runs_left: int) -> list[str]:
     """The ids to run once more on both versions. Empty when all is settled, or the runs are spent.
 

@@ -17,7 +17,7 @@ from caseflip._base.jsonform import JsonObject
 from caseflip._base.text import visible
 from caseflip._compare.comparison import Comparison, compare
 from caseflip._compare.comparison_data import ComparisonData, check_comparable
-from caseflip._compare.confirming import STRICTNESS, default_budget, next_round
+from caseflip._compare.confirming import STRICTNESS, default_budget, next_round, runs_on_changed_turns
 from caseflip._compare.verdict.gate import Gate
 from caseflip._graph.tracing import tracing_allowed
 from caseflip._investigate.baseline import Baseline
@@ -260,7 +260,8 @@ class Investigation:
                     self._reruns[side] += self._samples.get(self._source(side), [(id, rounds[id]) for id in ids])
                 left -= 2 * len(ids)
                 comparison = self._comparison()
-                ids = next_round(comparison.flips, left)
+                uncounted = runs_on_changed_turns(comparison.flips, comparison.turns) if wanted is None else 0
+                ids = next_round(comparison.flips, left + uncounted)
         return comparison
 
     def _first_pass(self, side: str) -> None:

@@ -43,12 +43,27 @@ def _structured_response(result: ResultData, logged: set[str]) -> Iterator[list[
             yield from ([{"name": call["name"], "arguments": call["args"]}] for call in calls)
 
 
+def ends_early(tools: list[JsonObject]) -> bool:
+    """Whether a turn is compared only as far as these calls go."""
+    return any(call.get("recorded") is False or call.get("last") for call in tools)
+
+
+def openings_of(result: ResultData) -> Iterator[JsonObject]:
+    """Snapshots of its first calls alone, from the shortest."""
+    tools: list[JsonObject] = []
+    for group in call_groups(result):
+        tools += group
+        if ends_early(tools):
+            return
+        yield {"tools": [*tools[:-1], tools[-1] | {"last": True}]}
+
+
 def snapshot_of(result: ResultData) -> JsonObject:
     """It ends at a call that had no record, since all that follows is the agent's reply to our error message."""
     tools: list[JsonObject] = []
     for group in call_groups(result):
         tools += group
-        if any("recorded" in call for call in group):
+        if ends_early(tools):
             return {"tools": tools}
     last = messages_in(result.state)[-1:]
     if result.answer is None or (last and last[0].get("role", last[0].get("type")) == "tool"):

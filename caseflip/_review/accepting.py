@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 
 from caseflip._base.errors import EvalError, counted, listing
 from caseflip._base.jsonform import JsonObject
@@ -15,8 +16,8 @@ from caseflip._model.result import Result
 from caseflip._model.result_data import ResultData
 from caseflip._model.run import Run
 from caseflip._model.run_data import RunData
-from caseflip._model.snapshot import snapshot_of
-from caseflip._scorers.snapshot import SNAPSHOT, has_snapshot, snapshot, snapshot_scorers
+from caseflip._model.snapshot import ends_early, openings_of, snapshot_of
+from caseflip._scorers.snapshot import SNAPSHOT, differs_from_the_start, has_snapshot, snapshot, snapshot_scorers
 from caseflip._sets.evalset import EvalSet
 
 _UNSETTLED = "The reruns did not settle it. Investigate with a higher --max-runs, or accept it with --case."
@@ -111,11 +112,18 @@ def _change(case: Case, samples: list[ResultData], scorers: list[str]) -> tuple[
         raise _LeftOpen(f"It did not finish ({failure.error}). Fix that, or use --allow-broken.")
     if _most([result for result in ended if not _misses(result, scorers)], measured):
         return None
-    candidates = [(_with_snapshot(case, snapshot_of(one)), note) for one in ended for note in _misses(one, scorers)]
-    best = max(candidates, key=lambda candidate: len(_meeting(candidate[0], ended)), default=None)
-    if best is None or not _most(_meeting(best[0], ended), measured):
-        raise _LeftOpen(f"Its {len(measured):,} samples disagree, so none is its behaviour. Use --allow-broken.")
-    return best
+    missed = [(one, note) for one in ended for note in _misses(one, scorers)]
+    whole = [(_with_snapshot(case, snapshot_of(one)), note) for one, note in missed]
+    whole.sort(key=lambda candidate: -len(_meeting(candidate[0], ended)))
+    # In a long turn, the samples may agree on the change and part by chance after it.
+    old = case.expected[SNAPSHOT]["tools"]
+    openings = [(opening, note) for one, note in missed for opening in openings_of(one)]
+    openings.sort(key=lambda candidate: -len(candidate[0]["tools"]))
+    changed = ((_with_snapshot(case, new), note) for new, note in openings if differs_from_the_start(new["tools"], old))
+    for candidate in chain(whole[:1], changed):
+        if _most(_meeting(candidate[0], ended), measured):
+            return candidate
+    raise _LeftOpen(f"Its {len(measured):,} samples disagree, so none is its behaviour. Use --allow-broken.")
 
 
 def _holds_already(case: Case, samples: list[ResultData]) -> bool:
@@ -154,8 +162,11 @@ def _account(found: _Acceptance, version: str) -> Iterator[str]:
         yield f"Version {version} has a new snapshot for {counted(len(found.altered), 'case')}:"
     for id, (case, note) in found.altered.items():
         yield f"  {id}: {note}"
-        if unrecorded := [call["name"] for call in case.expected[SNAPSHOT]["tools"] if call.get("recorded") is False]:
+        tools = case.expected[SNAPSHOT]["tools"]
+        if unrecorded := [call["name"] for call in tools if call.get("recorded") is False]:
             yield f"    {listing(unrecorded)} has no recorded output, so the turn is compared only up to that call."
+        elif ends_early(tools):
+            yield f"    Its samples part after {counted(len(tools), 'call')}, so the turn is compared only that far."
     if found.left_open:
         yield f"Left open ({len(found.left_open):,}):"
     yield from _left_open_lines(found)

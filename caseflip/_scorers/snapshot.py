@@ -12,7 +12,7 @@ from caseflip._model.case import Case, with_fields
 from caseflip._model.header import Identity
 from caseflip._model.result import Result
 from caseflip._model.score import Score
-from caseflip._model.snapshot import call_groups
+from caseflip._model.snapshot import call_groups, ends_early
 from caseflip._scorers.alike import Conversation, answer_difference, said, value_differences
 from caseflip._scorers.builtin import Builtin, Scorer, Unmeasured
 from caseflip._scorers.expectations import part
@@ -65,6 +65,11 @@ def snapshot_scorers(identities: Mapping[str, Identity]) -> list[str]:
     return [name for name in kinds if SNAPSHOT in kinds[name] and "each_turn" not in kinds[name]]
 
 
+def differs_from_the_start(tools: list[JsonObject], old: list[JsonObject]) -> bool:
+    """Whether these first calls of a turn already differ from those of its `old` snapshot."""
+    return any(_group_differences(old[: len(tools)], tools, lambda: None))
+
+
 def _lacks(case: Case) -> str | None:
     wanted = part(case, SNAPSHOT)
     calls = wanted.get("tools") if isinstance(wanted, dict) and wanted.keys() <= {"tools", "answer"} else None
@@ -92,9 +97,9 @@ def _call_differences(
     wanted: list[JsonObject], groups: list[list[JsonObject]], conversation: Conversation
 ) -> Iterator[str]:
     """Only where the two first part: what an agent does after that follows from it."""
-    ends_early = any(call.get("recorded") is False for call in wanted)
+    is_opening = ends_early(wanted)
     for group in groups:
-        if ends_early and not wanted:
+        if is_opening and not wanted:
             return
         due, wanted = wanted[: len(group)], wanted[len(group) :]
         if notes := list(_group_differences(due, group, conversation)):

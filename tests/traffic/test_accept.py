@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 from recorded_turns import agent, asking, call, turn
 from repositories import commit, write
+from small_graphs import asking_for
 
 import caseflip as cf
 
@@ -77,6 +78,41 @@ def test_samples_that_disagree_are_left_open(capsys):
     turns = doing(asking(call("refund", "2")), "Done.")
     assert cf.accept(cf.evaluate(agent(model=Wavering()), turns, repeats=4), turns, reason="Meant.").version == "v09"
     assert "samples disagree" in capsys.readouterr().out
+
+
+def answering_in_turn(*samples):
+    """Each sample of a turn refunds its orders one after the other."""
+    replies = iter(
+        reply
+        for orders in samples
+        for reply in [*(asking_for(("refund", {"order": order})) for order in orders), AIMessage("Done.")]
+    )
+    return agent(model=RunnableLambda(lambda messages: next(replies)))
+
+
+def test_samples_that_agree_on_the_change_and_then_part_are_accepted_that_far(capsys):
+    turns = cf.EvalSet([turn([call("refund", order) for order in "123"])])
+    accepted = cf.accept(cf.evaluate(answering_in_turn("925", "926", "97"), turns, repeats=3), turns, reason="Meant.")
+    assert "part after 2 calls" in capsys.readouterr().out
+    later = cf.evaluate(answering_in_turn("928", "92", "123", "93", "9"), accepted, repeats=5)
+    assert [result.passed for result in later.results] == [True, True, False, False, False]
+
+
+def test_an_opening_that_holds_no_change_is_not_accepted(capsys):
+    turns = cf.EvalSet([turn([call("refund", order) for order in "123"])])
+    cf.accept(cf.evaluate(answering_in_turn("125", "126", "127"), turns, repeats=3), turns, reason="Meant.")
+    assert "samples disagree" in capsys.readouterr().out
+
+
+def test_every_changed_turn_is_confirmed_unless_the_runs_are_limited():
+    def saying(text):
+        return agent(model=RunnableLambda(lambda messages: AIMessage(text)))
+
+    # Three rounds on each take 240 runs, and the default budget is 200.
+    turns = [turn(id=f"t{number}") for number in range(40)]
+    for max_runs, confirmed in [(None, 40), (12, 2)]:
+        found = cf.investigate(saying("Go away."), turns, against=saying("Done."), max_runs=max_runs)
+        assert len(found.newly_broken) == confirmed
 
 
 @pytest.mark.parametrize("reason", ["", " ", None])
