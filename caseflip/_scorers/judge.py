@@ -96,7 +96,7 @@ class _Grading:
 
     def read(self, fields: JsonObject) -> Score | None:
         try:
-            grade = float(str(fields.get("grade")))
+            grade = float(str(fields.get("grade")).removesuffix(f"/{self.high:g}"))
         except ValueError:
             return None
         if not self.low <= grade <= self.high:

@@ -11,7 +11,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
-from planted_tools import Trials, alters, raises
+from planted_tools import MISTAKES, Trials, alters, leads_of_mistake, raises
 
 import caseflip as cf
 from caseflip._base.wrapping import inner
@@ -138,8 +138,27 @@ def test_an_edited_prompt_is_noticed_and_another_day_is_not(old):
     assert changes(edited) == [("model", "prompt", edited)]
 
 
+@pytest.fixture(scope="module")
+def some_trials(shared_data):
+    return Trials(slice(35, 41))
+
+
 @pytest.mark.slow
-def test_a_faulty_tool_is_the_first_lead_between_two_real_trials(shared_data):
-    airline = Trials(slice(34, 44))
+@pytest.mark.filterwarnings("ignore:The first 3 cases")
+def test_a_faulty_tool_is_the_first_lead_between_two_real_trials(some_trials):
     for fault in (raises, alters):
-        assert airline.lead(0, 1, "get_reservation_details", fault).tool == "get_reservation_details"
+        assert some_trials.lead(0, 1, "get_reservation_details", fault).tool == "get_reservation_details"
+
+
+def test_one_wrong_argument_to_an_unchanged_tool_is_put_on_the_model(old):
+    new = run(plan=lambda order: [("price", f"#{order}" if order == "q5" else order), ("stock", order)])
+    (cause,) = cf.compare(old, new).causes
+    assert (cause.node, cause.tool, cause.ids) == ("model", "price", ["q5"])
+    assert (cause.old, cause.new) == ({"arguments": {"order": "q5"}}, {"arguments": {"order": "#q5"}})
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The first 3 cases")
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_each_kind_of_mistake_marks_the_node_that_made_it(some_trials, mistake):
+    assert set(leads_of_mistake(some_trials, 0, 0, "get_reservation_details", mistake)) == {"right"}

@@ -13,7 +13,8 @@ WIDTH = 120
 OPENING = """\
 # Reference
 
-Every command and every public name. `make reference` writes this page from the code.
+Every command and every public name. `make reference` writes this page from the code, and `help()` says more
+about each function.
 
 [Commands](#commands) · [caseflip](#caseflip) · [scorers](#caseflipscorers) · [users](#caseflipusers) ·
 [views](#caseflipviews) · [notebook](#caseflipnotebook)
@@ -98,7 +99,11 @@ def module(owner):
 
 def a_function(name, function):
     yield f"```text\n{call(name, function)}\n```"
-    yield inspect.getdoc(function)
+    yield summary(function)
+
+
+def summary(function):
+    return (inspect.getdoc(function) or "").split("\n\n")[0]
 
 
 def a_class(name, kind):
@@ -115,8 +120,8 @@ def is_method(value):
 
 
 def a_method(name, method):
-    summary = " ".join((inspect.getdoc(method) or "").split())
-    return wrapped(f"- `{' '.join(call(name, method).split())}`{': ' if summary else ''}{summary}", "  ")
+    said = " ".join(summary(method).split())
+    return wrapped(f"- `{' '.join(call(name, method).split())}`{': ' if said else ''}{said}", "  ")
 
 
 def call(name, function):

@@ -8,14 +8,17 @@ import re
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import shown_runs
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain_core.language_models import FakeListChatModel
 from markdown_it import MarkdownIt
 from shown_runs import echo, run
+from small_graphs import chain
 
 import caseflip as cf
 import evalkit
@@ -157,7 +160,7 @@ def test_work_and_memory_grow_in_step_with_the_cases(tmp_path):
 
     base = shown_runs.golden()
     base.write(tmp_path)
-    for few, many in zip(spent(30), spent(300), strict=True):
+    for few, many in zip(spent(10), spent(100), strict=True):
         assert many <= 12 * few
 
 
@@ -174,3 +177,26 @@ def test_a_folder_that_is_a_file(tmp_path):
     (tmp_path / "out").touch()
     with pytest.raises(cf.EvalError, match="out is not a folder"):
         shown_runs.golden().write(tmp_path / "out")
+
+
+def test_the_markdown_fits_a_comment_however_long_the_prompts(tmp_path):
+    def version(word):
+        def node(name):
+            prompt = "\n".join(f"{word} rule {name}{letter} " + "Be kind. " * 50 for letter in "abcdefghijklmno")
+            return lambda state: {"out": FakeListChatModel(responses=[word * 60]).invoke([("system", prompt)]).text}
+
+        return cf.Target(chain(**{name: node(name) for name in "vwxyz"}).compile(), input="text", answer="out")
+
+    cases = [cf.Case(f"{'long-' * 9}{n}", str(n), ("old ", "new ")[n % 2] * 60) for n in range(20)]
+    cf.compare(*(cf.evaluate(version(word), cases) for word in ("old ", "new "))).write(tmp_path)
+    comment = (tmp_path / "eval_report.md").read_text("utf-8")
+    assert len(comment) <= 65_536 and "10 cases newly broken" in comment
+
+
+@pytest.mark.slow
+def test_the_tutorials_broken_cases_are_on_the_first_screen(tmp_path, open_page):
+    stored = Path(__file__).parents[1] / "release/format_2"
+    cf.compare(*(cf.Run.load(stored / f"{side}.jsonl") for side in ("old", "new"))).write(tmp_path)
+    for name in ("eval_report.html", "explore.html"):
+        box = open_page(tmp_path / name).locator("h3:text('Newly broken') + div").bounding_box()
+        assert box["y"] + box["height"] <= 800

@@ -142,10 +142,10 @@ def test_an_unreadable_reply_is_asked_for_once_more_and_both_replay(server, tmp_
     assert second[:2] == first and "could not be read" in second[3]["content"]
 
 
-@pytest.mark.parametrize(("grade", "passed"), [(1, False), (3.9, False), (4, True), ("5", True)])
+@pytest.mark.parametrize(("grade", "passed"), [(1, False), (3.9, False), (4, True), ("5", True), ("4/5", True)])
 def test_a_grade_passes_from_the_threshold_on(grade, passed):
     result = judged(json.dumps({"reason": "So.", "grade": grade}), scale=(1, 5), threshold=4)
-    assert result.scores["judge"] == cf.Score(float(grade), passed=passed, note="So.")
+    assert result.scores["judge"] == cf.Score(float(str(grade).split("/")[0]), passed=passed, note="So.")
 
 
 @pytest.mark.parametrize("reply", [*(f'{{"grade": {grade}}}' for grade in (0, 6, "NaN", "true", '"4/10"')), PASS])

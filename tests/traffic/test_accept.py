@@ -166,6 +166,7 @@ def test_the_three_commands_on_a_project_as_it_is(tmp_path):
     assert failed.returncode == 1, failed.stderr
     for words in ("1 turn changed", "+ Quote refunds in euros.", 'currency: "USD" → "EUR"', "bodies were not tested"):
         assert words in failed.stdout
+    assert '"turns.json"' not in failed.stdout
     assert "caseflip accept runs turns.json --reason" in failed.stdout
     assert caseflip(shop, "accept", "runs", "turns.json", "--reason", "Euros now.").returncode == 0
 

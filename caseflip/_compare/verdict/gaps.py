@@ -96,7 +96,8 @@ def _no_baseline(comparison: ComparisonData, allowed: frozenset[str]) -> Iterato
     elif all(result.status in _CRASHES for pair in shared for result in pair.old):
         why = "Every shared case ended in an error or a timeout in the old run, so none could break."
         yield finding("undecided", f"{why} Fix that, and make a new baseline.")
-    elif comparison.old_accuracy == comparison.new_accuracy == 0:
+    # Recorded turns have a rule of their own, which counts reruns too.
+    elif comparison.old_accuracy == comparison.new_accuracy == 0 and not comparison.turns:
         why = "No case passes in the old run or in the new, so none could break."
         yield finding("undecided", f"{why} Check the errors, the answer key and the scorers.")
     if 0 < len(shared) < len(added):
@@ -113,7 +114,9 @@ def _left_open(comparison: ComparisonData, allowed: frozenset[str]) -> Iterator[
     advice = "Allow more with max_runs or --max-runs."
     if any(len(pair.rounds) < len(pair.new_reruns) for pair in worse.values()):
         advice = "Some reruns could not be measured, or LangChain's LLM cache answered them. Fix that, and try again."
-    yield from about("undecided", list(worse), "did worse, and the reruns did not settle why", advice)
+    # A turn is also rerun where both versions missed it, in different ways.
+    what = "may have changed" if comparison.turns else "did worse"
+    yield from about("undecided", list(worse), f"{what}, and the reruns did not settle why", advice)
     yield from about("pass", [flip.pair.id for flip in waiting if flip.is_fix], "may be fixed, but is not confirmed")
 
 

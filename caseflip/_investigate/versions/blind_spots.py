@@ -24,9 +24,10 @@ class BlindSpots:
         self._kept = workspace.snapshot
         self._made = workspace.preparation.products() if workspace.preparation else set()
 
-    def record(self, bumps: list[Bump], has_own_python: bool) -> JsonObject:
+    def record(self, bumps: list[Bump], has_own_python: bool, set_file: str | None) -> JsonObject:
         return {
-            "untested": self._unread(*_IN_A_CASE, PREPARE, OUTSIDE),
+            # No version opens the set, and both ran on it.
+            "untested": [name for name in self._unread(*_IN_A_CASE, PREPARE, OUTSIDE) if name != set_file],
             "started_programs": bool(self._reads.names(PROGRAM)),
             "ignored": self._ignored(),
             "packages": list(self._packages(bumps, has_own_python)),

@@ -143,7 +143,8 @@ class FromGit:
             self.reads.poll(side)
         own = {self._set_file, *self._fixtures.own_files(), *map(self._repository.name_of, self._evals_files())}
         spots = BlindSpots(self.workspace, self.reads, self.assumed, set(filter(None, own)))
-        found = spots.record(self._bumps, bool(self._remedies.python)) | self._fixtures.record(self.assumed)
+        found = spots.record(self._bumps, bool(self._remedies.python), self._set_file)
+        found |= self._fixtures.record(self.assumed)
         return found | {"old_reads": sorted(self.reads.names(AGENT, HARNESS, PREPARE, SOMEONE, side="old"))}
 
     def is_no_part_of_the_agent(self, name: str) -> bool:

@@ -1,0 +1,23 @@
+"""The notebooks on traffic and on many runs, as `caseflip init` copies them."""
+
+import pytest
+from live_kernel import page_rows, page_text
+
+pytestmark = pytest.mark.slow
+
+
+def test_traffic_leads_to_the_line_and_after_accept_to_a_pass(desk):
+    assert desk.run_all(desk.project / "notebooks/04_your_traffic.ipynb").error is None
+    page = page_text(desk.project / "reports/your_traffic/your_traffic.html")
+    for words in ("FAIL main → working tree", "prompt.txt:4", 'currency: "USD" → "EUR"', "PASS No turn changed."):
+        assert words in page
+    assert "kim@example.com" not in page
+
+
+def test_many_runs_date_the_night_of_the_rewritten_prompt(desk):
+    assert desk.run_all(desk.project / "notebooks/05_many_runs.ipynb").error is None
+    page = desk.project / "reports/many_runs/many_runs.html"
+    failures = {row[0]: row for row in page_rows(page, "first_failed")}
+    assert failures.keys() == {"refund-dollars", "refund-pounds"}
+    assert all("night 11" in row for row in failures.values())
+    assert "Ship medium." in page_text(page)
