@@ -143,5 +143,8 @@ def _fields(schema: Any) -> dict[str, bool]:
         return {name: field.is_required() and field.validation_alias is None for name, field in by_name}
     if isinstance(schema, type) and dataclasses.is_dataclass(schema):
         parameters = inspect.signature(schema).parameters.values()
-        return {parameter.name: parameter.default is parameter.empty for parameter in parameters}
+        named = [one for one in parameters if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)]
+        # An __init__ of its own may take the fields as **kwargs.
+        unnamed = [field.name for field in dataclasses.fields(schema)] if len(named) < len(parameters) else []
+        return dict.fromkeys(unnamed, False) | {one.name: one.default is one.empty for one in named}
     return dict.fromkeys(getattr(schema, "__annotations__", ()), False)

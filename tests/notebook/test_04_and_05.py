@@ -12,12 +12,13 @@ def test_traffic_leads_to_the_line_and_after_accept_to_a_pass(desk):
     for words in ("FAIL main → working tree", "prompt.txt:4", 'currency: "USD" → "EUR"', "PASS No turn changed."):
         assert words in page
     assert "kim@example.com" not in page
+    row = page_rows(desk.project / "reports/your_traffic/your_traffic.html", "confirmed by reruns")[0]
+    assert "Order 11, please." in row[0] and "role" not in row[0]
+    assert row[1].startswith("Calls find_") and row[1].endswith("You will get 40 USD back.")
 
 
 def test_many_runs_date_the_night_of_the_rewritten_prompt(desk):
     assert desk.run_all(desk.project / "notebooks/05_many_runs.ipynb").error is None
     page = desk.project / "reports/many_runs/many_runs.html"
-    failures = {row[0]: row for row in page_rows(page, "first_failed")}
-    assert failures.keys() == {"refund-dollars", "refund-pounds"}
-    assert all("night 11" in row for row in failures.values())
+    assert [row[:3] for row in page_rows(page, "first_failed")] == [["refund-dollars", "night 10", "night 11"]]
     assert "Ship medium." in page_text(page)

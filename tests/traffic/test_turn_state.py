@@ -131,3 +131,17 @@ class TestSetFormat:
     def test_a_record_of_another_shape_is_refused(self, record):
         with pytest.raises(cf.EvalError, match='case "a"'):
             cf.Case("a", "Hi", recorded_tools=record)
+
+
+def test_a_context_may_take_its_fields_as_keywords():
+    @dataclass(init=False)
+    class Context:
+        user: str = "nobody"
+
+        def __init__(self, **given):
+            self.user = given.get("user", self.user)
+
+    builder = StateGraph(MessagesState, context_schema=Context)
+    builder.add_node("reply", lambda state, runtime: {"messages": [("ai", runtime.context.user)]})
+    target = ServedTarget(builder.add_edge(START, "reply").compile())
+    assert [results(target, turn(config=given))[0].answer for given in ({}, {"user": "u1"})] == ["nobody", "u1"]

@@ -95,7 +95,8 @@ def _no_baseline(comparison: ComparisonData, allowed: frozenset[str]) -> Iterato
         yield finding("undecided", "The runs share no case that is unchanged and measured.")
     elif all(result.status in _CRASHES for pair in shared for result in pair.old):
         why = "Every shared case ended in an error or a timeout in the old run, so none could break."
-        yield finding("undecided", f"{why} Fix that, and make a new baseline.")
+        advice = "Fix that, and make a new baseline. If this change is the fix, judge it by its own accuracy."
+        yield finding("undecided", f"{why} {advice}")
     # Recorded turns have a rule of their own, which counts reruns too.
     elif comparison.old_accuracy == comparison.new_accuracy == 0 and not comparison.turns:
         why = "No case passes in the old run or in the new, so none could break."

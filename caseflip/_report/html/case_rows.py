@@ -3,13 +3,16 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from caseflip._base.jsonform import Json
+from caseflip._base.jsonform import Json, JsonObject
 from caseflip._base.text import as_text
 from caseflip._compare.pairs import Pair
+from caseflip._model.case import Case
+from caseflip._model.messages import messages_in, text_of
 from caseflip._model.result_data import ResultData
 from caseflip._report.html.room import Excerpt, diverging, excerpt
 from caseflip._report.notes import passes
 from caseflip._report.overview import Overview
+from caseflip._scorers.snapshot import SNAPSHOT, has_snapshot
 from caseflip._summary.lookalikes import told_apart
 from caseflip._summary.node_counts import Repeats, bad_endings
 from caseflip._summary.picks import shown_repeat, shown_results, why_retired
@@ -40,7 +43,7 @@ class CaseRow(NamedTuple):
 def pair_row(overview: Overview, pair: Pair) -> CaseRow:
     shown = shown_results(pair)
     ran = [result for result in shown if result]
-    values = told_apart([*(result.answer if result else None for result in shown), *(r.case.expected for r in ran)])
+    values = told_apart([*(result.answer if result else None for result in shown), *_expectations(ran)])
     routes = [route_of(result) if result else () for result in shown]
     differs = len(ran) == 2 and routes[0] != routes[1]
     marks = RouteChange(routes[0], routes[1], []).differing() if differs else (set(), set())
@@ -59,7 +62,7 @@ def pair_row(overview: Overview, pair: Pair) -> CaseRow:
 
 def run_row(results: Repeats) -> CaseRow:
     shown = shown_repeat(results)
-    expected, answer = told_apart([shown.case.expected, shown.answer])
+    expected, answer = told_apart([*_expectations([shown]), shown.answer])
     side = _ending(shown, excerpt(answer), results, route_of(shown), ())
     return CaseRow(shown.id, _inputs(shown.id, [shown]), [], _distinct([expected]), [side])
 
@@ -69,8 +72,28 @@ def is_named_by(id: str, input: Json) -> bool:
     return as_text(input).split() == id.split()
 
 
+def asked_in(case: Case) -> Json:
+    """Of a recorded turn, only what the user said last. The case's own view has the whole conversation."""
+    messages = messages_in(case.input) if has_snapshot(case) and isinstance(case.input, list) else []
+    return (text_of(messages[-1]) if messages else "") or case.input
+
+
+def _expectations(results: list[ResultData]) -> list[Json]:
+    """A snapshot is given as its tools and its answer, unless that would hide an edit to it."""
+    cases = [result.case for result in results]
+    if not all(has_snapshot(case) and case.expected == cases[0].expected for case in cases):
+        return [case.expected for case in cases]
+    return [_gist(case.expected[SNAPSHOT]) for case in cases]
+
+
+def _gist(snapshot: JsonObject) -> str:
+    calls = ", ".join(call["name"] for call in snapshot["tools"])
+    return "\n".join(filter(None, [calls and f"Calls {calls}", as_text(snapshot.get("answer") or "")]))
+
+
 def _inputs(id: str, results: list[ResultData]) -> list[Excerpt]:
-    inputs = [result.case.input for result in results]
+    is_edited = any(result.case.input != results[0].case.input for result in results)
+    inputs = [result.case.input if is_edited else asked_in(result.case) for result in results]
     return [] if all(is_named_by(id, input) for input in inputs) else _distinct(told_apart(inputs))
 
 

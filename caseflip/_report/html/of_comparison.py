@@ -9,7 +9,7 @@ from caseflip._compare.answers import AnswerChange
 from caseflip._compare.causes.causes import CountedCause
 from caseflip._compare.pairs import COUNTERS, SHARED, Pair
 from caseflip._report.costs import Figure
-from caseflip._report.html.case_rows import CaseRow, is_named_by, pair_row
+from caseflip._report.html.case_rows import CaseRow, asked_in, is_named_by, pair_row
 from caseflip._report.html.figures import Drawing, Tile, cost_tiles, drawing
 from caseflip._report.html.room import Excerpt, Room, diverging, excerpt
 from caseflip._report.html.sheets import Sheet, sheet
@@ -92,7 +92,7 @@ class ComparisonPage:
         # The sentence above has already named a lone key.
         is_lone = cause.kind == "wrote" and len(cause.keys) == 1
         values = (cause.old[cause.keys[0]], cause.new[cause.keys[0]]) if is_lone else cause_values(cause)
-        input = pair.new[0].case.input
+        input = asked_in(pair.new[0].case)
         given = [] if is_named_by(pair.id, input) else [("input", excerpt(input))]
         return [*given, *zip(self.overview.names, diverging(*told_apart(values)), strict=True)]
 
