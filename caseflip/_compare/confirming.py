@@ -35,9 +35,11 @@ class Strictness(NamedTuple):
     per_noisy_flip: float = _CONFIRMS
     # One-sided: the p below which a drop that is spread over many cases fails.
     pooled_below: float = 0.02
+    # Whether each confirmed case lowers what the next one needs. The first needs as much, so no more verdicts fail.
+    eases: bool = False
 
 
-STRICTNESS = Strictness(per_noisy_flip=150, pooled_below=0.01)
+STRICTNESS = Strictness(per_noisy_flip=150, pooled_below=0.01, eases=True)
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,11 @@ def _is_worth_a_round(flip: Flip) -> bool:
 def confirm(shared: list[Pair], turns: Mapping[str, RecordedTurn], strictness: Strictness) -> list[Flip]:
     """Correct each pair's `outcome`, `lost` and `open`, which tell of the first pass, by its reruns."""
     noise = _expected_noise(shared)
-    confirms = _CONFIRMS + noise * strictness.per_noisy_flip
+    confirms = _factor_that_confirms(shared, turns, noise, strictness)
     flips: list[Flip] = []
     for pair in shared:
         turn = turns.get(pair.id)
-        suspected = (PASSING, *pair.lost) if turn and turn.missed_differently else pair.lost
-        own = [_weigh(pair, aspect, False, noise, confirms, is_turn=bool(turn)) for aspect in suspected]
+        own = _drops(pair, turn, noise, confirms)
         if pair.outcome == "newly_fixed":
             own.append(_weigh(pair, PASSING, True, noise, confirms))
         if own:
@@ -103,6 +104,25 @@ def confirm(shared: list[Pair], turns: Mapping[str, RecordedTurn], strictness: S
             # Runs that are left may still go to it, but the verdict does not wait for them.
             pair.open = False
     return flips
+
+
+def _drops(pair: Pair, turn: RecordedTurn | None, noise: int, confirms: float) -> list[Flip]:
+    suspected = (PASSING, *pair.lost) if turn and turn.missed_differently else pair.lost
+    return [_weigh(pair, aspect, False, noise, confirms, is_turn=bool(turn)) for aspect in suspected]
+
+
+def _factor_that_confirms(
+    shared: list[Pair], turns: Mapping[str, RecordedTurn], noise: int, strictness: Strictness
+) -> float:
+    """Where many flips have proved real, the next is less likely to be noise."""
+    rerun = [pair for pair in shared if pair.new_reruns] if noise and strictness.eases else []
+    confirmed = 0
+    while True:
+        confirms = _CONFIRMS + noise * strictness.per_noisy_flip / (1 + confirmed)
+        drops = (flip for pair in rerun for flip in _drops(pair, turns.get(pair.id), noise, confirms))
+        earlier, confirmed = confirmed, len({flip.pair.id for flip in drops if flip.status == "confirmed"})
+        if confirmed == earlier:
+            return confirms
 
 
 def _expected_noise(shared: list[Pair]) -> int:

@@ -1,5 +1,6 @@
 """Agents that vary: what repeats and reruns must name, and what they must let pass."""
 
+import itertools
 from dataclasses import replace
 from statistics import fmean
 
@@ -113,3 +114,17 @@ def test_flips_both_ways_on_a_live_model_point_to_investigate(live, new_passing,
 
     verdict = cf.compare(passing("a"), passing(new_passing)).verdict()
     assert (verdict.status, "caseflip investigate" in verdict.reasons[-1]) == ("fail", hinted)
+
+
+@pytest.mark.parametrize(("dead", "named"), [(0, False), (10, True)])
+def test_a_case_that_was_unsteady_needs_less_once_others_are_confirmed(dead, named):
+    """Case 0 passed every other time, and now never does. Twenty more flip each way by chance."""
+    chance, rounds = Chance(), itertools.count()
+    old, new = [1] * 21 + [0] * 20 + [1] * dead, [0] * 21 + [1] * 20 + [0] * dead
+
+    def rerun(id):
+        passes = (1 - next(rounds) % 2, 0) if id == "0" else (1, int(id) <= 40)
+        return [chance.result([rate] * len(old), int(id)) for rate in passes]
+
+    found = confirmed(chance.run(old), chance.run(new), rerun, max_runs=1000)
+    assert ("0" in found.newly_broken, len(found.newly_broken)) == (named, dead + named)

@@ -200,3 +200,9 @@ def test_the_command_writes_a_set_that_passes_lint_and_never_overwrites_one(tmp_
     assert main([*command, "--limit", "1"]) == 2
     assert "turns.json exists" in capsys.readouterr().err
     assert (tmp_path / "turns.json").read_bytes() == before
+
+
+def test_a_databases_url_is_not_echoed():
+    with pytest.raises(cf.EvalError, match="pass its checkpointer") as refused:
+        cf.from_traffic("postgresql://ada:hunter2@db.invalid/chats")
+    assert "hunter2" not in str(refused.value)

@@ -63,8 +63,9 @@ def _items(file: TextIO, path: Path) -> Iterator[Json]:
                 continue
             if at == len(text):
                 return
+            fault = "cut off, or not JSON" if wants_more else "not JSON"
             raise EvalError(
-                f"{path}, line {lines_before + error.lineno}: this is {'cut off' if wants_more else 'not JSON'} "
+                f"{path}, line {lines_before + error.lineno}: this is {fault} "
                 f"({error.msg.removesuffix(' at')}). Export the traffic again, as JSON or JSON Lines."
             ) from None
         yield value

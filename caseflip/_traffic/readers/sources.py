@@ -1,6 +1,7 @@
 """Telling sources apart by their content, and reading each with its reader."""
 
 import os
+import re
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -25,6 +26,9 @@ def read_sources(sources: tuple[object, ...], messages_key: str, skipped: Counte
     with tempfile.TemporaryFile() as spool:
         traces = Traces(spool, messages_key)
         for source in sources:
+            if isinstance(source, str | os.PathLike) and re.match(r"[a-z][\w+]+:/", os.fspath(source)):
+                # It may hold a password, so it is not shown.
+                raise EvalError("A source is no URL. For a database, pass its checkpointer to caseflip.from_traffic.")
             if isinstance(source, str | os.PathLike):
                 yield from _read_file(Path(source).expanduser(), messages_key, traces, skipped)
             elif is_instance(source, "langgraph.checkpoint.base", "BaseCheckpointSaver"):
