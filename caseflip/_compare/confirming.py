@@ -26,6 +26,18 @@ _DISMISSES, _DISMISSES_AT_MOST = 0.08, 0.4
 _DISMISSES_A_FIX = 1.0
 # A recorded turn is no evidence once the old version has missed it in this many reruns, and in none met it.
 _KEEPS_MISSING = 3
+# Once some turn has changed, accepting needs all that did. So a turn that the new version never meets gets this many
+# times the rounds: the old version, too, misses a long turn as often as not.
+_LONGER_LOOK = 3
+
+
+class _Bar(NamedTuple):
+    """What settles a flip, among these two runs' others."""
+
+    # The flips that noise is expected to have made.
+    noise: int
+    confirms: float
+    look: int = 1
 
 
 class Strictness(NamedTuple):
@@ -70,9 +82,11 @@ def next_round(flips: list[Flip], runs_left: int) -> list[str]:
     Only as many are taken as the runs left could confirm: one confirmed case decides, and many half done do not.
     """
     waiting = [flip for flip in flips if flip.status == "open" and _is_worth_a_round(flip)]
+    # A fix waits, so that it takes no runs that a drop turns out to need.
+    waiting = [flip for flip in waiting if not flip.is_fix] or waiting
     ids: dict[str, None] = {}
     rounds_left = runs_left // 2
-    for flip in sorted(waiting, key=lambda flip: (flip.is_fix, flip.rounds_to_go, flip.pair.id)):
+    for flip in sorted(waiting, key=lambda flip: (flip.rounds_to_go, flip.pair.id)):
         if rounds_left <= 0 or (ids and flip.rounds_to_go > rounds_left):
             break
         if flip.pair.id not in ids:
@@ -89,14 +103,13 @@ def _is_worth_a_round(flip: Flip) -> bool:
 
 def confirm(shared: list[Pair], turns: Mapping[str, RecordedTurn], strictness: Strictness) -> list[Flip]:
     """Correct each pair's `outcome`, `lost` and `open`, which tell of the first pass, by its reruns."""
-    noise = _expected_noise(shared)
-    confirms = _factor_that_confirms(shared, turns, noise, strictness)
+    bar = _bar(shared, turns, strictness)
     flips: list[Flip] = []
     for pair in shared:
         turn = turns.get(pair.id)
-        own = _drops(pair, turn, noise, confirms)
+        own = _drops(pair, turn, bar)
         if pair.outcome == "newly_fixed":
-            own.append(_weigh(pair, PASSING, True, noise, confirms))
+            own.append(_weigh(pair, PASSING, True, bar))
         if own:
             _correct(pair, own)
             flips += own
@@ -106,23 +119,22 @@ def confirm(shared: list[Pair], turns: Mapping[str, RecordedTurn], strictness: S
     return flips
 
 
-def _drops(pair: Pair, turn: RecordedTurn | None, noise: int, confirms: float) -> list[Flip]:
+def _drops(pair: Pair, turn: RecordedTurn | None, bar: _Bar) -> list[Flip]:
     suspected = (PASSING, *pair.lost) if turn and turn.missed_differently else pair.lost
-    return [_weigh(pair, aspect, False, noise, confirms, is_turn=bool(turn)) for aspect in suspected]
+    return [_weigh(pair, aspect, False, bar, is_turn=bool(turn)) for aspect in suspected]
 
 
-def _factor_that_confirms(
-    shared: list[Pair], turns: Mapping[str, RecordedTurn], noise: int, strictness: Strictness
-) -> float:
+def _bar(shared: list[Pair], turns: Mapping[str, RecordedTurn], strictness: Strictness) -> _Bar:
     """Where many flips have proved real, the next is less likely to be noise."""
-    rerun = [pair for pair in shared if pair.new_reruns] if noise and strictness.eases else []
+    noise, rerun = _expected_noise(shared), [pair for pair in shared if pair.new_reruns and strictness.eases]
     confirmed = 0
     while True:
         confirms = _CONFIRMS + noise * strictness.per_noisy_flip / (1 + confirmed)
-        drops = (flip for pair in rerun for flip in _drops(pair, turns.get(pair.id), noise, confirms))
+        bar = _Bar(noise, confirms, _LONGER_LOOK if confirmed else 1)
+        drops = (flip for pair in rerun for flip in _drops(pair, turns.get(pair.id), bar))
         earlier, confirmed = confirmed, len({flip.pair.id for flip in drops if flip.status == "confirmed"})
         if confirmed == earlier:
-            return confirms
+            return bar
 
 
 def _expected_noise(shared: list[Pair]) -> int:
@@ -148,8 +160,9 @@ def _correct(pair: Pair, flips: list[Flip]) -> None:
     pair.open = not pair.lost and any(flip.status == "open" for flip in flips)
 
 
-def _weigh(pair: Pair, aspect: Aspect, is_fix: bool, noise: int, confirms: float, is_turn: bool = False) -> Flip:
+def _weigh(pair: Pair, aspect: Aspect, is_fix: bool, bar: _Bar, is_turn: bool = False) -> Flip:
     """The first round that settles a flip stands, whatever later rounds were run for another aspect."""
+    noise, confirms, look = bar
     dismisses = _DISMISSES_A_FIX if is_fix and noise else min(_DISMISSES * (1 + noise), _DISMISSES_AT_MOST)
     counts = Counts(0, 0, 0, 0)
     for counts in _running_counts(pair, aspect, is_fix):
@@ -157,8 +170,11 @@ def _weigh(pair: Pair, aspect: Aspect, is_fix: bool, noise: int, confirms: float
         if factor >= confirms:
             return Flip(pair, aspect, is_fix, "confirmed")
         # A live model often strays from a snapshot. That the old version did so must not clear the new one.
-        may_dismiss = not is_turn or counts.new_held or (not counts.old_held and counts.old_total >= _KEEPS_MISSING)
-        if (factor <= dismisses and may_dismiss) or counts.old_total >= _MOST_ROUNDS:
+        if is_turn and not counts.new_held:
+            is_over = counts.old_total >= look * (_MOST_ROUNDS if counts.old_held else _KEEPS_MISSING)
+        else:
+            is_over = factor <= dismisses or counts.old_total >= _MOST_ROUNDS
+        if is_over:
             return Flip(pair, aspect, is_fix, "dismissed")
     return Flip(pair, aspect, is_fix, "open", _rounds_to_go(counts, confirms))
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import count, islice
 
 from caseflip._base.errors import EvalError, counted, listing
 from caseflip._base.jsonform import JsonObject
@@ -112,18 +112,35 @@ def _change(case: Case, samples: list[ResultData], scorers: list[str]) -> tuple[
         raise _LeftOpen(f"It did not finish ({failure.error}). Fix that, or use --allow-broken.")
     if _most([result for result in ended if not _misses(result, scorers)], measured):
         return None
-    missed = [(one, note) for one in ended for note in _misses(one, scorers)]
-    whole = [(_with_snapshot(case, snapshot_of(one)), note) for one, note in missed]
-    whole.sort(key=lambda candidate: -len(_meeting(candidate[0], ended)))
-    # In a long turn, the samples may agree on the change and part by chance after it.
-    old = case.expected[SNAPSHOT]["tools"]
-    openings = [(opening, note) for one, note in missed for opening in openings_of(one)]
-    openings.sort(key=lambda candidate: -len(candidate[0]["tools"]))
-    changed = ((_with_snapshot(case, new), note) for new, note in openings if differs_from_the_start(new["tools"], old))
-    for candidate in chain(whole[:1], changed):
-        if _most(_meeting(candidate[0], ended), measured):
-            return candidate
+    if agreed := _agreed(case, ended):
+        new, sample = agreed
+        tools, old = new.expected[SNAPSHOT]["tools"], case.expected[SNAPSHOT]["tools"]
+        if (notes := _misses(sample, scorers)) and (not ends_early(tools) or differs_from_the_start(tools, old)):
+            return new, notes[0]
     raise _LeftOpen(f"Its {len(measured):,} samples disagree, so none is its behaviour. Use --allow-broken.")
+
+
+def _agreed(case: Case, samples: list[ResultData]) -> tuple[Case, ResultData] | None:
+    """What the samples do, as far as they agree, with one that does it.
+
+    Each step is put to those that came so far: in a long turn, most samples stray somewhere.
+    """
+    agreed, fewest = None, min(2, len(samples))
+    for step in count():
+        options = [(_with_snapshot(case, _up_to(step, one)), one) for one in samples]
+        backing = [_meeting(new, samples) for new, _ in options]
+        most = max(backing, key=len)
+        rivals = (others for others in backing if set(map(id, others)).isdisjoint(map(id, most)))
+        if len(most) < max(fewest, len(samples) / 2) or len(most) in map(len, rivals):
+            break
+        agreed, samples = options[backing.index(most)], most
+        if not any(call.get("last") for call in agreed[0].expected[SNAPSHOT]["tools"]):
+            break
+    return agreed
+
+
+def _up_to(step: int, result: ResultData) -> JsonObject:
+    return next(islice(openings_of(result), step, None), None) or snapshot_of(result)
 
 
 def _holds_already(case: Case, samples: list[ResultData]) -> bool:

@@ -98,9 +98,17 @@ def test_samples_that_agree_on_the_change_and_then_part_are_accepted_that_far(ca
     assert [result.passed for result in later.results] == [True, True, False, False, False]
 
 
-def test_an_opening_that_holds_no_change_is_not_accepted(capsys):
+def test_samples_that_stray_at_different_steps_do_not_outvote_the_change():
     turns = cf.EvalSet([turn([call("refund", order) for order in "123"])])
-    cf.accept(cf.evaluate(answering_in_turn("125", "126", "127"), turns, repeats=3), turns, reason="Meant.")
+    run = cf.evaluate(answering_in_turn("7", "18", "125", "129", "129"), turns, repeats=5)
+    snapshot = cf.accept(run, turns, reason="Meant.").cases[0].expected["snapshot"]
+    assert ([one["arguments"]["order"] for one in snapshot["tools"]], snapshot["answer"]) == (list("129"), "Done.")
+
+
+@pytest.mark.parametrize("samples", [("125", "126", "127"), ("9", "9", "8", "8"), ("9", "9", "8", "7", "6")])
+def test_samples_that_agree_on_no_change_are_not_accepted(samples, capsys):
+    turns = cf.EvalSet([turn([call("refund", order) for order in "123"])])
+    cf.accept(cf.evaluate(answering_in_turn(*samples), turns, repeats=len(samples)), turns, reason="Meant.")
     assert "samples disagree" in capsys.readouterr().out
 
 
