@@ -47,14 +47,16 @@ seconds_spent = _stopwatch.seconds
 class StateForms:
     """For one case. A message is in the step that wrote it, in the state, and in each subgraph's output on the way."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_timed: bool) -> None:
+        # Only a case with a time limit asks how much of the time was ours.
+        self._convert = timed_form if is_timed else json_form
         # The message is held so that its id stays its own.
         self._known: dict[int, tuple[Any, Json]] = {}
 
     def form(self, state: Any) -> Json:
         if not isinstance(state, dict) or type(messages := state.get("messages")) is not list:
-            return timed_form(state)
-        form = timed_form({**state, "messages": ""}) if len(state) > 1 else {}
+            return self._convert(state)
+        form = self._convert({**state, "messages": ""}) if len(state) > 1 else {}
         form["messages"] = [self._message_form(message) for message in messages]
         return form
 

@@ -44,7 +44,7 @@ class Recorder(WorkRecorder):
     # How many calls to a model have come, in this process, from threads and tasks whose own case had ended.
     stray_calls = 0
 
-    def __init__(self, structure: Structure, is_async: bool) -> None:
+    def __init__(self, structure: Structure, is_async: bool, is_timed: bool = False) -> None:
         super().__init__(structure)
         self._stray_calls_before = Recorder.stray_calls
         # What the graph returned; until then, the state as the latest node was given it.
@@ -58,8 +58,8 @@ class Recorder(WorkRecorder):
         self._invocations: dict[int, Invocation] = {}
         self._open_nodes: dict[int, NodeCall] = {}
         self._open_routers: dict[int, tuple[NodeCall, dict[Any, str]]] = {}
-        self.form = StateForms().form
-        self._spent_before = seconds_spent()
+        self.form = StateForms(is_timed).form
+        self._spent_before = seconds_spent() if is_timed else 0.0
 
     @property
     def turn(self) -> int:

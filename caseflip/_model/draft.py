@@ -146,6 +146,8 @@ class Draft:
 
     def set_side_usage(self, side: str, models: Mapping[str, ModelUsage]) -> None:
         """`side` is `user` or `judge`. What it spent in an earlier scoring is replaced."""
+        if not models and "side_usage" not in self._stored:
+            return
         sides = {name: spent for name, spent in self._stored.pop("side_usage", {}).items() if name != side}
         bills = {name: billed for name, billed in self._stored.pop("side_bills", {}).items() if name != side}
         if models:

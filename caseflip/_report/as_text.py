@@ -46,7 +46,7 @@ def summary(comparison: ComparisonData, verdict: Verdict, runs: Sequence[str] | 
     steps = [*opening_step(overview, runs), *next_steps(overview, in_python=runs is None)]
     sections: list[Iterable[str]] = [
         [overview.title, *(f"  {line}" for line in (*verdict.reasons, overview.answers_sentence) if line)],
-        *map(_proof, overview.proofs),
+        *(_proof(proof, comparison) for proof in overview.proofs),
         _leads(overview.leads),
         _patches(overview.suspect_edits[:_MOST_GROUPS], ""),
         *(_cases(overview, cases) for cases in overview.lists(*LEADING, "retired", "added")),
@@ -65,9 +65,11 @@ def _patches(edits: list[ShownEdit], indent: str) -> Iterator[str]:
         yield from (f"{indent}  {line}" for line in edit.lines)
 
 
-def _proof(proof: Proof) -> Iterator[str]:
+def _proof(proof: Proof, comparison: ComparisonData) -> Iterator[str]:
     yield f"{proof.blame.sentence}:"
     yield from _patches(proof.blame.edits, "  ")
+    if proof.blame.ids and proof.blame.ids != comparison.newly_broken:
+        yield f"  It concerns {listing(proof.blame.ids, _MOST_GROUPS)}."
     for cause in proof.effects[:_MOST_GROUPS]:
         yield f"  With it, {cause_sentence(cause)}."
         yield _example(cause)

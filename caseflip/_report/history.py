@@ -91,7 +91,7 @@ class HistoryReport:
             return "That run stored no commit. To find the line, give a revision that passed to `caseflip investigate`."
         if old.commit == new.commit and old.uncommitted == new.uncommitted == []:
             return "Both runs are of one commit, so look at the model, the data and the packages. To check the code:"
-        return "To find the line:"
+        return "To find the line, in the folder from which the runs were made:"
 
 
 def _between(fall: Fall) -> tuple[int, int]:

@@ -45,7 +45,7 @@ class Execution:
         self._built = built
         self._timeout = timeout
         self._loop = loop
-        self._recorder = Recorder(built.structure, built.is_async)
+        self._recorder = Recorder(built.structure, built.is_async, is_timed=timeout is not None)
         self.active = ActiveCase(case, repeat, self._recorder.position)
         self._extra = WatchedExtra(case.extra) if built.sees_case else None
         self._case = case if self._extra is None else with_fields(case, extra=self._extra)

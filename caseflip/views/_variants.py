@@ -50,6 +50,8 @@ def plot_tradeoff(runs: Iterable[Run], *, cost: str = "money", ax: Axes | None =
     for name, accuracy in table["accuracy"].drop(drawn.index).items():
         known = "" if pd.isna(accuracy) else f", accuracy {accuracy:.0%}"
         notes.append(f"Not drawn: {one_line(name, 30)} ({words} unknown{known})")
+    if not points:
+        notes.append('Choose another cost, such as cost="tokens" or cost="calls".')
     ax.set_xlabel("\n".join(notes), **_canvas.literal(notes))
     shown = (lambda money: dollars(money).replace("$", r"\$")) if cost == "money" else amount
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: shown(int(value) if value.is_integer() else value)))

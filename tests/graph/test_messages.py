@@ -167,5 +167,7 @@ def test_the_quick_form_of_a_message_is_the_usual_one(arguments, content, name):
         ToolMessage(content, name=name, tool_call_id="1", status="error"),
         ToolMessage(content, tool_call_id="1", artifact=arguments),
     ]
-    assert json.dumps(StateForms().form({"messages": messages})) == json.dumps(json_form({"messages": messages}))
+    assert json.dumps(StateForms(is_timed=False).form({"messages": messages})) == json.dumps(
+        json_form({"messages": messages})
+    )
     assert arguments_form(arguments) == json_form(arguments)

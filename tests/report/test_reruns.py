@@ -85,3 +85,8 @@ def test_a_crash_is_no_failure_of_a_scorer(open_page, tmp_path):
     page = open_page(tmp_path / "explore.html")
     page.select_option("select[name=scorer]", "exact")
     assert page.locator("#list b").all_inner_texts() == ["slips"]
+
+
+def test_one_case_that_fails_now_and_then_is_not_called_many():
+    verdict = cf.investigate(agent(slips=["wrong", *["wrong", "fine", "fine"] * 7]), CASES, against=agent()).verdict()
+    assert verdict.status == "fail" and '"slips"' in verdict.reasons[0] and "many" not in verdict.reasons[0]

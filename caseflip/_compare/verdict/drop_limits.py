@@ -110,9 +110,12 @@ def _spread_drop(pairs: list[Pair], where: str) -> Iterator[Finding]:
 def _pooled_drop(unconfirmed: list[Pair], below: float) -> Iterator[Finding]:
     down, up, p_value = pooled_flips(unconfirmed)
     if p_value < below:
+        worse = [pair.id for pair in unconfirmed if pair.counts.drop > 0]
         yield finding(
             "fail",
-            f"A drop is spread over many cases. Leaving out the confirmed ones, a pass became a failure {down:,} "
+            f"{counted(len(worse), 'case')} passed less often without being confirmed as broken: ",
+            named(*worse),
+            f". Among all but the confirmed cases, a pass became a failure {down:,} "
             f"times, and the reverse happened {counted(up, 'time')}. That is more than chance explains.",
         )
 
