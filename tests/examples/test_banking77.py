@@ -32,8 +32,15 @@ def test_missing_data_is_explained(tmp_path):
     assert done.returncode == 2 and "Set CASEFLIP_DATA" in done.stderr and "Traceback" not in done.stderr
 
 
-def test_the_lists_equal_those_of_a_plain_loop(shared_data, run_notebook, tmp_path):
-    (tmp_path / "data").symlink_to(shared_data)
+def test_the_lists_equal_those_of_a_plain_loop(shared_data, run_notebook, tmp_path, monkeypatch):
+    # Every fifth row, for the time that fitting takes. That leaves all 77 labels.
+    (data := tmp_path / "data/banking77").mkdir(parents=True)
+    for name in ("train.csv", "test.csv"):
+        with (shared_data / "banking77" / name).open(encoding="utf-8", newline="") as file:
+            header, *whole = csv.reader(file)
+        with (data / name).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([header, *whole[::5]])
+    monkeypatch.setenv("CASEFLIP_DATA", str(data.parent))
     subprocess.run([sys.executable, "-m", "caseflip", "init", tmp_path], check=True, capture_output=True)
     env = {
         "CASEFLIP_DATA": "data",
@@ -49,7 +56,7 @@ def test_the_lists_equal_those_of_a_plain_loop(shared_data, run_notebook, tmp_pa
     run_notebook("notebooks/02_your_graph.ipynb", tmp_path, env=env)
     diff = cf.compare(*(cf.Run.load(tmp_path / f"out/runs/{side}.jsonl") for side in ("old", "new")))
 
-    with (shared_data / "banking77/test.csv").open(encoding="utf-8", newline="") as file:
+    with (data / "test.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     router = runpy.run_path(str(ROUTER))
     with threadpool_limits(1):
@@ -63,8 +70,8 @@ def test_the_lists_equal_those_of_a_plain_loop(shared_data, run_notebook, tmp_pa
     assert report["newly_fixed"] == sorted(id for id, gold, was, now in seen if was != gold == now)
     assert report["still_failing"] == sorted(id for id, gold, was, now in seen if gold not in (was, now))
     assert report["path_changed"] == sorted(id for id, _, *both in seen if both.count("escalated") == 1)
-    assert report["new_accuracy"] == pytest.approx(sum(gold == now for _, gold, _, now in seen) / 3_080)
-    assert report["cost"] == {"old_calls": 6_160, "new_calls": 6_160, "delta": 0}
+    assert report["new_accuracy"] == pytest.approx(sum(gold == now for _, gold, _, now in seen) / 616)
+    assert report["cost"] == {"old_calls": 1_232, "new_calls": 1_232, "delta": 0}
     assert views.by_node(diff).loc["escalate", "delta"] == new.count("escalated") - old.count("escalated") > 0
     table = views.by_label(diff)
     for side, given in {"old": old, "new": new}.items():

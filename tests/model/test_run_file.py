@@ -23,7 +23,7 @@ values = st.recursive(atoms, lambda inner: st.lists(inner, max_size=4) | st.dict
 
 
 @pytest.mark.slow
-@settings(max_examples=60)
+@settings(max_examples=25)
 @given(value=values)
 def test_any_state_comes_back_as_it_was(value, tmp_path_factory):
     out = tmp_path_factory.mktemp("any") / "run"

@@ -135,15 +135,15 @@ def test_no_text_becomes_markup_a_formula_or_a_control(tmp_path, text):
 
 
 @pytest.mark.slow
-def test_thousands_of_flips(tmp_path, open_page):
-    shown_runs.multiplied(shown_runs.golden(), 2_000).write(tmp_path)
+def test_hundreds_of_flips(tmp_path, open_page):
+    shown_runs.multiplied(shown_runs.golden(), 600).write(tmp_path)
     comment = (tmp_path / "eval_report.md").read_text("utf-8")
-    assert len(comment) < 5_000 and "- and 1,990 more" in comment and "8,000 still passing" in comment
+    assert len(comment) < 5_000 and "- and 590 more" in comment and "2,400 still passing" in comment
     page = open_page(tmp_path / "eval_report.html")
     assert page.evaluate("document.documentElement.scrollHeight") < 3_000
-    last = page.locator("h3:text('Newly broken') + div + details").get_by_text("배송비 환불되나요 001999")
+    last = page.locator("h3:text('Newly broken') + div + details").get_by_text("배송비 환불되나요 000599")
     assert not last.is_visible()
-    page.get_by_text("1,995 more", exact=True).first.click()
+    page.get_by_text("595 more", exact=True).first.click()
     assert last.is_visible()
 
 

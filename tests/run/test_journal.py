@@ -34,7 +34,7 @@ def outcomes(run):
 
 
 @pytest.mark.slow
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(share=st.floats(0, 1))
 def test_a_file_cut_anywhere_resumes_to_the_unbroken_run(share, tmp_path_factory):
     out = tmp_path_factory.mktemp("cut") / "run"

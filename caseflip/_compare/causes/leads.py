@@ -96,7 +96,7 @@ def _loop(old: ResultData, new: ResultData, of_steps: list[Difference]) -> list[
     last = new.outlines[-1]
     # The node at which the limit struck has no route, and chose nothing.
     moves = [one for one in of_steps if one.signature.kind == "route" and one.new]
-    routes = [one.signature.node for one in moves if one.turn == last.turn]
+    routes = [one.signature.node for one in moves if one.turn == last.turn < first_other_input(old, new)]
     choosers = [step.node for step in new.outlines if step.models]
     node = (routes or choosers or [last.node])[-1]
     return [Difference(Signature(node, "error", (LOOP_ERROR,)), "failure", old.error, new.error, last.turn, -1)]

@@ -50,9 +50,13 @@ class ToolBehaviour:
 
     @cached_property
     def has_changed(self) -> bool:
-        """Whether equal arguments were seen to give a new error, or mostly other results."""
-        now_fails = any(failed(use) and not self.has_failed_like(use) for _, use in self._equal_calls)
-        return now_fails or bool(self.changed_parts)
+        """Whether arguments like the old ones were seen to give a new error, or equal ones mostly other results."""
+        now_fails = any(self._fails_anew(use) for _, use in self._equal_calls)
+        is_down = bool(self._worked) and len(self.new) >= _CALLS_FOR_A_HABIT and all(map(self._fails_anew, self.new))
+        return now_fails or bool(self.changed_parts) or (is_down and not self.gets_other_arguments)
+
+    def _fails_anew(self, use: LoggedToolUse) -> bool:
+        return failed(use) and not self.has_failed_like(use)
 
     @cached_property
     def has_stayed(self) -> bool:
@@ -119,11 +123,11 @@ def output_parts(old: LoggedToolUse, new: LoggedToolUse) -> Parts:
 
 
 def _values(uses: list[LoggedToolUse]) -> dict[str, list[str]]:
-    """Of each argument. Free text is new in every run, and is left out."""
+    """Of each argument. Free text and whole structures are new in every run, and are left out."""
     found: dict[str, list[str]] = defaultdict(list)
     for use in uses:
         for name, value in use.arguments.items() if isinstance(use.arguments, dict) else ():
-            if not is_free_text(value):
+            if not (is_free_text(value) or isinstance(value, list | dict)):
                 found[name].append(canonical(value))
     return found
 
