@@ -4,7 +4,7 @@ NEWEST_PYTHON ?= python3.14
 BIN := .venv/bin
 OLD_BIN := .venv-old/bin
 # Most installed modules are never imported, so compiling them all would only slow the set-up.
-INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile
 # Without this, where it is set, every process would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -84,19 +84,19 @@ reference: .venv/.dev
 	@touch $@
 
 .venv/.report: requirements.txt pyproject.toml | .venv/.made
-	$(BIN)/python $(INSTALL) -r requirements.txt
+	$(INSTALL) -r requirements.txt
 	@touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml | .venv/.made
-	$(BIN)/python $(INSTALL) -e '.[$*]'
+	$(INSTALL) -e '.[$*]'
 	@touch $@
 
 .venv-old/.test: pyproject.toml | .venv-old/.made
-	$(OLD_BIN)/python $(INSTALL) -e '.[test]' langgraph==0.2.60 'langchain-core<0.4' 'langchain-openai<0.4'
+	$(INSTALL) -e '.[test]' langgraph==0.2.60 'langchain-core<0.4' 'langchain-openai<0.4'
 	@touch $@
 
 $(VERSIONS)/.uv: | $(VERSIONS)/.made
-	$(VERSIONS)/bin/python $(INSTALL) uv
+	$(INSTALL) uv
 	@touch $@
 
 $(VERSIONS)/langgraph-%/.installed: pyproject.toml | $(VERSIONS)/.uv

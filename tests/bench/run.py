@@ -226,7 +226,7 @@ def concurrency():
         bare=lambda: asyncio.run(pool()),
         caseflip=lambda: cf.evaluate(target, cases, concurrency=64, out=FOLDER / "concurrency.jsonl"),
     )
-    yield report("concurrency 64, wall time over a bare ainvoke pool", ratios["caseflip"], at_most=1.2)
+    yield report("concurrency 64, wall time over a bare ainvoke pool", ratios["caseflip"], at_most=1.1)
 
 
 def workers():

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import runpy
 import subprocess
@@ -75,6 +76,8 @@ def test_the_lists_equal_those_of_a_plain_loop(shared_data, run_notebook, tmp_pa
     assert views.by_node(diff).loc["escalate", "delta"] == new.count("escalated") - old.count("escalated") > 0
     table = views.by_label(diff)
     for side, given in {"old": old, "new": new}.items():
-        truth = precision_recall_fscore_support([row["category"] for row in rows], given, labels=list(table.index))
+        truth = precision_recall_fscore_support(
+            [row["category"] for row in rows], given, labels=list(table.index), zero_division=math.nan
+        )
         for measure, values in zip(("precision", "recall", "f1"), truth, strict=False):
-            assert list(table[f"{side}_{measure}"]) == pytest.approx(list(values))
+            assert list(table[f"{side}_{measure}"]) == pytest.approx(list(values), nan_ok=True)
