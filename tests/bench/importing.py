@@ -46,7 +46,7 @@ def traces(name, path, turns):
     with path.open("w", encoding="utf-8") as file:
         for number in range(turns // 4):
             own = text.replace(" order ", f" {word(number)} ")
-            for key in ('"trace_id": "', '"traceId":"', '"traceId": "'):
+            for key in ('"trace_id":"', '"traceId":"', '"traceId": "'):
                 own = own.replace(key, f"{key}{number}-")
             for thread in ("t1", "t2", "t3"):
                 own = own.replace(f'"{thread}"', f'"{thread}-{number}"').replace(
@@ -94,7 +94,7 @@ def measure(name, turns):
         process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         said = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, said
+        assert status == 0 and said.startswith("Kept 200 of"), said
         print(
             f"{name:14}{source.stat().st_size / 1e6:7,.0f} MB read {time.perf_counter() - start:5.0f} s "
             f"{usage.ru_utime + usage.ru_stime:5.0f} s CPU {usage.ru_maxrss / 1e3:5.0f} MB  {said.splitlines()[0]}",
