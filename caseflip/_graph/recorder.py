@@ -59,7 +59,7 @@ class Recorder(WorkRecorder):
         self._open_nodes: dict[int, NodeCall] = {}
         self._open_routers: dict[int, tuple[NodeCall, dict[Any, str]]] = {}
         self.form = StateForms(is_timed).form
-        self._spent_before = seconds_spent() if is_timed else 0.0
+        self._spent_before = seconds_spent()
 
     @property
     def turn(self) -> int:

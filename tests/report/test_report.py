@@ -200,3 +200,9 @@ def test_the_tutorials_broken_cases_are_on_the_first_screen(tmp_path, open_page)
     for name in ("eval_report.html", "explore.html"):
         box = open_page(tmp_path / name).locator("h3:text('Newly broken') + div").bounding_box()
         assert box["y"] + box["height"] <= 800
+
+
+def test_a_snapshot_of_the_users_own_form_is_shown_as_it_is(tmp_path):
+    cases = [cf.Case("a", "a", {"snapshot": {"tools": ["look"]}})]
+    cf.compare(*(run(echo(), cases, scorers=lambda case, result: False) for _ in range(2))).write(tmp_path)
+    assert "look" in (tmp_path / "eval_report.html").read_text("utf-8")

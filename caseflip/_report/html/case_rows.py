@@ -12,7 +12,7 @@ from caseflip._model.result_data import ResultData
 from caseflip._report.html.room import Excerpt, diverging, excerpt
 from caseflip._report.notes import passes
 from caseflip._report.overview import Overview
-from caseflip._scorers.snapshot import SNAPSHOT, has_snapshot
+from caseflip._scorers.snapshot import SNAPSHOT, has_snapshot, snapshot
 from caseflip._summary.lookalikes import told_apart
 from caseflip._summary.node_counts import Repeats, bad_endings
 from caseflip._summary.picks import shown_repeat, shown_results, why_retired
@@ -81,14 +81,15 @@ def asked_in(case: Case) -> Json:
 def _expectations(results: list[ResultData]) -> list[Json]:
     """A snapshot is given as its tools and its answer, unless that would hide an edit to it."""
     cases = [result.case for result in results]
-    if not all(has_snapshot(case) and case.expected == cases[0].expected for case in cases):
+    is_edited = any(case.expected != cases[0].expected for case in cases)
+    if is_edited or any(not has_snapshot(case) or snapshot().lacks(case) for case in cases):
         return [case.expected for case in cases]
     return [_gist(case.expected[SNAPSHOT]) for case in cases]
 
 
-def _gist(snapshot: JsonObject) -> str:
-    calls = ", ".join(call["name"] for call in snapshot["tools"])
-    return "\n".join(filter(None, [calls and f"Calls {calls}", as_text(snapshot.get("answer") or "")]))
+def _gist(wanted: JsonObject) -> str:
+    calls = ", ".join(call["name"] for call in wanted["tools"])
+    return "\n".join(filter(None, [calls and f"Calls {calls}", as_text(wanted.get("answer") or "")]))
 
 
 def _inputs(id: str, results: list[ResultData]) -> list[Excerpt]:

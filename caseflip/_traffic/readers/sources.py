@@ -26,9 +26,6 @@ def read_sources(sources: tuple[object, ...], messages_key: str, skipped: Counte
     with tempfile.TemporaryFile() as spool:
         traces = Traces(spool, messages_key)
         for source in sources:
-            if isinstance(source, str | os.PathLike) and re.match(r"[a-z][\w+]+:/", os.fspath(source)):
-                # It may hold a password, so it is not shown.
-                raise EvalError("A source is no URL. For a database, pass its checkpointer to caseflip.from_traffic.")
             if isinstance(source, str | os.PathLike):
                 yield from _read_file(Path(source).expanduser(), messages_key, traces, skipped)
             elif is_instance(source, "langgraph.checkpoint.base", "BaseCheckpointSaver"):
@@ -46,6 +43,9 @@ def _checkpointed(threads: sqlite.Threads, messages_key: str) -> Iterator[Invoca
 
 
 def _read_file(path: Path, messages_key: str, traces: Traces, skipped: Counter[str]) -> Iterator[Invocation]:
+    if re.match(r"[a-z][\w+]+:/", path.as_posix()):
+        # It may hold a password, so it is not shown.
+        raise EvalError("A source is no URL. For a database, pass its checkpointer to caseflip.from_traffic.")
     if path.exists() and not path.is_file():
         raise EvalError(f"{path} is not a plain file. Name the files to import, as in traces/*.json.")
     try:
