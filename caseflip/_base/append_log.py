@@ -38,15 +38,16 @@ class AppendLog:
         with replacing(self.path) as file:
             file.writelines(lines)
         try:
-            self._file = self._whole.open("ab")
+            self._file = self._whole.open("ab", buffering=0)
         except OSError as error:
             raise self._failure(error) from error
 
     def append(self, line: bytes) -> None:
         assert self._file is not None
         try:
-            self._file.write(line)
-            self._file.flush()
+            # A write may take only a part, as when the disk fills up.
+            while line:
+                line = line[self._file.write(line) :]
         except OSError as error:
             raise self._failure(error) from error
 

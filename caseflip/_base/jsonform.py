@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Mapping, Set, ValuesView
 from contextvars import ContextVar
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -34,6 +35,7 @@ _MANY_ROWS = 200
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SECRET_NAME = re.compile(r"(^|_)(key|apikey|token|secret|password|credentials?|auth|headers)$", re.IGNORECASE)
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
+_TEXT = frozenset({str})
 _CONTAINERS = frozenset({dict, list, set})
 _FRESH_IDS = frozenset({"id", "tool_call_id", "tool_use_id", "call_id"})
 
@@ -86,10 +88,12 @@ def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) 
         return "<cycle>"
     if len(within) >= MAX_DEPTH:
         return "<nested too deeply>"
+    if kind is list and _TEXT.issuperset(map(type, value)):
+        return value.copy()
     within = (*within, id(value))
     if kind is list or kind is tuple:
         if len(value) > _MANY_ROWS and type(value[0]) in (dict, list, tuple):
-            return _once(value, lambda: _items(value, within, objects, drop_ids), drop_ids)
+            return _once(value, partial(_items, value, within, objects, drop_ids), drop_ids)
         return _items(value, within, objects, drop_ids)
     if kind is dict:
         form = _entries(value, within, objects, drop_ids)
@@ -99,7 +103,7 @@ def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) 
         return form
     try:
         if is_instance(value, "pandas", "DataFrame") or is_instance(value, "pandas", "Series"):
-            return _once(value, lambda: _frame(value, within, objects, drop_ids), drop_ids)
+            return _once(value, partial(_frame, value, within, objects, drop_ids), drop_ids)
         simpler = _simplify(value)
         if simpler is NotImplemented:
             objects += 1
@@ -108,7 +112,7 @@ def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) 
         # A property or __repr__ that raises is no reason to lose the case.
         return f"<{kind.__name__}>"
     if isinstance(simpler, Set):
-        return sorted((_convert(item, within, objects, drop_ids) for item in simpler), key=_set_order)
+        return sorted(_items(simpler, within, objects, drop_ids), key=_set_order)
     return _convert(simpler, within, objects, drop_ids)
 
 

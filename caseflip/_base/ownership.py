@@ -34,6 +34,6 @@ def _is_reloadable(name: str, module: object) -> bool:
     # A folder with no __init__.py has no file, and would hand out the modules that it remembers.
     folders = getattr(held.get("__spec__"), "submodule_search_locations", None)
     place = held.get("__file__") or next(iter(folders or ()), None)
-    if not isinstance(place, str) or not os.path.isabs(place) or name.partition(".")[0] in _NEVER_RELOADED:
+    if not isinstance(place, str) or is_installed(place) or name.partition(".")[0] in _NEVER_RELOADED:
         return False
-    return (not held.get("__file__") or place.endswith(".py")) and not is_installed(place)
+    return os.path.isabs(place) and (not held.get("__file__") or place.endswith(".py"))

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import uuid
-from collections import deque
 from typing import Any
 
 from langgraph.checkpoint.memory import MemorySaver
@@ -103,7 +102,7 @@ class Drive:
         replies = for_case(self._target.replies, self._case) or recorded(self._case, "replies") or ()
         if not isinstance(replies, list | tuple):
             raise EvalError(f"replies must be a list, not {type(replies).__name__}.")
-        self._replies = deque(copy.deepcopy(replies) if replies else ())
+        self._replies = list(copy.deepcopy(replies)) if replies else []
         self._options: dict[str, Any] = {"stream_mode": [], "output_keys": self.graph.output_channels}
         if context is not None:
             self._options["context"] = context
@@ -152,16 +151,16 @@ class Drive:
 
     def _resume(self, questions: list[Any]) -> Any:
         if self._replies[0] is None or isinstance(self._replies[0], Command):
-            return self._replies.popleft()
+            return self._replies.pop(0)
         answered = questions[: len(self._replies)]
         # 0.4 and 0.5 forget an addressed reply when its node asks again, so there a lone question gets a plain one.
         addressed = len(questions) > 1 or any(hasattr(question, "id") for _, question in questions)
         if addressed and all(question_id(question) for _, question in answered):
-            return Command(resume={question_id(question): self._replies.popleft() for _, question in answered})
+            return Command(resume={question_id(question): self._replies.pop(0) for _, question in answered})
         # On 0.2.60, a reply can be addressed only to a task of the top graph, by the id in its namespace.
         if len(questions) > 1 and all(call.parent is self._recorder.root for call, _ in questions):
-            return Command(resume={call.namespace.rpartition(":")[2]: self._replies.popleft() for call, _ in answered})
-        reply = self._replies.popleft()
+            return Command(resume={call.namespace.rpartition(":")[2]: self._replies.pop(0) for call, _ in answered})
+        reply = self._replies.pop(0)
         # It also refuses a falsy `resume`, but takes the same write as an update.
         return Command(update=[("__resume__", reply)]) if questions and not reply else Command(resume=reply)
 

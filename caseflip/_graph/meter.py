@@ -100,10 +100,12 @@ class Meter(BaseCallbackHandler):
         return self._models
 
     def usage(self) -> dict[str, ModelUsage]:
-        return usage_by_model(self._models)
+        return usage_by_model(self._models) if self._models else {}
 
     def outage(self) -> str | None:
         """An outage that no retry overcame. The least of several, since parallel calls fail in any order."""
+        if not self._unanswered:
+            return None
         return min((f"{call.model}: {call.outage}" for call in self._unanswered if call.outage), default=None)
 
     def note_silence(self, seconds: float) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from threading import get_ident
 from time import perf_counter_ns
@@ -49,6 +48,7 @@ class Recorder(WorkRecorder):
         self._stray_calls_before = Recorder.stray_calls
         # What the graph returned; until then, the state as the latest node was given it.
         self.state: Any = None
+        self._final_messages: list[dict[str, Any]] = []
         self._graph_run: int | None = None
         # Since the graph was last started or resumed: whether it paused, and each question with its asker.
         self.paused = False
@@ -59,7 +59,7 @@ class Recorder(WorkRecorder):
         self._open_nodes: dict[int, NodeCall] = {}
         self._open_routers: dict[int, tuple[NodeCall, dict[Any, str]]] = {}
         self.form = StateForms(is_timed).form
-        self._spent_before = seconds_spent()
+        self._spent_before = seconds_spent() if is_timed else 0
 
     @property
     def turn(self) -> int:
@@ -77,13 +77,15 @@ class Recorder(WorkRecorder):
         self._pauses.append((pause, asker))
 
     def own_seconds(self) -> float:
-        """The time that recording has taken since the case began."""
+        """The time that recording has taken since a timed case began."""
         return seconds_spent() - self._spent_before
 
     def write_state(self, draft: Draft) -> None:
         try:
-            draft.set_state(self.form(self.state))
-            _note_pairing(draft, self.state)
+            draft.set_state(form := self.form(self.state))
+            if messages := messages_in(form):
+                _note_pairing(draft, self.state, messages)
+                self._final_messages = messages
         except Exception as fault:
             self.fault = self.fault or fault
 
@@ -94,10 +96,10 @@ class Recorder(WorkRecorder):
             writer.watched["stray_calls"] = True
         try:
             writer.write(self._pauses)
-            if outage := self.outage() or min(writer.outages, default=None):
+            if outage := self.outage() or (writer.outages and min(writer.outages)):
                 draft.set_unmet_call(outage)
-            if not draft.result.input_tokens and (estimate := estimate_tokens(draft.result.state)) is not None:
-                draft.set_estimated_tokens(estimate)
+            if self._final_messages and not draft.result.input_tokens:
+                draft.set_estimated_tokens(estimate_tokens(self._final_messages))
         except Exception as fault:
             self.fault = self.fault or fault
         if self.fault is not None:
@@ -149,12 +151,13 @@ class Recorder(WorkRecorder):
             # A @task starts straight under its caller, with no graph between them.
             invocation = self._invocations.setdefault(graph_run, Invocation(None, ("", len(self._invocations))))
         path = metadata["langgraph_path"]
-        index = () if isinstance(path[-1], str) and len(path) == 2 else tuple(_numbers(path))
-        call = NodeCall(name, metadata[NAMESPACE], parent, invocation, metadata["langgraph_step"], index)
-        if index and isinstance(path[1], tuple | list):
-            call.is_task = True
-        if failures.is_handler(path):
-            failures.note_handler(call, parent, path)
+        call = NodeCall(name, metadata[NAMESPACE], parent, invocation, metadata["langgraph_step"])
+        # The path of a node that an edge started is a marker and its name.
+        if len(path) != 2 or not isinstance(path[1], str):
+            call.index = tuple(_numbers(path))
+            call.is_task = bool(call.index) and isinstance(path[1], tuple | list)
+            if failures.is_handler(path):
+                failures.note_handler(call, parent, path)
         if self._within:
             call.within = self._within.get(graph_run)
         self._by_namespace[call.namespace] = call
@@ -211,9 +214,10 @@ class Recorder(WorkRecorder):
         if call.name == START:
             return
         structure = call.structure
-        if call.is_task or (structure and structure.state_keys is None):
+        keys = structure.state_keys if structure else ()
+        if call.is_task or keys is None:
             wrote = None
-        elif structure and ROOT_STATE in (structure.state_keys or ()) and not returns.commands(returned):
+        elif ROOT_STATE in keys and not returns.commands(returned):
             wrote = {} if returned is None else {ROOT_STATE: returned}
         else:
             wrote = returns.updates(returned)
@@ -253,9 +257,8 @@ def question_id(question: Any) -> str | None:
     return getattr(question, "id", None) or getattr(question, "interrupt_id", None)
 
 
-def _note_pairing(draft: Draft, state: Any) -> None:
+def _note_pairing(draft: Draft, state: Any, forms: list[dict[str, Any]]) -> None:
     """Which call a tool result answers is stored only where the names and the order would mislead."""
-    forms = messages_in(draft.result.state)
     if any(len(form.get("tool_calls") or ()) > 1 or "invalid_tool_calls" in form for form in forms):
         held: Any = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
         likely, true = likely_pairing(forms), true_pairing(list(held))
@@ -300,13 +303,13 @@ def _count(request: Outgoing) -> None:
 watchers.insert(0, _count)
 
 
-@contextmanager
-def metered() -> Iterator[Meter]:
-    """Count the model calls within apart from the agent's, as for a simulated user or a judge."""
-    meter = Meter()
-    recorded, counted = recording.set(None), _metering.set(meter)
-    try:
-        yield meter
-    finally:
-        _metering.reset(counted)
-        recording.reset(recorded)
+class SideMeter(Meter):
+    """Counts the model calls within its `with` apart from the agent's, as for a simulated user or a judge."""
+
+    def __enter__(self) -> "SideMeter":
+        self._recorded, self._counted = recording.set(None), _metering.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _metering.reset(self._counted)
+        recording.reset(self._recorded)

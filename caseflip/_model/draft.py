@@ -114,8 +114,8 @@ class Draft:
                 for setup in setups
             ]
 
-    def set_retrievals(self, retrievals: Iterable[Retrieval]) -> None:
-        self._stored["retrievals"] = list(map(_stored_event, retrievals))
+    def set_retrievals(self, retrievals: Sequence[Retrieval]) -> None:
+        self._stored["retrievals"] = list(map(_stored_event, retrievals)) if retrievals else []
 
     def set_watched(self, watched: Watched, stops: Sequence[Stop]) -> None:
         self._stored["watched"] = watched
@@ -214,9 +214,13 @@ class Draft:
             self._stored.pop("outage", None)
 
     def set_scores(self, scores: Mapping[str, Score | bool], unmeasured: str | None) -> None:
-        stored = self._stored["scores"] = {name: _stored_score(score) for name, score in scores.items()}
-        self._stored["passed"] = not unmeasured and all(score["passed"] for score in stored.values())
-        if not unmeasured and not self._stored["passed"] and "unmet_call" in self._stored:
+        stored = self._stored["scores"] = {}
+        passed = not unmeasured
+        for name, score in scores.items():
+            stored[name] = _stored_score(score)
+            passed = passed and bool(stored[name]["passed"])
+        self._stored["passed"] = passed
+        if not unmeasured and not passed and "unmet_call" in self._stored:
             unmeasured = (
                 f"A model's provider had an outage ({self._stored['unmet_call']}). "
                 'Run the case again with resume="errors", or with --resume --retry-errors.'

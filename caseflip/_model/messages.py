@@ -100,10 +100,7 @@ def last_ai_text(state: Json, given: list[str]) -> str | None:
     return None
 
 
-def estimate_tokens(state: Json) -> int | None:
-    messages = messages_in(state)
-    if not messages:
-        return None
+def estimate_tokens(messages: list[dict[str, Any]]) -> int:
     characters = 0
     for message in messages:
         characters += len(text_of(message))

@@ -10,7 +10,7 @@ from caseflip._base.jsonform import ABSENT, Json, copied, describe_error, exact_
 from caseflip._graph.answers import held_messages
 from caseflip._graph.built import BuiltTarget
 from caseflip._graph.driver import Drive
-from caseflip._graph.recorder import Recorder, metered, recording
+from caseflip._graph.recorder import Recorder, SideMeter, recording
 from caseflip._graph.target import Target, User
 from caseflip._graph.turn_state import missing_key_advice
 from caseflip._llm.outages import is_loop_error
@@ -22,7 +22,7 @@ from caseflip._run.extras import WatchedExtra
 from caseflip._run.holding import held
 from caseflip._run.scoring import note_failure
 from caseflip._run.waiting import Clock, HeldUp, Loop, OutOfTime, ask, await_within, call_within
-from caseflip._run.world import World, world_of
+from caseflip._run.world import world_of
 from caseflip._users.builtin import BuiltinUser, LastWords, NeverEnds
 
 # For a user that has no limit of its own. Every turn may be spending money.
@@ -67,12 +67,15 @@ class Execution:
             self._drive.abandon()
 
     def run(self, may_retry: bool) -> Draft:
-        target, draft = self._built.target, self._draft
-        with self._guarding() as self._guarded:
-            if target.setup is None:
-                self._play(World(target))
-            else:
-                self._play_in_own_world(target.setup)
+        draft = self._draft
+        if self._case.recorded_tools is None:
+            self._play_in_world()
+        else:
+            # Here, so that other runs load none of its machinery.
+            from caseflip._replay.guarding import guarding
+
+            with guarding(self.active, self._built, draft) as self._guarded:
+                self._play_in_world()
         if any(map(is_loop_error, self.errors())):
             self._after_loop_error(may_retry)
         if self._extra is not None and self._extra.read:
@@ -81,14 +84,6 @@ class Execution:
             # No scorer can fix this, so rescoring must keep it.
             draft.mark_untrusted()
         return draft
-
-    def _guarding(self) -> AbstractContextManager[Callable[[], AbstractContextManager[None]]]:
-        if self._case.recorded_tools is None:
-            return nullcontext(nullcontext)
-        # Here, so that other runs load none of its machinery.
-        from caseflip._replay.guarding import guarding
-
-        return guarding(self.active, self._built, self._draft)
 
     def _after_loop_error(self, may_retry: bool) -> None:
         result = self._draft.result
@@ -99,7 +94,10 @@ class Execution:
             self.active.unmeasured = self.active.unmeasured or _OTHER_LOOP
             self._draft.set_outage(True)
 
-    def _play_in_own_world(self, setup: Any) -> None:
+    def _play_in_world(self) -> None:
+        if (setup := self._built.target.setup) is None:
+            self._play(self._built.target, None)
+            return
         stack = ExitStack()
         try:
             given = stack.enter_context(held(setup(self._case, self.active.repeat), self._loop))
@@ -109,7 +107,7 @@ class Execution:
             return
         try:
             world = world_of(given, self._built.target)
-            self._play(world)
+            self._play(world.target, world.store)
             if world.observe:
                 self._observe(world.observe)
         finally:
@@ -129,16 +127,15 @@ class Execution:
         self._errors.append(error)
         note_failure(self._draft, self.active, who, error)
 
-    def _play(self, world: World) -> None:
-        target = world.target
-        drive = self._drive = Drive(self._built, target, world.store, self._case, self._recorder)
+    def _play(self, target: Target, store: Any) -> None:
+        drive = self._drive = Drive(self._built, target, store, self._case, self._recorder)
         try:
             if target.user is None:
                 if target.setup:
                     self._built.io.check_fit(self._case)
                 self._run_graph(drive, target, self._case)
             else:
-                with metered() as meter:
+                with SideMeter() as meter:
                     apart = copy_context()
                 self._converse(drive, target, partial(apart.run, self._next_turn, target.user))
                 self._draft.set_side_usage("user", meter.usage())
@@ -231,8 +228,8 @@ class Execution:
         elif drive and not self._turns and drive.has_started and draft.result.status == "ok":
             find_answer(draft, self._built, recorder.state, drive.given_texts)
         tool_calls = recorder.write(draft, self.active)
-        for turn, count in zip(self._turns, tool_calls, strict=False):
-            draft.add_turn(turn.input, turn.answer, count)
+        for number, turn in enumerate(self._turns):
+            draft.add_turn(turn.input, turn.answer, tool_calls[number])
 
 
 def find_answer(draft: Draft, built: BuiltTarget, state: Any, given: list[str]) -> None:

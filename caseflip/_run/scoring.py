@@ -5,7 +5,7 @@ from functools import partial
 
 from caseflip._base.errors import EvalError, counted, listing, suggestion, warn
 from caseflip._base.jsonform import copied, describe_error
-from caseflip._graph.recorder import metered
+from caseflip._graph.recorder import SideMeter
 from caseflip._llm.outages import is_loop_error, is_outage
 from caseflip._model.active import ActiveCase
 from caseflip._model.case import Case, stored_case
@@ -37,7 +37,7 @@ def name_scorers(scorers: Scorers, cases: list[Case]) -> dict[str, Scorer]:
 
 def _default_scorer(cases: list[Case]) -> Scorer:
     without = [case.id for case in cases if not has_snapshot(case)]
-    if without and any(has_snapshot(case) and case.recorded_tools is not None for case in cases):
+    if without and any(case.recorded_tools is not None and has_snapshot(case) for case in cases):
         raise EvalError(
             f"Only some cases have a snapshot. {listing(without, 5)} {'have' if without[1:] else 'has'} none. "
             "Tag both kinds, and give each its scorer with scorers.when."
@@ -106,7 +106,7 @@ def score(
         if result.is_conversation or not all(map(_is_ours, scorers.values())):
             # The case is added to a result only when it is kept, and the other built-ins do without it.
             result = of_case(result, active.case.id, active.repeat, stored_case(active.case), "")
-        with metered() as meter:
+        with SideMeter() as meter:
             for name, scorer in scorers.items():
                 active.scorer = name
                 given = (active.case, Result(result)) if _is_ours(scorer) else _copies(active.case, result)
@@ -116,7 +116,8 @@ def score(
                 except (Exception, SystemExit) as error:
                     errors.append(error)
                     note_failure(draft, active, f'The scorer "{name}"', error)
-        spent, errors = meter.usage(), errors + meter.errors()
+        spent = meter.usage()
+        errors += meter.errors()
         if spent and (outage := meter.outage()) and not _all_passed(scores, scorers):
             # A scorer that catches the error and says "fail" has not judged the answer.
             active.unmeasured = active.unmeasured or f"A scorer's model met an outage: {outage}"

@@ -3,7 +3,6 @@
 A difference makes a verdict undecided, so nothing counts that a run may change by itself: no log, counter or flag.
 """
 
-import dis
 import functools
 import itertools
 import os
@@ -148,8 +147,7 @@ class _Walk:
             is_framework = str(function.__globals__.get("__name__")).startswith(("langgraph", "langchain"))
             return [*(free_values(function, ()).values() if is_framework else ()), vars(function).get("__wrapped__")]
         self._found.add(digest([_instructions(inner) for inner in syntax.code_objects(code)]))
-        steps = [step for inner in syntax.code_objects(code) for step in dis.get_instructions(inner)]
-        assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+        assigned = syntax.assigned_names(code)
         read = free_values(function, syntax.global_names(code))
         self._written |= assigned | _filled_by(code, read)
         self._note_values(read | {"a default": function.__defaults__} | (function.__kwdefaults__ or {}))

@@ -28,8 +28,18 @@ def imported_modules(tree: ast.AST) -> Iterator[str]:
 
 
 def global_names(code: CodeType) -> set[str]:
-    instructions = (step for inner in code_objects(code) for step in dis.get_instructions(inner))
-    return {step.argval for step in instructions if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return {name for operation, name in _named_operations(code) if operation in ("LOAD_GLOBAL", "LOAD_NAME")}
+
+
+def assigned_names(code: CodeType) -> set[str]:
+    """The globals and the variables of closures that the code binds."""
+    return {name for operation, name in _named_operations(code) if operation in ("STORE_GLOBAL", "STORE_DEREF")}
+
+
+@functools.lru_cache(maxsize=1024)
+def _named_operations(code: CodeType) -> frozenset[tuple[str, str]]:
+    steps = (step for inner in code_objects(code) for step in dis.get_instructions(inner))
+    return frozenset((step.opname, step.argval) for step in steps if isinstance(step.argval, str))
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -65,7 +75,8 @@ def _definitions(source: str) -> list[_Definition]:
         return []
 
 
-def changed_names(tree: ast.AST) -> set[str]:
+@functools.lru_cache(maxsize=1024)
+def changed_names(tree: ast.AST) -> frozenset[str]:
     """What the code writes to, such as a log or a memo. That is its state, and differs after every run."""
     changed: set[str] = set()
     for node in ast.walk(tree):
@@ -75,7 +86,7 @@ def changed_names(tree: ast.AST) -> set[str]:
             changed.update((ast.unparse(node), ast.unparse(node.value)))
         elif isinstance(node, ast.Attribute) and node.attr in _MUTATORS:
             changed.add(ast.unparse(node.value))
-    return changed
+    return frozenset(changed)
 
 
 def tree_form(node: Any) -> Json:

@@ -40,7 +40,7 @@ def test_a_recorded_turn_runs_on_a_newer_langgraph(newer_than_tested):
         "recorder.Recorder._attempt",
         "recorder.Recorder._note_return",
         "recorder.Recorder._note_raise",
-        "recorder._note_pairing",
+        "recorder.messages_in",
         "returns.destinations",
         "meter._tools_in",
         "meter.ModelCall.read",

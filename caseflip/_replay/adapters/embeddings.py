@@ -13,7 +13,7 @@ from langchain_core.embeddings import Embeddings
 
 from caseflip._base.jsonform import JsonObject, exact_json_form
 from caseflip._graph.meter import ModelCall, usage_of
-from caseflip._graph.recorder import metered
+from caseflip._graph.recorder import SideMeter
 from caseflip._llm.secrets import Secrets
 from caseflip._llm.settings import describe_embeddings
 from caseflip._model.step import total
@@ -136,7 +136,7 @@ class _Exchange:
         """What the class calls is part of this call. That is counted at its end, as a replay will count it."""
         token = current.set(InnerCalls(with_tools=False))
         try:
-            with metered() as meter:
+            with SideMeter() as meter:
                 self._sent = meter.calls()
                 yield
         except Exception as error:
