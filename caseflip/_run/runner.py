@@ -69,17 +69,18 @@ class Runner:
         shared_store = self._built.shared_store
 
         def lane() -> None:
-            while not self.stopped:
-                with lock:
-                    job = next(waiting, None)
-                if job is None:
-                    return
+            with lock:
+                job = next(waiting, None)
+            while job is not None and not self.stopped:
                 result = self._run_unhindered(job)
+                # One turn at the lock for both: lanes that queue for it hand the GIL back and forth.
                 with lock:
-                    if not self.stopped:
-                        deliver(job, result)
-                        if shared_store:
-                            shared_store.case_ended()
+                    if self.stopped:
+                        return
+                    deliver(job, result)
+                    if shared_store:
+                        shared_store.case_ended()
+                    job = next(waiting, None)
 
         lanes: set[Future[None]] = set()
         watching.acquire()

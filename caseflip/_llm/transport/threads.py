@@ -28,7 +28,7 @@ def thread_patches() -> Iterator[AbstractContextManager[None]]:
     @functools.wraps(start)
     def starting(thread: threading.Thread) -> None:
         if (context := case_context()).get(active_case):
-            vars(thread)["run"] = functools.partial(_run_for, context, thread.run)
+            vars(thread)["run"] = functools.partial(_run_thread, thread, context, thread.run)
         start(thread)
 
     @functools.wraps(submit)
@@ -38,6 +38,12 @@ def thread_patches() -> Iterator[AbstractContextManager[None]]:
 
     yield patched(threading.Thread, "start", starting)
     yield patched(ThreadPoolExecutor, "submit", submitting)
+
+
+def _run_thread(thread: threading.Thread, context: Context, run: Callable[[], Any]) -> None:
+    # Left on the thread, this would be a cycle that holds the case's whole state until a full collection.
+    vars(thread).pop("run", None)
+    _run_for(context, run)
 
 
 def _run_for(context: Context, work: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
