@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from caseflip._base.errors import EvalError, listing, warn
 from caseflip._graph.factory_store import FactoryStore
 from caseflip._graph.io import GraphIO
+from caseflip._graph.opening import Opening
 from caseflip._graph.served import FactoryCall, as_served, with_ids
 from caseflip._graph.shared_store import SharedStore
 from caseflip._graph.structure import Graph, Structure, needs_async, sees_only_state
@@ -56,7 +57,8 @@ class BuiltTarget:
             graph = graph.copy({"store": self.shared_store})
         self._graph = graph
         # LangGraph copies a thread id into every task's metadata, which is 6% of a cheap graph's time.
-        self.reads_config = not sees_only_state(graph)
+        self._reads_config = not sees_only_state(graph)
+        self._shared_opening: Opening | None = None
         if target.context is not None and not self._takes_context:
             raise EvalError("This langgraph has no run context. Upgrade it, or pass the values in config.")
 
@@ -96,9 +98,16 @@ class BuiltTarget:
     def _with_checkpointer(self) -> Graph:
         return self._graph.copy({"checkpointer": MemorySaver()})
 
-    def config_and_context(self, target: Target, case: Case) -> tuple[dict[str, Any], Any]:
-        config, context = for_case(target.config, case) or {}, for_case(target.context, case)
-        return self._completed(config, context, case)
+    def opening(self, target: Target, case: Case, graph: Graph) -> Opening:
+        is_shared = case.recorded_tools is None and not self.sees_case and not self._is_served
+        if is_shared and self._shared_opening:
+            return self._shared_opening
+        config, context = self._completed(for_case(target.config, case) or {}, for_case(target.context, case), case)
+        replies = for_case(target.replies, case) or recorded(case, "replies") or ()
+        opening = Opening.of(graph, config, context, replies, self._reads_config)
+        if is_shared:
+            self._shared_opening = opening
+        return opening
 
     def _completed(self, config: Mapping[str, Any], context: Any, case: Case) -> tuple[dict[str, Any], Any]:
         if self._is_served:

@@ -1,7 +1,7 @@
 """The tree of node calls that one case made."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from caseflip._base.jsonform import Json
@@ -21,39 +21,31 @@ class Invocation:
     order: tuple[str, int]
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class NodeCall:
-    """One scheduled execution of a node, over all its attempts. The case itself is the nameless root."""
+    """One scheduled execution of a node, over all its attempts. The case itself is the nameless root.
 
-    name: str
-    namespace: str | None
-    parent: "NodeCall | None"
-    invocation: Invocation
-    step: int
+    Most calls keep most of these defaults. A dataclass would copy each one into every call.
+    """
+
     index: tuple[int, ...] = ()
     # For the root, the turn that is under way.
-    turn: int = 0
+    turn = 0
     # The graph that this node belongs to, where that is known.
     structure: Structure | None = None
     # The graph that this node started last.
     latest_graph: Invocation | None = None
-    children: list["NodeCall"] = field(default_factory=list)
-    # Lists, not counters: a node's own threads may report at the same moment, and appending is atomic.
-    models: list[ModelCall] = field(default_factory=list)
-    tools: list[AskedCalls | ToolRun] = field(default_factory=list)
-    searches: list[Search] = field(default_factory=list)
     # By the id of the call, what the tool messages that it wrote say.
     answers: dict[str, Json] | None = None
     # The tool whose code started this node's graph.
     within: ToolRun | None = None
     # For an error handler, the node that failed. Empty where a Send had started it.
     handles: str | None = None
-    attempts: int = 0
-    microseconds: int = 0
-    started: int = 0
-    thread: int = 0
-    is_task: bool = False
-    handed_over: bool = False
+    attempts = 0
+    microseconds = 0
+    started = 0
+    thread = 0
+    is_task = False
+    handed_over = False
     inputs: Any = None
     wrote: dict[str, Json] | None = None
     route: tuple[str, ...] = ()
@@ -62,13 +54,22 @@ class NodeCall:
     # The error of a provider's client that the node used without LangChain's models.
     outage: str | None = None
 
-    def __post_init__(self) -> None:
-        structure = self.invocation.structure
-        if structure and (self.name in structure.nodes or self.name == START):
+    def __init__(
+        self, name: str, namespace: str | None, parent: "NodeCall | None", invocation: Invocation, step: int
+    ) -> None:
+        self.name, self.namespace, self.parent = name, namespace, parent
+        self.invocation, self.step = invocation, step
+        self.children: list[NodeCall] = []
+        # Lists, not counters: a node's own threads may report at the same moment, and appending is atomic.
+        self.models: list[ModelCall] = []
+        self.tools: list[AskedCalls | ToolRun] = []
+        self.searches: list[Search] = []
+        structure = invocation.structure
+        if structure and (name in structure.nodes or name == START):
             self.structure = structure
-        if self.parent is not None:
-            self.turn = self.parent.turn
-            self.parent.children.append(self)
+        if parent is not None:
+            self.turn = parent.turn
+            parent.children.append(self)
 
     @property
     def path(self) -> str:

@@ -9,20 +9,15 @@ from langgraph.checkpoint.memory import MemorySaver
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
-from caseflip._base.errors import EvalError
 from caseflip._base.jsonform import json_form
 from caseflip._base.text import one_line
 from caseflip._graph.built import BuiltTarget
 from caseflip._graph.recorder import Recorder, question_id
-from caseflip._graph.target import Target, for_case
-from caseflip._graph.turn_state import approval, recorded, with_recorded_state
+from caseflip._graph.target import Target
+from caseflip._graph.turn_state import approval, with_recorded_state
 from caseflip._model.case import Case
 from caseflip._model.messages import texts_in
 
-# LangGraph's own default is 25 in one release and 10,007 in another, and an endless loop may be spending money.
-RECURSION_LIMIT = 200
-# create_agent binds this limit itself, so it is not the user's choice.
-_PREBUILT_LIMIT = 9_999
 _MOST_APPROVALS = 50
 _FINISHED = object()
 
@@ -91,38 +86,22 @@ class Drive:
             self._open_thread()
         self._config = self._built.config_for_turn(self._config)
         given = self._built.io.input_for(turn)
-        if is_first:
+        if is_first and self._case.recorded_tools is not None:
             given = with_recorded_state(self._case, self.graph, self._config, given, self._built.io.input_keys)
         if self._target.answer is None:
             self.given_texts = texts_in(self._recorder.form(given))
         return given
 
     def _open_thread(self) -> None:
-        config, context = self._built.config_and_context(self._target, self._case)
-        replies = for_case(self._target.replies, self._case) or recorded(self._case, "replies") or ()
-        if not isinstance(replies, list | tuple):
-            raise EvalError(f"replies must be a list, not {type(replies).__name__}.")
-        self._replies = list(copy.deepcopy(replies)) if replies else []
-        self._options: dict[str, Any] = {"stream_mode": [], "output_keys": self.graph.output_channels}
-        if context is not None:
-            self._options["context"] = context
-        self._config = self._fresh_config(config)
-
-    def _fresh_config(self, given: dict[str, Any]) -> dict[str, Any]:
-        graph = self.graph
-        bound = graph.config or {}
-        # 0.2.60 drops the graph's bound values when the caller brings any.
-        configurable = {**bound.get("configurable", {}), **given.get("configurable", {})}
-        if self._built.reads_config or graph.checkpointer or "thread_id" in configurable or "thread_id" in given:
+        opening = self._built.opening(self._target, self._case, self.graph)
+        self._replies = list(copy.deepcopy(opening.replies)) if opening.replies else []
+        self._options = opening.options
+        configurable = opening.config["configurable"].copy()
+        if opening.needs_thread:
             configurable["thread_id"] = str(uuid.uuid4())
         if _HAS_NODE_CACHE:
-            configurable["__pregel_cache"] = CaseCache(self._recorder, getattr(graph.cache, "serde", None))
-        limit = given.get("recursion_limit") or bound.get("recursion_limit")
-        if not limit or (limit == _PREBUILT_LIMIT and "recursion_limit" not in given):
-            limit = RECURSION_LIMIT
-        config = {**given, "configurable": configurable, "recursion_limit": limit}
-        config.pop("thread_id", None)
-        return config
+            configurable["__pregel_cache"] = CaseCache(self._recorder, self.graph.cache)
+        self._config = {**opening.config, "configurable": configurable}
 
     def _go_on(self, snapshot: Any) -> Any:
         """What to start the graph with next, or _FINISHED."""

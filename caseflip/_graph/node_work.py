@@ -27,7 +27,8 @@ class WorkRecorder(Meter):
     def __init__(self, structure: Structure) -> None:
         super().__init__()
         invocation = Invocation(structure, ("", 0))
-        self.root = NodeCall("", None, None, invocation, 0, latest_graph=invocation)
+        self.root = NodeCall("", None, None, invocation, 0)
+        self.root.latest_graph = invocation
         self.abandoned = False
         self._owners: dict[int, NodeCall] = {}
         self._by_namespace: dict[Any, NodeCall] = {}

@@ -22,13 +22,13 @@ _GO_TO = "branch:to:"
 class CaseCache(BaseCache[Any]):
     """Stands in for the graph's cache. Every case gets one, so it makes nothing until it is used."""
 
-    def __init__(self, recorder: Recorder, serde: Any) -> None:
+    def __init__(self, recorder: Recorder, replaced: Any) -> None:
         self._recorder = recorder
-        self._serde = serde
+        self._replaced = replaced
 
     @cached_property
     def _entries(self) -> InMemoryCache[Any]:
-        return InMemoryCache(serde=self._serde)
+        return InMemoryCache(serde=getattr(self._replaced, "serde", None))
 
     def get(self, keys: Sequence[Any]) -> dict[Any, Any]:
         parent = self._recorder.caller()
@@ -43,8 +43,8 @@ class CaseCache(BaseCache[Any]):
                 invocation, its_step = (beside.invocation, beside.step) if beside else (Invocation(None, ("", -1)), 0)
                 # Tasks share a superstep, and this one was asked for after all those so far.
                 index = max((child.index for child in parent.children), default=())
-                call = NodeCall(key[0][-1].rpartition(".")[2], None, parent, invocation, its_step, index)
-                call.is_task = True
+                call = NodeCall(key[0][-1].rpartition(".")[2], None, parent, invocation, its_step)
+                call.index, call.is_task = index, True
             else:
                 call = NodeCall(key[0][-1], None, parent, graph, step + 1)
             _note_hit(call, writes)

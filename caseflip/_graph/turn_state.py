@@ -24,8 +24,6 @@ def with_recorded_config(
     case: Case, graph: Graph, config: Mapping[str, Any], context: Any, context_fields: Collection[str]
 ) -> tuple[dict[str, Any], Any]:
     """The turn's values only fill gaps. If one hid a value that the graph binds, an edit of that would pass."""
-    if case.recorded_tools is None:
-        return dict(config), context
     given = {*config, *config.get("configurable", {}), *(graph.config or {}).get("configurable", {})}
     values = {name: value for name, value in (recorded(case, "config") or {}).items() if name not in given}
     if not values:

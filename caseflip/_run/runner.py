@@ -142,5 +142,6 @@ class Runner:
             if job.recordings:
                 job.recordings.crashed = draft.result.status in ("error", "timeout") or bool(active.unmeasured)
             errors = score(draft, active, plan.scorers, plan.timeout, self._loop)
-        hide_echoed_keys(draft, execution.errors() + errors)
+        if errors := execution.errors() + errors:
+            hide_echoed_keys(draft, errors)
         return draft.result
