@@ -47,7 +47,8 @@ known_tables: ContextVar[dict[tuple[bytes, bool], Json] | None] = ContextVar("ca
 
 def json_form(value: Any) -> Json:
     """A copy of `value` made of JSON's types alone. Messages lose their ids, which are new on each run."""
-    return _convert(value, (), 0, True)
+    # The outermost dict is the state itself, whatever its keys are called.
+    return _entries(value, (id(value),), 0, True) if type(value) is dict else _convert(value, (), 0, True)
 
 
 def exact_json_form(value: Any) -> Json:
@@ -97,7 +98,6 @@ def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) 
         return _items(value, within, objects, drop_ids)
     if kind is dict:
         form = _entries(value, within, objects, drop_ids)
-        # The outermost dict is the state itself, whatever its keys are called.
         if drop_ids and len(within) > 1 and _is_plain_message(form):
             return _without_ids(form)
         return form

@@ -82,10 +82,11 @@ class Meter(BaseCallbackHandler):
     # Asked before every event, and properties in the base class.
     ignore_chain = ignore_llm = ignore_chat_model = ignore_agent = False
 
+    # The first error of our own, after which the record cannot be trusted.
+    fault: Exception | None = None
+    timed_out = False
+
     def __init__(self) -> None:
-        # The first error of our own, after which the record cannot be trusted.
-        self.fault: Exception | None = None
-        self.timed_out = False
         self._models: list[ModelCall] = []
         self._open_models: dict[int, ModelCall] = {}
         self._failed_models: dict[int, ModelCall] = {}

@@ -49,6 +49,8 @@ class WorkRecorder(Meter):
     def _owner(self, parent_run_id: UUID | None, metadata: Metadata) -> NodeCall:
         if self.abandoned:
             raise Abandoned
+        if not self._by_namespace:
+            return self.root
         # A runnable that is given its own callbacks loses its parent run, but not its context.
         return (
             (self._owners.get(parent_run_id.int) if parent_run_id else None)

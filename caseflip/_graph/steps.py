@@ -13,12 +13,16 @@ from caseflip._graph.tool_log import AskedCalls, ToolLog, ToolRun
 from caseflip._model.draft import Draft
 from caseflip._model.events import LoggedPause, Retrieval, Stop, ToolCall
 from caseflip._model.messages import messages_in
-from caseflip._model.step import END, RETURNED, START
-from caseflip._model.stored import Watched
+from caseflip._model.step import END, RETURNED, START, stored_bills
+from caseflip._model.stored import StoredStep, Watched
 
 
 class StepWriter:
     """For a case whose ending the draft already holds."""
+
+    _log: ToolLog | None = None
+    _setups: ModelSetups | None = None
+    _fanned_out = _any_error = _caught_beside_others = False
 
     def __init__(self, root: NodeCall, draft: Draft) -> None:
         self._root = root
@@ -29,11 +33,6 @@ class StepWriter:
         self._retrievals: list[Retrieval] = []
         self._stops: list[Stop] = []
         self.watched: Watched = {}
-        self._log: ToolLog | None = None
-        self._setups: ModelSetups | None = None
-        self._fanned_out = False
-        self._any_error = False
-        self._caught_beside_others = False
         self.tool_calls_by_turn = [0] * (root.turn + 1)
         # Those of providers' clients that nodes and tools used directly.
         self.outages: list[str] = []
@@ -47,17 +46,13 @@ class StepWriter:
             self._add_tools(root, "", None)
         if root.searches:
             self._add_searches(root, "", None)
-        draft.set_retrievals(self._retrievals)
-        draft.set_watched(self.watched, self._stops)
-        if self._tools:
-            draft.set_tools(self._tools)
-        if self._models and (usage := usage_of(self._models)).calls:
-            draft.set_usage(usage)
-        draft.set_logs(
-            list(self._log.uses()) if self._log else (),
-            list(self._placed(pauses)) if pauses else (),
-            self._setups.found if self._setups else (),
-        )
+        draft.set_watched(self.watched, self._retrievals)
+        if self._log:
+            draft.set_tools(self._tools, list(self._log.uses()))
+        if self._setups:
+            draft.set_models(usage_of(self._models), self._setups.found, self._stops)
+        if pauses:
+            draft.set_pauses(self._placed(pauses))
         if self._caught_beside_others or (self._fanned_out and self._any_error and draft.result.status != "ok"):
             # How far the other branches had come when one failed is down to timing.
             draft.mark_unsteady()
@@ -116,29 +111,44 @@ class StepWriter:
 
     def _add(self, call: NodeCall, prefix: str, depth: int, superstep: int, route_inferred: bool) -> None:
         node = prefix + call.name
+        step: StoredStep = {"node": node, "superstep": superstep}
+        if depth:
+            step["depth"] = depth
+        if call.turn:
+            step["turn"] = call.turn
+        if call.is_task:
+            step["asked"] = list(call.index)
+        if call.attempts != 1:
+            step["attempts"] = call.attempts
+        if call.wrote:
+            step["wrote"] = _state_writes(call, call.wrote)
+        if call.route:
+            step["route"] = sorted([prefix + node for node in call.route] if prefix else call.route)
+            if route_inferred:
+                step["inferred"] = True
+        if call.error:
+            step["error"] = call.error
+        elif call.wrote is None and call.name != START:
+            step["cut_short"] = True
+        if call.models or call.tools or call.answers or call.searches or call.outage:
+            self._add_work(call, step)
+        self._draft.add_step(step, call.microseconds)
+        self._steps.append(call)
+
+    def _add_work(self, call: NodeCall, step: StoredStep) -> None:
+        node, number = step["node"], len(self._steps)
         if call.models:
-            self._add_models(call, node, len(self._steps))
+            self._add_models(call, node, number)
+            usages = usage_by_model(call.models)
+            step["models"] = {name: usage.stored() for name, usage in usages.items()}
+            if bills := stored_bills(usages):
+                step["bills"] = bills
         if call.searches:
-            self._add_searches(call, node, len(self._steps))
+            self._add_searches(call, node, number)
         if call.outage:
             self.outages.append(call.outage)
-        self._draft.add_step(
-            node,
-            superstep,
-            call.microseconds,
-            depth=depth,
-            turn=call.turn,
-            asked=call.index if call.is_task else None,
-            attempts=call.attempts,
-            wrote=_state_writes(call, call.wrote) if call.wrote else None,
-            route=[prefix + node for node in call.route] if prefix else call.route,
-            route_inferred=route_inferred,
-            error=call.error,
-            cut_short=call.wrote is None and call.name != START,
-            models=usage_by_model(call.models) if call.models else None,
-            tool_calls=self._add_tools(call, node, len(self._steps)) if call.tools or call.answers else 0,
-        )
-        self._steps.append(call)
+        if (call.tools or call.answers) and (count := self._add_tools(call, node, number)):
+            step["tool_calls"] = count
 
     def _add_models(self, call: NodeCall, node: str, step: int | None) -> None:
         self._models += call.models

@@ -164,6 +164,8 @@ class ToolLog:
 
     def _ran(self, runs: list[ToolRun], node: str, step: int | None) -> None:
         for fits in _FITS:
+            if not runs:
+                return
             runs = [run for run in runs if not self._answer(run, fits, node, step)]
         for run in runs:
             self._scope(run.within).entries.append(_Entry(run.id, run.name, run.arguments, node, step, self._turn, run))

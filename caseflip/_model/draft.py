@@ -1,5 +1,6 @@
-"""A result while it is being made. Nothing else writes a result's stored form."""
+"""A result while it is being made. Nothing else changes a result's stored form."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
@@ -49,78 +50,39 @@ class Draft:
         else:
             self._stored["no_answer"] = True
 
-    def add_step(
-        self,
-        node: str,
-        superstep: int,
-        microseconds: int,
-        *,
-        depth: int = 0,
-        turn: int = 0,
-        asked: Sequence[int] | None = None,
-        attempts: int = 1,
-        wrote: dict[str, Json] | None = None,
-        route: Sequence[str] = (),
-        route_inferred: bool = False,
-        error: str | None = None,
-        cut_short: bool = False,
-        models: Mapping[str, ModelUsage] | None = None,
-        tool_calls: int = 0,
-    ) -> None:
-        """Steps are added in their stored order. The draft takes `wrote` over."""
-        step: StoredStep = {"node": node, "superstep": superstep}
-        if depth:
-            step["depth"] = depth
-        if turn:
-            step["turn"] = turn
-        if asked is not None:
-            step["asked"] = list(asked)
-        if attempts != 1:
-            step["attempts"] = attempts
-        if wrote is not None:
-            step["wrote"] = wrote
+    def add_step(self, step: StoredStep, microseconds: int) -> None:
+        """Steps are added in their stored order. The draft takes `step` over."""
+        if "wrote" in step:
             self._history.pack(step)
-        if route:
-            step["route"] = sorted(route)
-        if route_inferred:
-            step["inferred"] = True
-        if error:
-            step["error"] = error
-        elif cut_short:
-            step["cut_short"] = True
-        if models:
-            step["models"] = {name: usage.stored() for name, usage in models.items()}
-            if bills := stored_bills(models):
-                step["bills"] = bills
-        if tool_calls:
-            step["tool_calls"] = tool_calls
         self._stored["steps"].append(step)
         self._stored["microseconds"].append(microseconds)
 
-    def set_tools(self, calls: Iterable[ToolCall]) -> None:
-        self._stored["tools"] = [{"name": call.name, "arguments": call.arguments} for call in calls]
-
-    def set_logs(
-        self, tool_log: Sequence[LoggedToolUse], pauses: Sequence[LoggedPause], setups: Sequence[ModelSetup]
-    ) -> None:
+    def set_watched(self, watched: Watched, retrievals: Sequence[Retrieval]) -> None:
+        """For every result. These keys tell one in which nothing happened from one of a release that did not look."""
+        self._stored["retrievals"] = list(map(_stored_event, retrievals)) if retrievals else []
+        self._stored["watched"] = watched
         self._stored["logged"] = True
-        if tool_log:
-            self._stored["tool_log"] = list(map(_stored_event, tool_log))
-        if pauses:
-            self._stored["pauses"] = list(map(_stored_event, pauses))
+
+    def set_tools(self, calls: Sequence[ToolCall], log: Sequence[LoggedToolUse]) -> None:
+        if calls:
+            self._stored["tools"] = [{"name": call.name, "arguments": call.arguments} for call in calls]
+        if log:
+            self._stored["tool_log"] = list(map(_stored_event, log))
+
+    def set_models(self, usage: ModelUsage, setups: Sequence[ModelSetup], stops: Sequence[Stop]) -> None:
+        if usage.calls:
+            self._stored["model_calls"] = usage.calls
+            self._stored["input_tokens"], self._stored["output_tokens"] = usage.input_tokens, usage.output_tokens
         if setups:
             self._stored["model_setups"] = [
                 {"node": setup.node, "model": setup.model, "prompt": setup.prompt, "tools": setup.tools}
                 for setup in setups
             ]
-
-    def set_retrievals(self, retrievals: Sequence[Retrieval]) -> None:
-        self._stored["retrievals"] = list(map(_stored_event, retrievals)) if retrievals else []
-
-    def set_watched(self, watched: Watched, stops: Sequence[Stop]) -> None:
-        self._stored["watched"] = watched
         if stops:
             self._stored["stops"] = list(map(_stored_event, stops))
+
+    def set_pauses(self, pauses: Iterable[LoggedPause]) -> None:
+        self._stored["pauses"] = list(map(_stored_event, pauses))
 
     def set_answered_tools(self, tools: dict[str, dict[str, str]]) -> None:
         if tools:
@@ -167,10 +129,6 @@ class Draft:
             self._stored["outage"] = True
         else:
             self._stored.pop("outage", None)
-
-    def set_usage(self, usage: ModelUsage) -> None:
-        self._stored["model_calls"] = usage.calls
-        self._stored["input_tokens"], self._stored["output_tokens"] = usage.input_tokens, usage.output_tokens
 
     def set_estimated_tokens(self, tokens: int) -> None:
         self._stored["estimated_tokens"] = tokens
@@ -246,5 +204,11 @@ def _stored_score(score: Score | bool) -> StoredScore:
 
 
 def _stored_event(event: LoggedToolUse | LoggedPause | Retrieval | Stop) -> Any:
-    defaults = {field.name: field.default for field in fields(event)}
+    kind: type = type(event)
+    defaults = _defaults(kind)
     return {name: value for name, value in vars(event).items() if value != defaults[name]}
+
+
+@functools.cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    return {field.name: field.default for field in fields(kind)}

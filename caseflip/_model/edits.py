@@ -4,6 +4,7 @@ A node that returns the whole conversation plus one message would otherwise make
 square of the conversation.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,29 +19,27 @@ class History:
     """The writes of one case so far, in stored order. Packing and unpacking walk it alike."""
 
     def __init__(self) -> None:
-        self._by_node: dict[tuple[str, str], Json] = {}
+        self._by_node: dict[str, dict[str, Json]] = defaultdict(dict)
         self._by_key: dict[str, Json] = {}
-
-    def _earlier(self, node: str, key: str) -> Json:
-        # The node's own last write comes first: in a loop, others may write just a fragment in between.
-        return self._by_node.get((node, key)) or self._by_key.get(key)
 
     def pack(self, step: StoredStep) -> None:
         """Move the values of a stored step that are better told as edits from `wrote` to `edits`."""
-        node, wrote = step["node"], step["wrote"]
-        for key, value in wrote.items():
-            if key in self._by_key and (edit := _edit(self._earlier(node, key), value)) is not None:
+        own, wrote = self._by_node[step["node"]], step["wrote"]
+        for key in filter(self._by_key.__contains__, wrote):
+            # The node's own last write comes first: in a loop, others may write just a fragment in between.
+            if (edit := _edit(own.get(key) or self._by_key[key], wrote[key])) is not None:
                 step.setdefault("edits", {})[key] = edit
-            self._by_node[node, key] = self._by_key[key] = value
+        own |= wrote
+        self._by_key |= wrote
         for key in step.get("edits", ()):
             del wrote[key]
 
     def unpack(self, step: StoredStep) -> dict[str, Json]:
-        node, wrote = step["node"], dict(step.get("wrote", ()))
+        own, wrote = self._by_node[step["node"]], dict(step.get("wrote", ()))
         for key, edit in step.get("edits", {}).items():
-            wrote[key] = _apply(self._earlier(node, key), edit)
-        for key, value in wrote.items():
-            self._by_node[node, key] = self._by_key[key] = value
+            wrote[key] = _apply(own.get(key) or self._by_key.get(key), edit)
+        own |= wrote
+        self._by_key |= wrote
         return wrote
 
 
