@@ -136,9 +136,12 @@ class _SharedLoop:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
                 self._loop.set_default_executor(_ThreadPerCall(users=1))
-                self._loop.set_task_factory(self._task_of_a_case)
                 threading.Thread(target=_serve, args=(self._loop,), daemon=True).start()
             return self._loop
+
+    def note_tasks(self, loop: asyncio.AbstractEventLoop) -> None:
+        """For `drop_if_blocked`. Only from the first time limit on, since it slows every task."""
+        loop.set_task_factory(self._task_of_a_case)
 
     def _task_of_a_case(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
         task = asyncio.Task(coroutine, loop=loop, **options)
@@ -181,6 +184,8 @@ def await_within(
 ) -> Any:
     """Run on `loop`, or on the shared one, and wait in this thread."""
     chosen = running_loop(loop)
+    if loop is None and clock:
+        _shared_loop.note_tasks(chosen)
     try:
         return result_within(asyncio.run_coroutine_threadsafe(coroutine, chosen), clock)
     except OutOfTime:
