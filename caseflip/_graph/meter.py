@@ -1,6 +1,6 @@
 """Counting the calls to models: what each cost, what it was told, and the outages that it met."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -202,15 +202,17 @@ class Meter(BaseCallbackHandler):
 
 
 def usage_by_model(calls: list[ModelCall]) -> dict[str, ModelUsage]:
-    names = sorted({call.model for call in calls})
-    return {name: usage_of([call for call in calls if call.model == name]) for name in names}
+    by_model: dict[str, list[ModelCall]] = {}
+    for call in calls:
+        by_model.setdefault(call.model, []).append(call)
+    return {name: usage_of(by_model[name]) for name in sorted(by_model)}
 
 
-def usage_of(calls: Iterable[ModelCall]) -> ModelUsage:
-    calls = list(calls)
+def usage_of(calls: Sequence[ModelCall]) -> ModelUsage:
     paid = [call for call in calls if not call.cached]
     answered = [call for call in paid if not call.refused] or paid
     units = [call.bill["units"] if call.bill else {} for call in answered]
+    bills = [call.bill for call in paid if call.bill]
     return ModelUsage(
         len(paid),
         total([each.get("input_tokens") for each in units]),
@@ -220,7 +222,7 @@ def usage_of(calls: Iterable[ModelCall]) -> ModelUsage:
         sum([each.get("cache_read_tokens", 0) for each in units]),
         sum([each.get("cache_write_tokens", 0) for each in units]),
         # Sorted, since parallel calls start in any order.
-        bills=sorted([call.bill for call in paid if call.bill], key=repr),
+        bills=sorted(bills, key=repr) if bills[1:] else bills,
     )
 
 

@@ -30,10 +30,12 @@ def updates(returned: Any) -> dict[Any, Any] | None:
 
 
 def _command_update(update: Any) -> dict[Any, Any]:
+    if update is None or type(update) is dict:
+        return update or {}
     if _is_record(update):
         return _record_update(update)
-    if update is None or isinstance(update, dict):
-        return update or {}
+    if isinstance(update, dict):
+        return update
     if isinstance(update, list | tuple) and all(map(_is_write, update)):
         return dict(update)
     return {ROOT_STATE: update}

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -82,7 +82,7 @@ def _bill(tokens: dict[str, int], reply: JsonObject, provider: str | None, block
             tokens = {unit: tokens.get(unit, 0) + more.get(unit, 0) for unit in tokens | more}
         if turn.get("type") not in ("message", "compaction"):
             terms["iterations"] = str(turn.get("type"))
-    units = _tools_in(blocks) | _searches_in(reply, model) | tokens
+    units = _tools_in(blocks) | _searches_in(reply, usage, model) | tokens
     bill: Bill = {"units": {unit: units[unit] for unit in sorted(units) if units[unit] or unit in _TOTALS}}
     if provider := OLLAMA if reply.get("system_fingerprint") == "fp_ollama" else provider:
         bill["provider"] = provider
@@ -94,7 +94,9 @@ def _bill(tokens: dict[str, int], reply: JsonObject, provider: str | None, block
 
 
 def _usage_in(reply: JsonObject) -> JsonObject:
-    return next(iter(_dicts([reply.get("usage"), reply.get("usageMetadata")])), {})
+    if isinstance(usage := reply.get("usage"), dict) or isinstance(usage := reply.get("usageMetadata"), dict):
+        return usage
+    return {}
 
 
 def _tokens_in_reply(reply: JsonObject, provider: str | None) -> dict[str, int]:
@@ -131,8 +133,8 @@ def _tokens_in_message(usage: Mapping[str, Any]) -> dict[str, int]:
     return tokens
 
 
-def _tools_in(blocks: Iterable[JsonObject]) -> dict[str, int]:
-    return dict(Counter(filter(None, map(_unit_of_tool, blocks))))
+def _tools_in(blocks: list[JsonObject]) -> dict[str, int]:
+    return dict(Counter(filter(None, map(_unit_of_tool, blocks)))) if blocks else {}
 
 
 def _unit_of_tool(block: JsonObject) -> str | None:
@@ -146,10 +148,12 @@ def _unit_of_tool(block: JsonObject) -> str | None:
     return _TOOLS.get(kind.removesuffix("_call")) if kind.endswith("_call") else None
 
 
-def _searches_in(reply: JsonObject, model: str) -> dict[str, int]:
+def _searches_in(reply: JsonObject, usage: JsonObject, model: str) -> dict[str, int]:
     """The provider's own count, which leaves out a search that failed."""
-    if isinstance(counted := _usage_in(reply).get("server_tool_use"), dict):
+    if isinstance(counted := usage.get("server_tool_use"), dict):
         return {"web_searches": counted.get("web_search_requests") or 0}
+    if "grounding_metadata" not in reply and "candidates" not in reply:
+        return {}
     groundings = [
         reply.get("grounding_metadata"),
         *(one.get("groundingMetadata") for one in _dicts(reply.get("candidates"))),

@@ -1,5 +1,6 @@
 """Keeping keys out of a cassette, wherever a model holds them or a provider echoes them."""
 
+import functools
 import json
 import os
 import re
@@ -32,7 +33,12 @@ _DEEPEST = 8
 
 
 def snake_case(name: object) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", str(name)).lower()
+    return _snake_case(str(name))
+
+
+@functools.lru_cache(maxsize=1024)
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
 
 
 def is_schema(name: object) -> bool:

@@ -17,6 +17,8 @@ _LONG_TEXT = 100
 _MANY_ITEMS = 200
 # Left as they are: a reader checks these before it restores anything, and a person looks for the case here.
 _KEPT_WHOLE = frozenset({"id", "case", "microseconds", "copies"})
+# The rest of a step is names and counts.
+_WORDED_IN_STEP = ("wrote", "edits", "error")
 _SHARED_FIELDS = ("prompt", "tools")
 
 
@@ -36,11 +38,16 @@ class CopyFinder:
         for name, value in record.items():
             if name == "retrievals":
                 packed[name] = retrievals
+            elif name == "steps":
+                packed[name] = [self._step(step, at) for at, step in enumerate(value)]
             elif name == "model_setups":
                 packed[name] = [self._setup(setup, (name, index), share) for index, setup in enumerate(value)]
             else:
                 packed[name] = value if name in _KEPT_WHOLE else self._walk(value, (name,))
         return packed | {"copies": self._copies} if self._copies else packed
+
+    def _step(self, step: dict[str, Json], at: int) -> dict[str, Json]:
+        return step | {name: self._walk(step[name], ("steps", at, name)) for name in _WORDED_IN_STEP if name in step}
 
     def _setup(self, setup: dict[str, Json], place: Place, share: Callable[[Json], int]) -> dict[str, Json]:
         names = [name for name in _SHARED_FIELDS if setup.get(name)]

@@ -109,7 +109,7 @@ def long_agent():
     def answer_to(case):
         return graph.invoke({"messages": [("user", case.input)]})["messages"][-1].content
 
-    yield from beside_a_bare_loop("30 steps of 20 KB", 11, cases.cases, answer_to, partial(cf.evaluate, graph, cases))
+    yield from beside_a_bare_loop("30 steps of 20 KB", 21, cases.cases, answer_to, partial(cf.evaluate, graph, cases))
 
 
 def airline():
@@ -129,7 +129,7 @@ def airline():
         return playback.reward
 
     evaluate = partial(cf.evaluate, replace(example.target(), graph=graph), cases, [example.rewarded])
-    yield from beside_a_bare_loop("airline conversations", 9, cases.cases, answer_to, evaluate)
+    yield from beside_a_bare_loop("airline conversations", 21, cases.cases, answer_to, evaluate)
 
 
 def airline_example():
@@ -222,7 +222,7 @@ def concurrency():
     target = cf.Target(graph, input="text", answer="label")
     ratios = in_turn(
         time.perf_counter,
-        9,
+        21,
         bare=lambda: asyncio.run(pool()),
         caseflip=lambda: cf.evaluate(target, cases, concurrency=64, out=FOLDER / "concurrency.jsonl"),
     )
