@@ -57,7 +57,7 @@ class StateForms:
         if not isinstance(state, dict) or type(messages := state.get("messages")) is not list:
             return self._convert(state)
         form = self._convert({**state, "messages": ""}) if len(state) > 1 else {}
-        form["messages"] = [self._message_form(message) for message in messages]
+        form["messages"] = list(map(self._message_form, messages))
         return form
 
     def _message_form(self, message: Any) -> Json:

@@ -164,7 +164,8 @@ class Meter(BaseCallbackHandler):
             if call := self._open_models.pop(run_id.int, None):
                 call.silent_since = None
                 call.take(reading) if reading else call.read(response)
-                self._overcome(call)
+                if self._unanswered:
+                    self._overcome(call)
                 self._replied(run_id.int, first_message(response), call)
         except Exception as fault:
             self.fault = self.fault or fault
@@ -209,21 +210,23 @@ def usage_by_model(calls: list[ModelCall]) -> dict[str, ModelUsage]:
 
 
 def usage_of(calls: Sequence[ModelCall]) -> ModelUsage:
-    paid = [call for call in calls if not call.cached]
-    answered = [call for call in paid if not call.refused] or paid
-    units = [call.bill["units"] if call.bill else {} for call in answered]
-    bills = [call.bill for call in paid if call.bill]
-    return ModelUsage(
-        len(paid),
-        total([each.get("input_tokens") for each in units]),
-        total([each.get("output_tokens") for each in units]),
-        sum([call.failed for call in paid]),
-        len(calls) - len(paid),
-        sum([each.get("cache_read_tokens", 0) for each in units]),
-        sum([each.get("cache_write_tokens", 0) for each in units]),
-        # Sorted, since parallel calls start in any order.
-        bills=sorted(bills, key=repr) if bills[1:] else bills,
-    )
+    paid = failed = cache_read = cache_write = 0
+    inputs, outputs, bills = [], [], []
+    for call in calls:
+        if call.cached:
+            continue
+        paid += 1
+        failed += call.failed
+        if call.bill:
+            bills.append(call.bill)
+        if not call.refused:
+            units = call.bill["units"] if call.bill else {}
+            inputs.append(units.get("input_tokens"))
+            outputs.append(units.get("output_tokens"))
+            cache_read += units.get("cache_read_tokens", 0)
+            cache_write += units.get("cache_write_tokens", 0)
+    tokens = (total(inputs), total(outputs)) if inputs or not paid else (None, None)
+    return ModelUsage(paid, *tokens, failed, len(calls) - paid, cache_read, cache_write, bills=bills)
 
 
 def _tools_in(settings: dict[str, Any]) -> Any:

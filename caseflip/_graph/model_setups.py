@@ -28,16 +28,16 @@ class ModelSetups:
     def add(self, node: str, call: ModelCall) -> None:
         known = self._by_node.setdefault(node, [])
         prompt = _system_prompt(call.request)
-        if len(known) < MOST_PER_NODE and not any(
-            model == call.model and tools == call.tools and _is_alike(earlier, prompt)
-            for model, earlier, tools in known
-        ):
+        if (call.model, prompt, call.tools) in known or len(known) >= MOST_PER_NODE:
+            return
+        alike = (earlier for model, earlier, tools in known if model == call.model and tools == call.tools)
+        if not any(_without_digits(earlier) == _without_digits(prompt) for earlier in alike):
             known.append((call.model, prompt, call.tools))
             self.found.append(ModelSetup(node, call.model, prompt, _tools_form(call.tools)))
 
 
-def _is_alike(one: str | None, other: str | None) -> bool:
-    return one == other or _DIGITS.sub("", one or "") == _DIGITS.sub("", other or "")
+def _without_digits(prompt: str | None) -> str:
+    return _DIGITS.sub("", prompt or "")
 
 
 def _system_prompt(request: Any) -> str | None:

@@ -208,8 +208,9 @@ class Recorder(WorkRecorder):
             self.fault = self.fault or fault
 
     def _note_return(self, call: NodeCall, returned: Any) -> None:
-        if type(returned) is not dict:
-            for command in returns.commands(returned):
+        commands = () if type(returned) is dict else returns.commands(returned)
+        for command in commands:
+            if command.goto:
                 call.route += returns.destinations(command.goto, {})
         if call.name == START:
             return
@@ -217,7 +218,7 @@ class Recorder(WorkRecorder):
         keys = structure.state_keys if structure else ()
         if call.is_task or keys is None:
             wrote = None
-        elif ROOT_STATE in keys and not returns.commands(returned):
+        elif ROOT_STATE in keys and not commands:
             wrote = {} if returned is None else {ROOT_STATE: returned}
         else:
             wrote = returns.updates(returned)

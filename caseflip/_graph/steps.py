@@ -9,7 +9,7 @@ from caseflip._graph.calls import NodeCall
 from caseflip._graph.meter import ModelCall, usage_by_model, usage_of
 from caseflip._graph.model_setups import ModelSetups
 from caseflip._graph.retrievals import retrievals
-from caseflip._graph.tool_log import AskedCalls, ToolLog, ToolRun
+from caseflip._graph.tool_log import ToolLog, ToolRun
 from caseflip._model.draft import Draft
 from caseflip._model.events import LoggedPause, Retrieval, Stop, ToolCall
 from caseflip._model.messages import messages_in
@@ -99,7 +99,7 @@ class StepWriter:
         if not ends or call.route or call.wrote is None:
             return False
         following = _next_superstep(calls, number)
-        call.route = tuple(node for node in following if node in ends)
+        call.route = tuple(filter(ends.__contains__, following))
         if not following and END in ends and self._graph_ended(call):
             call.route = (END,)
         return bool(call.route)
@@ -167,16 +167,16 @@ class StepWriter:
     def _add_tools(self, call: NodeCall, node: str, step: int | None) -> int:
         runs = _in_requested_order(call)
         for run in runs:
-            self._tools += [ToolCall(run.name, run.arguments)]
+            self._tools.append(ToolCall(run.name, run.arguments))
             if run.remote:
                 self.watched.setdefault("remote_tools", []).append(run.name)
+            if run.outage and not _was_overcome(run, runs):
+                self.outages.append(run.outage)
         self.tool_calls_by_turn[call.turn] += len(runs)
-        self.outages += _outages_of(call.runs())
-        self._log = self._log or ToolLog()
-        events: list[AskedCalls | ToolRun] = list(runs) if len(runs) == len(call.tools) else call.tools
-        self._log.add_step(node, step, call.turn, events)
+        log = self._log = self._log or ToolLog()
+        log.add_step(node, step, call.turn, runs if len(runs) == len(call.tools) else call.tools)
         if call.answers:
-            self._log.add_answers(call.answers, call.within, _gives_structured_response(call))
+            log.add_answers(call.answers, call.within, _gives_structured_response(call))
         return len(runs)
 
 
@@ -207,14 +207,8 @@ def _gives_structured_response(call: NodeCall) -> bool:
     return call.name == "model" and "structured_response" in (keys or ())
 
 
-def _outages_of(runs: list[ToolRun]) -> list[str]:
-    """Those that no retry overcame."""
-    return [
-        run.outage
-        for run in runs
-        if run.outage
-        and not any((other.name, other.arguments, other.status) == (run.name, run.arguments, "ok") for other in runs)
-    ]
+def _was_overcome(run: ToolRun, runs: list[ToolRun]) -> bool:
+    return any((other.name, other.arguments, other.status) == (run.name, run.arguments, "ok") for other in runs)
 
 
 def _fans_out(call: NodeCall) -> bool:

@@ -1,6 +1,6 @@
 """Every tool call that a model asked for or that ran, with the requests tied to the runs that answered them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -114,7 +114,7 @@ class ToolLog:
         self._scopes: dict[ToolRun | None, _Scope] = {None: _Scope()}
         self._turn = 0
 
-    def add_step(self, node: str, step: int | None, turn: int, events: list[AskedCalls | ToolRun]) -> None:
+    def add_step(self, node: str, step: int | None, turn: int, events: Sequence[AskedCalls | ToolRun]) -> None:
         if turn != self._turn:
             self._turn = turn
             self._scopes[None].waiting.clear()

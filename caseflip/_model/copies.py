@@ -17,6 +17,9 @@ _LONG_TEXT = 100
 _MANY_ITEMS = 200
 # Left as they are: a reader checks these before it restores anything, and a person looks for the case here.
 _KEPT_WHOLE = frozenset({"id", "case", "microseconds", "copies"})
+_CONTAINERS = frozenset({dict, list})
+# To encode one of these is quicker than to walk it, and shows that it holds no long text.
+_MOSTLY_SHORT = frozenset({"tool_calls", "arguments"})
 # The rest of a step is names and counts.
 _WORDED_IN_STEP = ("wrote", "edits", "error")
 _SHARED_FIELDS = ("prompt", "tools")
@@ -66,20 +69,22 @@ class CopyFinder:
 
     def _walk(self, value: Json, place: Place) -> Json:
         kind = type(value)
-        if kind is str:
-            return None if len(value) >= _LONG_TEXT and self._is_copy(value, place) else value
-        if kind is not dict and kind is not list:
-            return value
+        if kind is dict:
+            if "content" in value and len(value) <= _MANY_ITEMS and self._is_known_message(value, place):
+                return None
+        elif kind is not list:
+            return None if kind is str and len(value) >= _LONG_TEXT and self._is_copy(value, place) else value
         # A step and the state mostly hold the very same object, which is quicker to know than an equal one.
         if len(value) > _MANY_ITEMS and not (kind is list and _is_message(value[0])):
             return None if self._is_copy(id(value), place) or self._is_copy(self._encode(value), place) else value
-        if kind is dict and "content" in value and self._is_known_message(value, place):
-            return None
         packed = value
         for key, item in enumerate(value) if kind is list else value.items():
-            inner = type(item)
-            may_hold_a_copy = inner is dict or inner is list or (inner is str and len(item) >= _LONG_TEXT)
-            if may_hold_a_copy and (walked := self._walk(item, (*place, key))) is not item:
+            if type(item) is str:
+                if len(item) < _LONG_TEXT:
+                    continue
+            elif type(item) not in _CONTAINERS or (key in _MOSTLY_SHORT and len(self._encode(item)) < _LONG_TEXT):
+                continue
+            if (walked := self._walk(item, (*place, key))) is not item:
                 packed = value.copy() if packed is value else packed
                 packed[key] = walked
         return packed

@@ -19,11 +19,12 @@ def messages_in(state: Json) -> list[dict[str, Any]]:
     held = state.get("messages") if isinstance(state, dict) else state
     if not isinstance(held, list):
         return []
-    return [{"role": item[0], "content": item[1]} if _is_pair(item) else item for item in held if is_message(item)]
+    messages = filter(is_message, held)
+    return [item if isinstance(item, dict) else {"role": item[0], "content": item[1]} for item in messages]
 
 
 def is_message(form: Json) -> bool:
-    return _is_pair(form) or (isinstance(form, dict) and "content" in form and ("type" in form or "role" in form))
+    return "content" in form and ("type" in form or "role" in form) if isinstance(form, dict) else _is_pair(form)
 
 
 def _is_pair(form: Json) -> bool:

@@ -179,7 +179,9 @@ def read_usage(counts: Mapping[str, list[Json]], bills: Mapping[str, list[Bill]]
 
 
 def stored_bills(models: Mapping[str, ModelUsage]) -> dict[str, list[Bill]]:
-    return {name: list(usage.bills) for name, usage in models.items() if usage.bills}
+    """Sorted, since parallel calls start in any order."""
+    billed = ((name, usage.bills) for name, usage in models.items() if usage.bills)
+    return {name: sorted(bills, key=repr) if bills[1:] else list(bills) for name, bills in billed}
 
 
 def total(counts: list[int | None]) -> int | None:

@@ -109,7 +109,7 @@ def long_agent():
     def answer_to(case):
         return graph.invoke({"messages": [("user", case.input)]})["messages"][-1].content
 
-    yield from beside_a_bare_loop("30 steps of 20 KB", 21, cases.cases, answer_to, partial(cf.evaluate, graph, cases))
+    yield from beside_a_bare_loop("30 steps of 20 KB", 41, cases.cases, answer_to, partial(cf.evaluate, graph, cases))
 
 
 def airline():
@@ -129,7 +129,7 @@ def airline():
         return playback.reward
 
     evaluate = partial(cf.evaluate, replace(example.target(), graph=graph), cases, [example.rewarded])
-    yield from beside_a_bare_loop("airline conversations", 21, cases.cases, answer_to, evaluate)
+    yield from beside_a_bare_loop("airline conversations", 41, cases.cases, answer_to, evaluate)
 
 
 def airline_example():

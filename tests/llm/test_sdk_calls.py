@@ -1,6 +1,7 @@
 """A call through a vendor's SDK counts as the server counts it."""
 
 import asyncio
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,7 @@ from model_servers import KEY, anything, cases, target
 from sdk_calls import WAYS, Vendor, chat_stream, count_of
 
 import caseflip as cf
+from caseflip._base.memory import collector_paused
 from caseflip._base.wrapping import inner
 
 
@@ -139,3 +141,17 @@ def test_a_worker_that_outlives_its_case_leaves_a_limit_undecided(vendor):
     questions.put(None)
     verdict = cf.compare(old, new).verdict(max_cost_increase={"tokens": 0.1})
     assert verdict.status == "undecided" and "outlived its case" in verdict.reasons[0]
+
+
+def test_a_thread_of_a_case_is_freed_without_the_garbage_collector():
+    threads = weakref.WeakSet()
+
+    def in_a_thread(question):
+        threads.add(thread := Thread(target=len, args=[question]))
+        thread.start()
+        thread.join()
+        return question
+
+    with collector_paused():
+        results = run(in_a_thread, 2).results
+        assert [result.status for result in results] == ["ok", "ok"] and not threads

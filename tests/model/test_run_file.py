@@ -9,7 +9,7 @@ from chance_agents import with_reruns
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, ToolMessage
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
 from small_graphs import always, answering, cases_of, run_passing
 
 import caseflip as cf
@@ -18,7 +18,7 @@ from caseflip._base.wrapping import inner
 LONG = "long text " * 30
 # Few distinct values, so that copies are common; and values that Python holds equal but JSON does not.
 atoms = st.sampled_from([None, 1, 1.0, True, "", LONG, LONG + "!", [1] * 201, [1.0] * 201, [True] * 201])
-keys = st.sampled_from(["content", "copies", "a", "0"])
+keys = st.sampled_from(["content", "copies", "a", "0", "arguments"])
 values = st.recursive(atoms, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(keys, inner), max_leaves=25)
 
 
@@ -52,6 +52,26 @@ def test_each_message_is_stored_once(conversation):
     (result,) = cf.Run.load(conversation).results
     assert result.steps[0].wrote["messages"] == result.state["messages"][1:]
     assert result.answer == "ANSWER" + LONG
+
+
+def test_a_case_of_hundreds_of_steps_stores_each_message_once(tmp_path):
+    def talk(state):
+        return {"messages": [AIMessage(f"SAID {len(state['messages'])} {LONG}")]}
+
+    graph = StateGraph(MessagesState).add_node(talk).add_edge(START, "talk")
+    graph.add_conditional_edges("talk", lambda state: END if state["messages"][210:] else "talk")
+    target = cf.Target(graph.compile(), config={"recursion_limit": 300})
+    run = cf.evaluate(target, cases_of("a"), [always], out=tmp_path / "run")
+    assert (tmp_path / "run").read_text().count("SAID") == 210
+    assert cf.Run.load(tmp_path / "run").results == run.results
+
+
+def test_a_long_argument_of_a_tool_call_is_stored_once(tmp_path):
+    call = {"name": "send", "args": {"body": "BODY" + LONG * 7}, "id": "1"}
+    graph = StateGraph(MessagesState).add_node("ask", lambda state: {"messages": [AIMessage("", tool_calls=[call])]})
+    run = cf.evaluate(graph.add_edge(START, "ask").compile(), cases_of("a"), [always], out=tmp_path / "run")
+    assert [use.arguments for use in run.results[0].tool_log] == [call["args"]]
+    assert (tmp_path / "run").read_text().count("BODY") == 1
 
 
 @pytest.mark.parametrize("copies", [[[["answer"], ["nowhere"]]], [[["answer"], 7]], [[["steps", 0], ["steps"]]], [1]])

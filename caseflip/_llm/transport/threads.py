@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from contextvars import Context, ContextVar, copy_context
 from typing import Any
 
+from langchain_core.runnables.config import ContextThreadPoolExecutor
+
 from caseflip._base.patching import patched
 from caseflip._model.active import active_case
 
@@ -33,6 +35,9 @@ def thread_patches() -> Iterator[AbstractContextManager[None]]:
 
     @functools.wraps(submit)
     def submitting(pool: ThreadPoolExecutor, work: Any, /, *arguments: Any, **named: Any) -> Any:
+        if isinstance(pool, ContextThreadPoolExecutor):
+            # LangGraph's own, which runs the work in the caller's context.
+            return submit(pool, work, *arguments, **named)
         # A pool's thread serves whoever comes next, so work that is no case's is marked as well.
         return submit(pool, functools.partial(_run_for, case_context(), work), *arguments, **named)
 
