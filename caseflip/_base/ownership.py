@@ -31,9 +31,9 @@ def own_modules() -> list[str]:
 
 def _is_reloadable(name: str, module: object) -> bool:
     held = getattr(module, "__dict__", {})
-    # A folder with no __init__.py has no file, and would hand out the modules that it remembers.
-    folders = getattr(held.get("__spec__"), "submodule_search_locations", None)
-    place = held.get("__file__") or next(iter(folders or ()), None)
+    if not (place := held.get("__file__")):
+        # A folder with no __init__.py has no file, and would hand out the modules that it remembers.
+        place = next(iter(getattr(held.get("__spec__"), "submodule_search_locations", None) or ()), None)
     if not isinstance(place, str) or is_installed(place) or name.partition(".")[0] in _NEVER_RELOADED:
         return False
     return os.path.isabs(place) and (not held.get("__file__") or place.endswith(".py"))

@@ -17,10 +17,11 @@ class DefaultAnswer:
 
     def find(self, state: Json, given: list[str]) -> Json:
         """ABSENT where the graph added no reply. `given` are the texts of the messages that went in."""
-        text = last_ai_text(state, given)
+        messages = messages_in(state)
+        text = last_ai_text(messages, given)
         if text is None:
             return ABSENT
-        last = messages_in(state)[-1]
+        last = messages[-1]
         ends_on_tool = last.get("role", last.get("type")) == "tool"
         if ends_on_tool and last.get("name") in self._direct_tools:
             return text_of(last)

@@ -73,16 +73,18 @@ class StepWriter:
         # Taken apart as it is read, so that no cycle is left for the collector to find.
         calls, parent.children = sorted(parent.children, key=NodeCall.place), []
         for number, call in enumerate(calls):
-            if call.name != START:
+            is_call = call.name != START
+            if is_call:
                 moment = call.turn, call.invocation.order, call.step, call.handles is None
-                fanned_out |= moment == last
-                superstep += moment != last
-                last = moment
+                if moment == last:
+                    fanned_out = True
+                else:
+                    superstep, last = superstep + 1, moment
             if call.raised is not None:
                 self._any_error = True
                 failed |= not call.is_task
             inferred = bool(call.structure and call.structure.silent_routes) and self._infer_route(calls, number)
-            if call.name != START or call.route or call.models or call.tools or call.searches or call.error:
+            if is_call or call.route or call.models or call.tools or call.searches or call.error:
                 self._add(call, prefix, depth, superstep, inferred)
             if call.children:
                 self._add_children(call, f"{prefix}{call.name}/", depth + 1)

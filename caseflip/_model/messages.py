@@ -92,10 +92,10 @@ def texts_in(state: Json) -> list[str]:
     return [text_of(message) for message in messages_in(state)]
 
 
-def last_ai_text(state: Json, given: list[str]) -> str | None:
+def last_ai_text(messages: list[dict[str, Any]], given: list[str]) -> str | None:
     """`given` are the texts of the conversation that went in. An AI turn among them is no answer."""
-    known = len(given) if texts_in(state)[: len(given)] == given else 0
-    for message in reversed(messages_in(state)[known:]):
+    known = len(given) if list(map(text_of, messages[: len(given)])) == given else 0
+    for message in reversed(messages[known:]):
         if message.get("role", message.get("type")) in _MODEL:
             return after_reasoning(text_of(message))
     return None

@@ -26,9 +26,7 @@ class _Field(Generic[_T]):
         self._name = name
 
     def __get__(self, result: Any, owner: type | None = None) -> _T:
-        stored: Any = self if result is None else result.stored.get(self._name, self._default)
-        value: _T = stored
-        return value
+        return self if result is None else result.stored.get(self._name, self._default)  # type: ignore[return-value]
 
 
 class _CopiedOnRead(dict[str, Json]):

@@ -76,7 +76,7 @@ class Execution:
 
             with guarding(self.active, self._built, draft) as self._guarded:
                 self._play_in_world()
-        if any(map(is_loop_error, self.errors())):
+        if (errors := self.errors()) and any(map(is_loop_error, errors)):
             self._after_loop_error(may_retry)
         if self._extra is not None and self._extra.read:
             draft.set_extra_read(sorted(self._extra.read))

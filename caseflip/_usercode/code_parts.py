@@ -72,7 +72,7 @@ def _prompt_files(sources: Iterable[Path]) -> dict[str, Path]:
     folders = set()
     for source in sources:
         with suppress(OSError):
-            quoted.update(re.findall(r"[\w.-]+(?=[\"'])", source.read_text("utf-8", "replace")))
+            quoted.update(re.findall(r"(?<![\w.-])[\w.-]++(?=[\"'])", source.read_text("utf-8", "replace")))
             folders.add(source.parent)
     for folder in folders:
         for path in [*folder.glob("*prompt*"), *folder.glob("*prompt*/*")]:
