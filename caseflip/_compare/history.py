@@ -1,9 +1,9 @@
 """Each case over many runs, and since when those that used to pass have failed."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import groupby, islice, takewhile
+from itertools import groupby, islice, pairwise, takewhile
 from math import exp, lgamma, log
 from operator import attrgetter
 from typing import NamedTuple
@@ -97,6 +97,25 @@ class History:
     def dropped(self) -> list[str]:
         """The cases that the last run lacks, though they were not retired."""
         return sorted(self.cases.keys() - self._current - self.headers[-1].retired.keys())
+
+    def disorder(self) -> Iterator[str]:
+        """Where the runs do not follow the code through time, a failure is dated wrongly or taken for noise."""
+        dated = [(name, header.date) for name, header in zip(self.names, self.headers, strict=True) if header.date]
+        if pair := next(((old, new) for old, new in pairwise(dated) if new[1] < old[1]), None):
+            yield (
+                f'The run "{pair[1][0]}" comes after "{pair[0][0]}", but was made before it. '
+                "To order runs by date, use sorted(runs, key=lambda run: run.created)."
+            )
+        seen: list[str] = []
+        for name, header in zip(self.names, self.headers, strict=True):
+            if header.commit and header.commit not in seen:
+                seen.append(header.commit)
+            elif header.commit and header.commit != seen[-1]:
+                yield (
+                    f'The run "{name}" goes back to the commit of an earlier run. What it passes can make a later '
+                    "failure look like noise. Leave that run out."
+                )
+                return
 
     def _was_edited(self, passed: Tries, failing: list[Tries]) -> bool:
         old, new = self.headers[passed.place], self.headers[failing[0].place]

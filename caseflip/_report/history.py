@@ -50,6 +50,7 @@ class HistoryReport:
         ):
             if ids:
                 yield f"{what} ({len(ids):,}): {listing(ids, 5)}."
+        yield from self.history.disorder()
         yield from self._remarks
 
     def text(self) -> str:

@@ -10,7 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from caseflip._base.errors import counted
+from caseflip._base.errors import counted, warn
 from caseflip._base.text import one_line
 from caseflip._compare.history import History
 from caseflip._model.run import Run
@@ -29,7 +29,7 @@ def history(runs: Iterable[Run]) -> pd.DataFrame:
 
 def first_failures(runs: Iterable[Run]) -> pd.DataFrame:
     """The cases that used to pass and now fail, beyond noise, with the run and the commit at which each began."""
-    found = History(require_runs(runs, "first_failures"))
+    found = _in_order(runs, "first_failures")
     rows = (
         {
             "id": id,
@@ -44,12 +44,19 @@ def first_failures(runs: Iterable[Run]) -> pd.DataFrame:
 
 def plot_history(runs: Iterable[Run], *, ax: Axes | None = None) -> Axes:
     """`history` as a grid. The cases that changed come first, and the rest are summed up in a few rows."""
-    return _draw(History(require_runs(runs, "plot_history")), lambda size: _canvas.axes(ax, *size))
+    return _draw(_in_order(runs, "plot_history"), lambda size: _canvas.axes(ax, *size))
 
 
 def history_figure(found: History) -> Figure:
     """For a page, which must not choose a backend."""
     return _draw(found, lambda size: Figure(size, layout="constrained").subplots()).figure.canvas.figure
+
+
+def _in_order(runs: Iterable[Run], view: str) -> History:
+    found = History(require_runs(runs, view))
+    for remark in found.disorder():
+        warn(remark)
+    return found
 
 
 def _rates(found: History) -> pd.DataFrame:

@@ -131,6 +131,25 @@ def test_the_command_orders_by_date_skips_other_files_and_names_a_damaged_run(tm
     assert main(["history", str(tmp_path / "out")]) == 2
 
 
+def test_a_late_run_of_an_old_commit_is_named(tmp_path, capsys):
+    runs = runs_of(a="PFFPF")
+    runs[3] = named(runs[3], "late", commit="c0")
+    for run in runs:
+        run.save(tmp_path / run.name)
+    main(["history", str(tmp_path)])
+    assert 'The run "late" goes back to the commit of an earlier run' in capsys.readouterr().out
+    with pytest.warns(cf.EvalWarning, match='"late" goes back'):
+        views.first_failures(runs)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_views_warn_of_runs_that_are_out_of_order():
+    first, second, again = runs_of(a="PFF")
+    assert dated([first, second, named(again, "again", commit="c1")]) == {"a": ("r0", "r1", "c1")}
+    with pytest.warns(cf.EvalWarning, match='"r0" comes after "r1", but was made before it'):
+        assert dated([second, first]) == {}
+
+
 def test_runs_with_no_date_keep_the_order_given(tmp_path, capsys):
     for run in runs_of(a="PF"):
         named(run, run.name, created=None).save(tmp_path / run.name)
