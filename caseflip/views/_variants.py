@@ -1,5 +1,6 @@
 """Several variants of an agent, on the cases that they share."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -14,8 +15,9 @@ from caseflip._base.text import one_line
 from caseflip._base.wrapping import inner
 from caseflip._compare.comparison import compare
 from caseflip._compare.history import distinct_names
-from caseflip._compare.money import charges, dollars, spend
+from caseflip._compare.money import charges, spend
 from caseflip._compare.pairs import COUNTERS, Pair, cost_of
+from caseflip._compare.prices import Prices, check_prices
 from caseflip._compare.stats import wilson_interval
 from caseflip._model.run import Run
 from caseflip._summary.sentences import amount
@@ -25,20 +27,23 @@ from caseflip.views._frames import frame, require_choice
 _FLIPS = ("newly_broken", "newly_fixed", "flaky")
 
 
-def side_by_side(runs: Iterable[Run], *, by: str = "run") -> pd.DataFrame:
+def side_by_side(runs: Iterable[Run], *, by: str = "run", prices: Prices | None = None) -> pd.DataFrame:
     """Several runs over the cases that they all share, each held against the first. It warns of those left out.
 
     `by="run"` gives a row of figures for each run. `by="case"` gives each case's pass rate in each run.
+    `prices` is as for `money`.
     """
     require_choice("by", by, ("run", "case"))
     shared = _shared(runs, "side_by_side")
-    return _by_case(shared) if by == "case" else _by_run(shared)
+    return _by_case(shared) if by == "case" else _by_run(shared, prices)
 
 
-def plot_tradeoff(runs: Iterable[Run], *, cost: str = "money", ax: Axes | None = None) -> Axes:
+def plot_tradeoff(
+    runs: Iterable[Run], *, cost: str = "money", prices: Prices | None = None, ax: Axes | None = None
+) -> Axes:
     """Accuracy, with its 95% interval, against `cost`. The runs that no other beats on both are marked."""
     require_choice("cost", cost, ("money", *COUNTERS))
-    table = _by_run(_shared(runs, "plot_tradeoff"))
+    table = _by_run(_shared(runs, "plot_tradeoff"), prices)
     # Where no model call was seen, the money and the tokens are not known to be zero.
     is_known = table[cost].notna() & (table["model_calls"] > 0 if cost in ("money", "tokens") else True)
     drawn, cases = table[is_known & (table["cases"] > 0)], int(table["cases"].iloc[0])
@@ -53,13 +58,22 @@ def plot_tradeoff(runs: Iterable[Run], *, cost: str = "money", ax: Axes | None =
     if not points:
         notes.append('Choose another cost, such as cost="tokens" or cost="calls".')
     ax.set_xlabel("\n".join(notes), **_canvas.literal(notes))
-    shown = (lambda money: dollars(money).replace("$", r"\$")) if cost == "money" else amount
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: shown(int(value) if value.is_integer() else value)))
-    ax.xaxis.set_major_locator(MaxNLocator(5))
+    _mark_costs(ax, cost == "money")
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.spines[["top", "right"]].set_visible(False)
-    ax.set_title(f"Accuracy against {words}, with 95% intervals", loc="left", fontweight="bold", fontsize=11)
+    ax.set_title(f"Accuracy against {words}, with 95% intervals", loc="left", fontweight="bold", fontsize=11, pad=22)
     return ax
+
+
+def _mark_costs(ax: Axes, is_money: bool) -> None:
+    def label(value: float, _: int | None) -> str:
+        if not is_money:
+            return amount(int(value) if value.is_integer() else value)
+        first, second = ax.get_xticks()[:2]
+        return rf"\${value:,.{max(2, math.ceil(round(-math.log10(second - first), 6)))}f}"
+
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=not is_money))
+    ax.xaxis.set_major_formatter(FuncFormatter(label))
 
 
 def _draw_points(ax: Axes, points: dict[str, tuple[float, float]], cases: int) -> None:
@@ -71,14 +85,17 @@ def _draw_points(ax: Axes, points: dict[str, tuple[float, float]], cases: int) -
             costs, shares = zip(*own, strict=True)
             lows, highs = zip(*(wilson_interval(share, cases) for share in shares), strict=True)
             ax.vlines(costs, lows, highs, color, alpha=0.5)
-            ax.scatter(costs, shares, 55, "white" if beaten else color, edgecolors=color, label=label, zorder=3)
+            fill = "white" if beaten else color
+            ax.scatter(costs, shares, 55, fill, edgecolors=color, label=label, zorder=3, clip_on=False)
     for point in set(points.values()):
         names = [name for name in points if points[name] == point]
         look: dict[str, Any] = {"xytext": (7, 0), "textcoords": "offset points", "va": "center", "fontsize": 9}
         ax.annotate("\n".join(names), point, **look, **_canvas.literal(names))
     if points:
         ax.set_xlim(0, 1.3 * max(point[0] for point in points.values()) or 1)
-        ax.legend(loc="best", frameon=False, fontsize=9)
+        # Above the axes, where its marks cannot be taken for runs.
+        spacing = {"borderaxespad": 0, "borderpad": 0.2, "handletextpad": 0.1}
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=9, **spacing)
 
 
 def _shared(runs: Iterable[Run], view: str) -> dict[str, list[Pair]]:
@@ -97,9 +114,12 @@ def _shared(runs: Iterable[Run], view: str) -> dict[str, list[Pair]]:
     return {name: [pair for pair in pairs if pair.id in common] for name, pairs in zip(names, against, strict=True)}
 
 
-def _by_run(shared: dict[str, list[Pair]]) -> pd.DataFrame:
+def _by_run(shared: dict[str, list[Pair]], prices: Prices | None) -> pd.DataFrame:
+    charged = {name: list(charges(pair.new for pair in pairs)) for name, pairs in shared.items()}
+    if prices is not None:
+        check_prices(prices, sorted({charge.model for its in charged.values() for charge in its}))
     columns = ["cases", "accuracy", *_FLIPS, *COUNTERS, "money", "median_ms", "p95_ms"]
-    rows = ({"run": name} | _figures(pairs) for name, pairs in shared.items())
+    rows = ({"run": name, "money": spend(charged[name], prices).money} | _figures(shared[name]) for name in shared)
     return frame(rows, ["run", *columns], index="run", numbers=columns)
 
 
@@ -111,7 +131,6 @@ def _figures(pairs: list[Pair]) -> dict[str, Any]:
         "accuracy": sum(pair.new_rate for pair in pairs) / len(pairs) if pairs else None,
         **{outcome: outcomes[outcome] for outcome in _FLIPS},
         **{counter: cost_of(pairs, counter)["new"] for counter in COUNTERS},
-        "money": spend(charges(pair.new for pair in pairs)).money,
         **({"median_ms": float(np.median(times)), "p95_ms": float(np.percentile(times, 95))} if times else {}),
     }
 

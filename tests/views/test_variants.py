@@ -48,3 +48,14 @@ def test_the_chart_marks_the_unbeaten_and_names_an_unknown_cost():
     assert "Not drawn: our-own (money unknown, accuracy 100%)" in ax.get_xlabel()
     assert sorted(text.get_text() for text in ax.texts) == ["gpt-4-turbo", "gpt-4o", "gpt-4o-mini"]
     pyplot.close("all")
+
+
+def test_a_model_of_your_own_takes_your_prices():
+    runs, prices = [variant("gpt-4o", "abc"), variant("our-own", "ab")], {"our-own": (1, 2)}
+    assert views.side_by_side(runs, prices=prices).loc["our-own", "money"] == pytest.approx(4 * (0.001 + 0.0002))
+    ax = views.plot_tradeoff(runs, prices=prices)
+    assert sorted(text.get_text() for text in ax.texts) == ["gpt-4o", "our-own"]
+    assert [label.get_text() for label in ax.get_xticklabels()][:3] == [r"\$0.000", r"\$0.005", r"\$0.010"]
+    pyplot.close("all")
+    with pytest.raises(cf.EvalError, match='The prices of "our-own"'):
+        views.side_by_side(runs, prices={"our-own": 1})
