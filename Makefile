@@ -101,7 +101,7 @@ $(VERSIONS)/.uv: | $(VERSIONS)/.made
 
 $(VERSIONS)/langgraph-%/.installed: pyproject.toml | $(VERSIONS)/.uv
 	$(UV) venv --clear --python $(PYTHON) $(@D)
-	$(UV_INSTALL) -e '.[test]' 'langgraph==$*.*' $(BESIDE_$*)
+	$(UV_INSTALL) -e '.[test]' google-genai langchain-anthropic 'langgraph==$*.*' $(BESIDE_$*)
 	@touch $@
 
 $(VERSIONS)/lowest/.installed: pyproject.toml | $(VERSIONS)/.uv
