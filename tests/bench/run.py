@@ -297,14 +297,16 @@ def imports():
     yield report("heavy libraries that --help imports", [len(imported & HEAVY)], at_most=0)
 
 
-PARTS = (overhead, airline, long_agent, table, concurrency, workers, scale, cassette, explore, imports)
+# Those that measure memory come first: on Linux, a child's peak starts at its parent's.
+PARTS = (scale, cassette, overhead, airline, long_agent, table, concurrency, workers, explore, imports)
 
 
 def main(names):
     benchmarks = {work.__name__: work for work in PARTS}
     print(f"Python {platform.python_version()}, langgraph {version('langgraph')}, {platform.machine()}")
+    chosen = sorted(names or benchmarks, key=list(benchmarks).index)
     try:
-        return not all([holds for name in names or benchmarks for holds in benchmarks[name]()])  # noqa: C419
+        return not all([holds for name in chosen for holds in benchmarks[name]()])  # noqa: C419
     finally:
         shutil.rmtree(FOLDER)
 
