@@ -98,7 +98,7 @@ def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) 
         return _items(value, within, objects, drop_ids)
     if kind is dict:
         form = _entries(value, within, objects, drop_ids)
-        if drop_ids and len(within) > 1 and _is_plain_message(form):
+        if drop_ids and _is_plain_message(form):
             return _without_ids(form)
         return form
     try:
