@@ -79,6 +79,8 @@ def describe_error(error: BaseException) -> str:
 
 def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) -> Json:
     kind = type(value)
+    if kind is list and _TEXT.issuperset(map(type, value)) and len(within) < MAX_DEPTH:
+        return value.copy()
     if kind is str or kind is bool or value is None:
         return value
     if kind is int:
@@ -89,8 +91,6 @@ def _convert(value: Any, within: tuple[int, ...], objects: int, drop_ids: bool) 
         return "<cycle>"
     if len(within) >= MAX_DEPTH:
         return "<nested too deeply>"
-    if kind is list and _TEXT.issuperset(map(type, value)):
-        return value.copy()
     within = (*within, id(value))
     if kind is list or kind is tuple:
         if len(value) > _MANY_ROWS and type(value[0]) in (dict, list, tuple):
@@ -129,10 +129,9 @@ def _items(values: Iterable[Any], within: tuple[int, ...], objects: int, drop_id
 def _entries(value: dict[Any, Any], within: tuple[int, ...], objects: int, drop_ids: bool) -> JsonObject:
     # A copy first, since a parallel node may be changing it.
     form = value.copy()
+    if not _TEXT.issuperset(map(type, form)):
+        return dict(zip(_key_names(list(form)), _items(form.values(), within, objects, drop_ids), strict=True))
     for key, item in form.items():
-        if type(key) is not str:
-            whole = value.copy()
-            return dict(zip(_key_names(list(whole)), _items(whole.values(), within, objects, drop_ids), strict=True))
         if (kind := type(item)) is not str and not ((kind is float or kind is int) and -_SMALL < item < _SMALL):
             form[key] = _convert(item, within, objects, drop_ids)
     return form

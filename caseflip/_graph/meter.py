@@ -55,10 +55,9 @@ class ModelCall:
         provider = provider_of_client(metadata.get("ls_provider"), serialized.get("kwargs") or {})
         return cls(str(name), request, provider=provider, by_sdk=metadata.get(SDK_CALL), silent_since=perf_counter())
 
-    def read(self, response: LLMResult) -> None:
-        # Every candidate of one reply repeats the usage of the whole call.
-        message = first_message(response)
-        self.bill = bill_of_message(message, response.llm_output, self.provider)
+    def read(self, message: Any, output: Metadata) -> None:
+        """From a reply's first message, since every candidate repeats the usage of the whole call."""
+        self.bill = bill_of_message(message, output, self.provider)
         self.cached = _is_from_cache(message)
         if message is not None and (message.response_metadata or type(message.content) is list):
             self.stop, self.provider_runs = stop_of(message), provider_runs(message)
@@ -91,11 +90,8 @@ class Meter(BaseCallbackHandler):
         self._open_models: dict[int, ModelCall] = {}
         self._failed_models: dict[int, ModelCall] = {}
         self._unanswered: list[ModelCall] = []
-        self._errors: list[BaseException] = []
-
-    def errors(self) -> list[BaseException]:
-        """All that was raised, even if it was caught."""
-        return self._errors
+        # All that was raised, even if it was caught.
+        self.errors: list[BaseException] = []
 
     def calls(self) -> list[ModelCall]:
         return self._models
@@ -163,10 +159,11 @@ class Meter(BaseCallbackHandler):
         try:
             if call := self._open_models.pop(run_id.int, None):
                 call.silent_since = None
-                call.take(reading) if reading else call.read(response)
+                message = first_message(response)
+                call.take(reading) if reading else call.read(message, response.llm_output)
                 if self._unanswered:
                     self._overcome(call)
-                self._replied(run_id.int, first_message(response), call)
+                self._replied(run_id.int, message, call)
         except Exception as fault:
             self.fault = self.fault or fault
 
@@ -182,7 +179,7 @@ class Meter(BaseCallbackHandler):
             self.fault = self.fault or fault
 
     def _note_failure(self, call: ModelCall, error: Exception) -> None:
-        self._errors.append(error)
+        self.errors.append(error)
         call.failed, call.silent_since = True, None
         if was_answered(error):
             call.bill = bill_of_reply(reply_in(error), call.provider)

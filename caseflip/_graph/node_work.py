@@ -190,7 +190,7 @@ class WorkRecorder(Meter):
         elif isinstance(error, ParentCommand):
             run.end(error.args[0])
         elif isinstance(error, Exception):
-            self._errors.append(error)
+            self.errors.append(error)
             run.fail(error)
             run.outage = describe_error(error) if is_clients_outage(error) else None
 

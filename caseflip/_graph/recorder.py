@@ -246,7 +246,7 @@ class Recorder(WorkRecorder):
         elif isinstance(error, ParentCommand):
             _note_handover(call, error.args[0])
         elif not isinstance(error, GraphBubbleUp | asyncio.CancelledError | Abandoned):
-            self._errors.append(error)
+            self.errors.append(error)
             call.raised = error
             if not any(inner.raised is cause for cause in causes(error) for inner in call.descendants()):
                 call.error = describe_error(error)

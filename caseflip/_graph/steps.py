@@ -14,7 +14,7 @@ from caseflip._model.draft import Draft
 from caseflip._model.events import LoggedPause, Retrieval, Stop, ToolCall
 from caseflip._model.messages import messages_in
 from caseflip._model.step import END, RETURNED, START, stored_bills
-from caseflip._model.stored import StoredStep, Watched
+from caseflip._model.stored import StoredStep, StoredToolCall, Watched
 
 
 class StepWriter:
@@ -29,7 +29,7 @@ class StepWriter:
         self._draft = draft
         self._steps: list[NodeCall] = []
         self._models: list[ModelCall] = []
-        self._tools: list[ToolCall] = []
+        self._tools: list[StoredToolCall] = []
         self._retrievals: list[Retrieval] = []
         self._stops: list[Stop] = []
         self.watched: Watched = {}
@@ -169,7 +169,7 @@ class StepWriter:
     def _add_tools(self, call: NodeCall, node: str, step: int | None) -> int:
         runs = _in_requested_order(call)
         for run in runs:
-            self._tools.append(ToolCall(run.name, run.arguments))
+            self._tools.append({"name": run.name, "arguments": run.arguments})
             if run.remote:
                 self.watched.setdefault("remote_tools", []).append(run.name)
             if run.outage and not _was_overcome(run, runs):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 from caseflip._base.jsonform import Json, describe_error
 from caseflip._graph import returns
 from caseflip._graph.forms import arguments_form, timed_form
-from caseflip._model.events import LoggedToolUse
+from caseflip._model.stored import StoredToolUse
 
 
 @dataclass(slots=True, eq=False)
@@ -68,9 +69,11 @@ def last_messages(wrote: dict[Any, Any]) -> list[BaseMessage]:
     held = wrote.get("messages")
     last: list[BaseMessage] = []
     for message in reversed(held) if isinstance(held, list) else [held]:
-        if isinstance(message, AIMessage | ToolMessage):
+        if isinstance(message, ToolMessage):
             last.append(message)
-        if not isinstance(message, ToolMessage):
+        else:
+            if isinstance(message, AIMessage):
+                last.append(message)
             break
     return last[::-1]
 
@@ -114,19 +117,17 @@ class ToolLog:
         self._scopes: dict[ToolRun | None, _Scope] = {None: _Scope()}
         self._turn = 0
 
-    def add_step(self, node: str, step: int | None, turn: int, events: Sequence[AskedCalls | ToolRun]) -> None:
+    def add_step(self, node: str, step: int | None, turn: int, events: Sequence[Any]) -> None:
+        """Each event is an AskedCalls or a ToolRun."""
         if turn != self._turn:
             self._turn = turn
             self._scopes[None].waiting.clear()
-        runs: list[ToolRun] = []
-        for event in events:
-            if isinstance(event, ToolRun):
-                runs.append(event)
+        for kind, alike in groupby(events, type):
+            if kind is ToolRun:
+                self._ran(list(alike), node, step)
             else:
-                self._ran(runs, node, step)
-                runs = []
-                self._asked(event, node, step)
-        self._ran(runs, node, step)
+                for request in alike:
+                    self._asked(request, node, step)
 
     def add_answers(self, answers: dict[str, Json], within: ToolRun | None, is_format: bool) -> None:
         """Tool messages that a node wrote. Where `is_format`, their calls were a structured response and no tool's."""
@@ -137,20 +138,25 @@ class ToolLog:
                 if is_format and entry in scope.entries:
                     scope.entries.remove(entry)
 
-    def uses(self, within: ToolRun | None = None) -> Iterator[LoggedToolUse]:
+    def uses(self, within: ToolRun | None = None) -> Iterator[StoredToolUse]:
         for entry in self._scopes[within].entries:
-            run = entry.run
-            yield LoggedToolUse(
-                name=run.name if run else entry.name,
-                arguments=run.arguments if run else entry.arguments,
-                status=run.status if run else "not_run",
-                output=run.output if run else entry.told,
-                node=entry.node,
-                nested=within is not None,
-                turn=entry.turn,
-                step=entry.step,
-            )
-            if run is not None and run in self._scopes:
+            run = entry.run or ToolRun(entry.name, entry.arguments, entry.id, within, "not_run", entry.told)
+            use: StoredToolUse = {
+                "name": run.name,
+                "arguments": run.arguments,
+                "status": run.status,
+                "node": entry.node,
+            }
+            if run.output is not None:
+                use["output"] = run.output
+            if within:
+                use["nested"] = True
+            if entry.turn:
+                use["turn"] = entry.turn
+            if entry.step is not None:
+                use["step"] = entry.step
+            yield use
+            if run in self._scopes:
                 yield from self.uses(run)
 
     def _scope(self, within: ToolRun | None) -> _Scope:
@@ -164,9 +170,8 @@ class ToolLog:
 
     def _ran(self, runs: list[ToolRun], node: str, step: int | None) -> None:
         for fits in _FITS:
-            if not runs:
+            if not (runs := [run for run in runs if not self._answer(run, fits, node, step)]):
                 return
-            runs = [run for run in runs if not self._answer(run, fits, node, step)]
         for run in runs:
             self._scope(run.within).entries.append(_Entry(run.id, run.name, run.arguments, node, step, self._turn, run))
 

@@ -20,8 +20,8 @@ _KEPT_WHOLE = frozenset({"id", "case", "microseconds", "copies"})
 _CONTAINERS = frozenset({dict, list})
 # To encode one of these is quicker than to walk it, and shows that it holds no long text.
 _MOSTLY_SHORT = frozenset({"tool_calls", "arguments"})
-# The rest of a step is names and counts.
-_WORDED_IN_STEP = ("wrote", "edits", "error")
+# In each event of these lists, the other fields are names and counts.
+_WORDED = {"steps": ("wrote", "edits", "error"), "tools": ("arguments",), "tool_log": ("arguments", "output")}
 _SHARED_FIELDS = ("prompt", "tools")
 
 
@@ -41,16 +41,21 @@ class CopyFinder:
         for name, value in record.items():
             if name == "retrievals":
                 packed[name] = retrievals
-            elif name == "steps":
-                packed[name] = [self._step(step, at) for at, step in enumerate(value)]
+            elif name in _WORDED:
+                packed[name] = self._events(name, value)
             elif name == "model_setups":
                 packed[name] = [self._setup(setup, (name, index), share) for index, setup in enumerate(value)]
             else:
                 packed[name] = value if name in _KEPT_WHOLE else self._walk(value, (name,))
         return packed | {"copies": self._copies} if self._copies else packed
 
-    def _step(self, step: dict[str, Json], at: int) -> dict[str, Json]:
-        return step | {name: self._walk(step[name], ("steps", at, name)) for name in _WORDED_IN_STEP if name in step}
+    def _events(self, name: str, events: list[dict[str, Json]]) -> list[dict[str, Json]]:
+        packed = list(map(dict, events))
+        for at, event in enumerate(packed):
+            for field in _WORDED[name]:
+                if field in event:
+                    event[field] = self._walk(event[field], (name, at, field))
+        return packed
 
     def _setup(self, setup: dict[str, Json], place: Place, share: Callable[[Json], int]) -> dict[str, Json]:
         names = [name for name in _SHARED_FIELDS if setup.get(name)]
@@ -68,39 +73,31 @@ class CopyFinder:
         return found | {"documents": documents}
 
     def _walk(self, value: Json, place: Place) -> Json:
-        kind = type(value)
-        if kind is dict:
-            if "content" in value and len(value) <= _MANY_ITEMS and self._is_known_message(value, place):
-                return None
-        elif kind is not list:
-            return None if kind is str and len(value) >= _LONG_TEXT and self._is_copy(value, place) else value
+        if type(value) is str:
+            return None if len(value) >= _LONG_TEXT and self._is_copy(value, place) else value
+        if type(value) not in _CONTAINERS or (place[-1] in _MOSTLY_SHORT and len(self._encode(value)) < _LONG_TEXT):
+            return value
+        is_dict = type(value) is dict
         # A step and the state mostly hold the very same object, which is quicker to know than an equal one.
-        if len(value) > _MANY_ITEMS and not (kind is list and _is_message(value[0])):
+        if len(value) > _MANY_ITEMS and (is_dict or not _is_message(value[0])):
             return None if self._is_copy(id(value), place) or self._is_copy(self._encode(value), place) else value
-        packed = value
-        for key, item in enumerate(value) if kind is list else value.items():
-            if type(item) is str:
-                if len(item) < _LONG_TEXT:
-                    continue
-            elif type(item) not in _CONTAINERS or (key in _MOSTLY_SHORT and len(self._encode(item)) < _LONG_TEXT):
-                continue
-            if (walked := self._walk(item, (*place, key))) is not item:
-                packed = value.copy() if packed is value else packed
-                packed[key] = walked
+        if is_dict and "content" in value and self._is_known_message(value, place):
+            return None
+        packed = value.copy()
+        for key, item in value.items() if is_dict else enumerate(value):
+            if len(item) >= _LONG_TEXT if type(item) is str else type(item) in _CONTAINERS:
+                packed[key] = self._walk(item, (*place, key))
         return packed
 
     def _is_known_message(self, message: dict[str, Json], place: Place) -> bool:
-        if id(message) in self._first:
-            return self._is_copy(id(message), place)
-        key = self._message_key(message)
-        is_copy = self._is_copy(key, place)
-        self._first[id(message)] = self._first[key]
-        return is_copy
-
-    def _message_key(self, message: dict[str, Json]) -> Hashable:
-        content = message["content"]
-        # Python remembers a text's hash, so a long one is not encoded again for each copy.
-        return (content, self._encode({**message, "content": 0})) if type(content) is str else self._encode(message)
+        if (first := self._first.get(id(message))) is None:
+            content = message["content"]
+            # Python remembers a text's hash, so a long one is not encoded again for each copy.
+            key = (content, self._encode(message | {"content": 0})) if type(content) is str else self._encode(message)
+            first = self._first[id(message)] = self._first.setdefault(key, place)
+        if first is not place:
+            self._copies.append([place, first])
+        return first is not place
 
     def _is_copy(self, key: Hashable, place: Place) -> bool:
         first = self._first.setdefault(key, place)

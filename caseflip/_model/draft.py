@@ -7,12 +7,20 @@ from typing import Any
 
 from caseflip._base.jsonform import Json
 from caseflip._model.edits import History
-from caseflip._model.events import LoggedPause, LoggedToolUse, ModelSetup, Origin, Retrieval, Stop, ToolCall
+from caseflip._model.events import LoggedPause, ModelSetup, Origin, Retrieval, Stop
 from caseflip._model.messages import without_reasoning
 from caseflip._model.result_data import ResultData
 from caseflip._model.score import Score
 from caseflip._model.step import ModelUsage, stored_bills
-from caseflip._model.stored import StoredCase, StoredResult, StoredScore, StoredStep, Watched
+from caseflip._model.stored import (
+    StoredCase,
+    StoredResult,
+    StoredScore,
+    StoredStep,
+    StoredToolCall,
+    StoredToolUse,
+    Watched,
+)
 
 # What a user's code or a provider may have worded, besides the steps and the scores.
 _WORDED = ("error", "unmeasured", "unmet_call", "state", "answer", "turns", "observed", "tools", "tool_log", "pauses")
@@ -63,11 +71,11 @@ class Draft:
         self._stored["watched"] = watched
         self._stored["logged"] = True
 
-    def set_tools(self, calls: Sequence[ToolCall], log: Sequence[LoggedToolUse]) -> None:
+    def set_tools(self, calls: list[StoredToolCall], log: list[StoredToolUse]) -> None:
         if calls:
-            self._stored["tools"] = [{"name": call.name, "arguments": call.arguments} for call in calls]
+            self._stored["tools"] = calls
         if log:
-            self._stored["tool_log"] = list(map(_stored_event, log))
+            self._stored["tool_log"] = log
 
     def set_models(self, usage: ModelUsage, setups: Sequence[ModelSetup], stops: Sequence[Stop]) -> None:
         if usage.calls:
@@ -203,7 +211,7 @@ def _stored_score(score: Score | bool) -> StoredScore:
     return stored
 
 
-def _stored_event(event: LoggedToolUse | LoggedPause | Retrieval | Stop) -> Any:
+def _stored_event(event: LoggedPause | Retrieval | Stop) -> Any:
     kind: type = type(event)
     defaults = _defaults(kind)
     return {name: value for name, value in vars(event).items() if value != defaults[name]}

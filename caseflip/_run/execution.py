@@ -53,12 +53,9 @@ class Execution:
         self._draft = Draft()
         self._drive: Drive | None = None
         self._turns: list[Turn] = []
-        self._errors: list[BaseException] = []
+        # All that was raised, even if it was caught.
+        self.errors = self._recorder.errors
         self._guarded: Callable[[], AbstractContextManager[None]] = nullcontext
-
-    def errors(self) -> list[BaseException]:
-        """All that was raised, even if it was caught."""
-        return self._errors + self._recorder.errors()
 
     def abandon(self) -> None:
         """Safe from any thread."""
@@ -76,7 +73,7 @@ class Execution:
 
             with guarding(self.active, self._built, draft) as self._guarded:
                 self._play_in_world()
-        if (errors := self.errors()) and any(map(is_loop_error, errors)):
+        if any(map(is_loop_error, self.errors)):
             self._after_loop_error(may_retry)
         if self._extra is not None and self._extra.read:
             draft.set_extra_read(sorted(self._extra.read))
@@ -124,7 +121,7 @@ class Execution:
             self._failed('The setup\'s "observe"', error)
 
     def _failed(self, who: str, error: BaseException) -> None:
-        self._errors.append(error)
+        self.errors.append(error)
         note_failure(self._draft, self.active, who, error)
 
     def _play(self, target: Target, store: Any) -> None:
@@ -139,7 +136,7 @@ class Execution:
                     apart = copy_context()
                 self._converse(drive, target, partial(apart.run, self._next_turn, target.user))
                 self._draft.set_side_usage("user", meter.usage())
-                self._errors += meter.errors()
+                self.errors += meter.errors
         finally:
             # From here on, what is left of a hung case stops at its next node or model call.
             self._recorder.abandoned = True
@@ -210,7 +207,7 @@ class Execution:
             text = describe_error(error)
             advice = self._built.advice(text, target, drive.graph) or missing_key_advice(self._case, drive.graph, text)
             draft.set_ending("error", f"{text.removesuffix('.')}.{advice}" if advice else text)
-            self._errors.append(error)
+            self.errors.append(error)
         else:
             if drive.pause:
                 draft.set_ending("paused", drive.pause)

@@ -131,8 +131,9 @@ class Runner:
         active.has_cassette = job.recordings is not None
         active_case.set(active)
         known_tables.set({})
-        # Evaluating from inside another graph's node must not make this graph its subgraph.
-        var_child_runnable_config.set(None)
+        if var_child_runnable_config.get():
+            # Evaluating from inside another graph's node must not make this graph its subgraph.
+            var_child_runnable_config.set(None)
         with job.recordings.playing() if job.recordings else nullcontext():
             self._under_way.add(execution)
             try:
@@ -142,6 +143,6 @@ class Runner:
             if job.recordings:
                 job.recordings.crashed = draft.result.status in ("error", "timeout") or bool(active.unmeasured)
             errors = score(draft, active, plan.scorers, plan.timeout, self._loop)
-        if errors := execution.errors() + errors:
+        if errors := execution.errors + errors:
             hide_echoed_keys(draft, errors)
         return draft.result

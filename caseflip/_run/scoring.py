@@ -117,7 +117,7 @@ def score(
                     errors.append(error)
                     note_failure(draft, active, f'The scorer "{name}"', error)
         spent = meter.usage()
-        errors += meter.errors()
+        errors += meter.errors
         if spent and (outage := meter.outage()) and not _all_passed(scores, scorers):
             # A scorer that catches the error and says "fail" has not judged the answer.
             active.unmeasured = active.unmeasured or f"A scorer's model met an outage: {outage}"

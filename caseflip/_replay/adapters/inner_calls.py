@@ -59,10 +59,11 @@ class InnerCalls(BaseCallbackHandler):
         self._calls[details["run_id"]] |= {name: value for name, value in told.items() if value}
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        self._models[run_id].read(response)
+        message = first_message(response)
+        self._models[run_id].read(message, response.llm_output)
         usage = {
             "reading": self._models[run_id].reading(),
-            "usage": getattr(first_message(response), "usage_metadata", None),
+            "usage": getattr(message, "usage_metadata", None),
             "token_usage": (response.llm_output or {}).get("token_usage"),
         }
         self._calls[run_id] |= {name: exact_json_form(value) for name, value in usage.items() if value}
