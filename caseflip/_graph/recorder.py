@@ -226,6 +226,9 @@ class Recorder(WorkRecorder):
         call.wrote = self.form({RETURNED: returned} if wrote is None else wrote)
         if wrote and "messages" in wrote:
             self._note_messages(call, wrote)
+        # Only the order of several tools is still read from it, and a long case would hold every state that it had.
+        if not call.tools[1:]:
+            call.inputs = None
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         try:

@@ -64,6 +64,8 @@ class Journal:
         else:
             run.save(self._whole_out)
             self._log.remove()
+        # This object and its log refer to each other, and would hold a dropped run until a full collection.
+        self._written.clear()
 
     def _how_to_go_on(self) -> str:
         return f"{self._partial} holds {counted(len(self._written), 'result')}; to go on, use {_HOW_TO_RESUME}."
