@@ -119,10 +119,13 @@ class Meter(BaseCallbackHandler):
     def _replied(self, run: int, message: Any, call: ModelCall) -> None:
         """A model gave a message."""
 
-    def on_llm_start(
+    def on_llm_start(self, serialized: Any, prompts: Any, **details: Any) -> None:
+        self.on_chat_model_start(serialized, [prompts], **details)
+
+    def on_chat_model_start(
         self,
         serialized: Any,
-        prompts: Any,
+        messages: Any,
         *,
         run_id: UUID,
         parent_run_id: UUID | None = None,
@@ -137,7 +140,7 @@ class Meter(BaseCallbackHandler):
                 retried.failed, retried.refused, retried.outage = False, False, None
                 retried.silent_since, self._open_models[run_id.int] = perf_counter(), retried
                 return
-            call = ModelCall.starting(serialized, metadata, prompts)
+            call = ModelCall.starting(serialized, metadata, messages[0] if messages else [])
             call.tools = _tools_in(invocation_params or {})
             call.structured = any(key.endswith("structured_output_format") for key in options or ())
             if not call.by_sdk:
@@ -146,9 +149,6 @@ class Meter(BaseCallbackHandler):
             self._open_models[run_id.int] = call
         except Exception as fault:
             self.fault = self.fault or fault
-
-    def on_chat_model_start(self, serialized: Any, messages: Any, **details: Any) -> None:
-        self.on_llm_start(serialized, messages[0] if messages else [], **details)
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
         if call := self._open_models.get(run_id.int):

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from itertools import takewhile
 from typing import Any
 
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -41,8 +40,11 @@ def _without_digits(prompt: str | None) -> str:
 
 
 def _system_prompt(request: Any) -> str | None:
-    leading = takewhile(lambda message: getattr(message, "type", None) == "system", request)
-    texts = [each.content if type(each.content) is str else text_of(json_form(each)) for each in leading]
+    texts = []
+    for message in request:
+        if getattr(message, "type", None) != "system":
+            break
+        texts.append(message.content if type(message.content) is str else text_of(json_form(message)))
     return "\n\n".join(texts) if texts else None
 
 

@@ -1,7 +1,6 @@
 """Following one case through an unmodified graph, by LangChain's callbacks."""
 
 import asyncio
-from collections.abc import Iterator
 from contextvars import ContextVar
 from threading import get_ident
 from time import perf_counter_ns
@@ -154,7 +153,7 @@ class Recorder(WorkRecorder):
         call = NodeCall(name, metadata[NAMESPACE], parent, invocation, metadata["langgraph_step"])
         # The path of a node that an edge started is a marker and its name.
         if len(path) != 2 or not isinstance(path[1], str):
-            call.index = tuple(_numbers(path))
+            call.index = _numbers(path)
             call.is_task = bool(call.index) and isinstance(path[1], tuple | list)
             if failures.is_handler(path):
                 failures.note_handler(call, parent, path)
@@ -278,12 +277,14 @@ def _note_handover(call: NodeCall, command: Any) -> None:
         call.route = returns.destinations(command.goto, {})
 
 
-def _numbers(path: Any) -> Iterator[int]:
+def _numbers(path: Any) -> tuple[int, ...]:
+    numbers: tuple[int, ...] = ()
     for part in path:
-        if isinstance(part, tuple | list):
-            yield from _numbers(part)
-        elif type(part) is int:
-            yield part
+        if type(part) is int:
+            numbers += (part,)
+        elif isinstance(part, tuple | list):
+            numbers += _numbers(part)
+    return numbers
 
 
 # A handler passed in the config would replace the graph's own on 0.2.60, and would miss a model that has its own.

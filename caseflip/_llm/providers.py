@@ -26,8 +26,10 @@ def provider_at(url: str) -> str | None:
 
 def provider_of_client(name: str | None, fields: Mapping[str, Any]) -> str | None:
     """For a LangChain model with these fields, which calls its provider `name`. A replay gives the same answer."""
-    urls = [url for field, url in fields.items() if isinstance(url, str) and _ENDPOINT.search(field)]
-    return next(filter(None, map(provider_at, urls)), None if name in _IMITATED else name)
+    for field, url in fields.items():
+        if isinstance(url, str) and _ENDPOINT.search(field) and (provider := provider_at(url)):
+            return provider
+    return None if name in _IMITATED else name
 
 
 @functools.lru_cache(maxsize=256)

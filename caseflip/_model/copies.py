@@ -31,6 +31,7 @@ class CopyFinder:
     def __init__(self, encode: Callable[[Json], bytes]) -> None:
         self._encode = encode
         self._first: dict[Hashable, Place] = {}
+        self._texts: dict[tuple[int, str], str] = {}
         self._copies: list[list[Json]] = []
 
     def packed(self, record: Mapping[str, Json], share: Callable[[Json], int]) -> dict[str, Json]:
@@ -67,14 +68,14 @@ class CopyFinder:
         for number, document in enumerate(documents):
             if len(text := document["text"]) >= _LONG_TEXT:
                 place = ("retrievals", at, "documents", number, "text")
-                self._first.setdefault(text, place)
+                self._first.setdefault(self._key_of(text), place)
                 self._copies.append([place, share(text)])
                 documents[number] = document | {"text": None}
         return found | {"documents": documents}
 
     def _walk(self, value: Json, place: Place) -> Json:
         if type(value) is str:
-            return None if len(value) >= _LONG_TEXT and self._is_copy(value, place) else value
+            return None if len(value) >= _LONG_TEXT and self._is_copy(self._key_of(value), place) else value
         if type(value) not in _CONTAINERS or (place[-1] in _MOSTLY_SHORT and len(self._encode(value)) < _LONG_TEXT):
             return value
         is_dict = type(value) is dict
@@ -91,13 +92,19 @@ class CopyFinder:
 
     def _is_known_message(self, message: dict[str, Json], place: Place) -> bool:
         if (first := self._first.get(id(message))) is None:
-            content = message["content"]
-            # Python remembers a text's hash, so a long one is not encoded again for each copy.
-            key = (content, self._encode(message | {"content": 0})) if type(content) is str else self._encode(message)
+            if type(content := message["content"]) is str and len(content) >= _LONG_TEXT:
+                key: Hashable = self._key_of(content), self._encode(message | {"content": 0})
+            else:
+                key = self._encode(message)
             first = self._first[id(message)] = self._first.setdefault(key, place)
         if first is not place:
             self._copies.append([place, first])
         return first is not place
+
+    def _key_of(self, text: str) -> Hashable:
+        """Its length and its start, unless another text has taken these: hashing a whole tool result is slow."""
+        outline = len(text), text[:_LONG_TEXT]
+        return outline if self._texts.setdefault(outline, text) == text else text
 
     def _is_copy(self, key: Hashable, place: Place) -> bool:
         first = self._first.setdefault(key, place)

@@ -17,7 +17,7 @@ from caseflip._base.wrapping import inner
 
 LONG = "long text " * 30
 # Few distinct values, so that copies are common; and values that Python holds equal but JSON does not.
-atoms = st.sampled_from([None, 1, 1.0, True, "", LONG, LONG + "!", [1] * 201, [1.0] * 201, [True] * 201])
+atoms = st.sampled_from([None, 1, 1.0, True, "", LONG, LONG + "!", LONG + "?", [1] * 201, [1.0] * 201, [True] * 201])
 keys = st.sampled_from(["content", "copies", "a", "0", "arguments"])
 values = st.recursive(atoms, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(keys, inner), max_leaves=25)
 
@@ -52,6 +52,15 @@ def test_each_message_is_stored_once(conversation):
     (result,) = cf.Run.load(conversation).results
     assert result.steps[0].wrote["messages"] == result.state["messages"][1:]
     assert result.answer == "ANSWER" + LONG
+
+
+def test_long_texts_that_differ_only_near_their_end_stay_apart_and_are_each_stored_once(tmp_path):
+    texts = [f"{LONG * 7}PAGE {number}" for number in (1, 2, 3, 2, 1)]
+    answer = [*texts, *({"role": "user", "content": text} for text in texts)]
+    cf.evaluate(answering(lambda text: answer), cases_of("a"), [always], out=tmp_path / "run")
+    (loaded,) = cf.Run.load(tmp_path / "run").results
+    assert loaded.answer == loaded.state["out"] == answer
+    assert (tmp_path / "run").read_text().count("PAGE") == 3
 
 
 def test_a_case_of_hundreds_of_steps_stores_each_message_once(tmp_path):

@@ -30,7 +30,7 @@ def thread_patches() -> Iterator[AbstractContextManager[None]]:
     @functools.wraps(start)
     def starting(thread: threading.Thread) -> None:
         if (context := case_context()).get(active_case):
-            vars(thread)["run"] = functools.partial(_run_thread, thread, context, thread.run)
+            _carry_into(thread, context)
         start(thread)
 
     @functools.wraps(submit)
@@ -45,10 +45,20 @@ def thread_patches() -> Iterator[AbstractContextManager[None]]:
     yield patched(ThreadPoolExecutor, "submit", submitting)
 
 
-def _run_thread(thread: threading.Thread, context: Context, run: Callable[[], Any]) -> None:
-    # Left on the thread, this would be a cycle that holds the case's whole state until a full collection.
-    vars(thread).pop("run", None)
-    _run_for(context, run)
+def _carry_into(thread: threading.Thread, context: Context) -> None:
+    run = thread.run
+
+    # A partial would take the new thread one page deeper into its stack, which is a page fault for each tool call.
+    def running() -> None:
+        # Left on the thread, this would be a cycle that holds the case's whole state until a full collection.
+        vars(thread).pop("run", None)
+        token = _carried.set(context)
+        try:
+            run()
+        finally:
+            _carried.reset(token)
+
+    vars(thread)["run"] = running
 
 
 def _run_for(context: Context, work: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
