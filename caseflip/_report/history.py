@@ -34,7 +34,7 @@ class HistoryReport:
     @property
     def title(self) -> str:
         began = f"{counted(len(self.falls), 'case')} began" if self.falls else "No case is known to have begun"
-        return f"{began} to fail in {counted(len(self.history.headers), 'run')}"
+        return f"{began} to fail, over {counted(len(self.history.headers), 'run')}"
 
     def onsets(self) -> Iterator[Onset]:
         for (new, old), falls in groupby(sorted(self.falls, key=_between), _between):

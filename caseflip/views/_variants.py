@@ -100,8 +100,8 @@ def _draw_points(ax: Axes, points: dict[str, tuple[float, float]], cases: int) -
 
 def _shared(runs: Iterable[Run], view: str) -> dict[str, list[Pair]]:
     runs = list(runs) if isinstance(runs, Iterable) else []
-    if len(runs) < 2:
-        raise EvalError(f"{view} takes a list of two or more Runs, with the baseline first.")
+    if len(runs) < 2 or not all(isinstance(run, Run) for run in runs):
+        raise EvalError(f"{view} takes a list of two or more Runs, with the baseline first. Run.load(path) reads one.")
     # The baseline is held against itself, which gives it a row like the others.
     against = [inner(compare(runs[0], run)).shared for run in runs]
     common = set.intersection(*({pair.id for pair in pairs} for pairs in against))

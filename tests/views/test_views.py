@@ -357,6 +357,8 @@ def test_columns_are_documented_and_stay_when_no_case_is_shared(view, golden):
         (lambda diff: views.transitions(diff, lambda result: 1), 'raised on case "four": TypeError'),
         (lambda diff: views.transitions(diff, lambda case, result: "total"), "cannot be called"),
         (lambda diff: views.side_by_side(diff.old), "two or more Runs"),
+        (lambda diff: views.side_by_side(["a.jsonl", "b.jsonl"]), "side_by_side takes .* Run.load"),
+        (lambda diff: views.plot_tradeoff({"a": diff.old, "b": diff.new}), "plot_tradeoff takes a list"),
     ],
 )
 def test_slips_are_explained(call, message, agents):
