@@ -7,7 +7,7 @@ from typing import Any
 
 
 @contextmanager
-def patched(owner: type, name: str, replacement: Any) -> Iterator[None]:
+def patched(owner: object, name: str, replacement: Any) -> Iterator[None]:
     original = vars(owner).get(name)
     setattr(owner, name, replacement)
     try:
