@@ -1,5 +1,7 @@
 """Turning cases into stored results, in this process."""
 
+import functools
+import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
@@ -11,6 +13,7 @@ from typing import Any
 from langchain_core.runnables.config import var_child_runnable_config
 
 from caseflip._base.jsonform import known_tables
+from caseflip._base.patching import Patches, patched
 from caseflip._graph.built import BuiltTarget
 from caseflip._graph.target import Target
 from caseflip._llm.transport.watch import watching
@@ -28,6 +31,9 @@ STOP_CHECK_SECONDS = 0.2
 _TEARDOWN_SECONDS = 10
 # A client drops one connection of another event loop with each failure, and may hold several.
 _STALE_CONNECTIONS = 5
+
+# LangGraph makes a pool for each case and each step of tools. Before Python 3.13, each reads this count from a file.
+_counting_once = Patches(lambda: [patched(os, "cpu_count", functools.cache(os.cpu_count))])
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,7 @@ class Runner:
 
         lanes: set[Future[None]] = set()
         watching.acquire()
+        _counting_once.acquire()
         try:
             if self._plan.concurrency == 1 and self._loop is None:
                 lane()
@@ -94,6 +101,7 @@ class Runner:
             # Under the lock, so that no lane is still delivering when the caller closes its files.
             with lock:
                 self.stop()
+            _counting_once.release()
             watching.release()
             if self._plan.target.setup:
                 wait(lanes, _TEARDOWN_SECONDS)

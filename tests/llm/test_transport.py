@@ -4,7 +4,6 @@ import asyncio
 import http.client
 import importlib
 import json
-import os
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -121,13 +120,6 @@ def test_a_model_call_is_known_by_its_path_and_body(path, body, kind):
     client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json={})))
     shown = shown_by(lambda: client.post(f"https://made-up.invalid{path}", json=body))
     assert shown == [("POST", "made-up.invalid", path, kind)]
-
-
-def test_a_run_asks_the_system_once_how_many_processors_it_has(monkeypatch):
-    asked, told = [], []
-    monkeypatch.setattr(os, "cpu_count", count := lambda: asked.append(1) or 3)
-    shown_by(lambda: told.extend([os.cpu_count(), os.cpu_count()]))
-    assert (told, len(asked), os.cpu_count) == ([3, 3], 1, count)
 
 
 def test_a_caller_outside_the_case_is_not_shown_and_nothing_stays_patched(server):

@@ -1,7 +1,6 @@
 """Following a case into the threads that its code starts, which begin with an empty context."""
 
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -44,8 +43,6 @@ def thread_patches() -> Iterator[AbstractContextManager[None]]:
 
     yield patched(threading.Thread, "start", starting)
     yield patched(ThreadPoolExecutor, "submit", submitting)
-    # LangGraph makes a pool for each run and each step of tools. Before Python 3.13, each reads the count from a file.
-    yield patched(os, "cpu_count", functools.cache(os.cpu_count))
 
 
 def _carry_into(thread: threading.Thread, context: Context) -> None:
